@@ -1,0 +1,1 @@
+"""Makers of prepared corpora: folders of `<accent>/<split>.jsonl`."""

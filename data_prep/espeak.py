@@ -1,0 +1,48 @@
+"""Text to samples through espeak-ng's C library, which the `demo` extra installs."""
+
+import ctypes
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speech_da.errors import InputError
+
+# From espeak-ng's speak_lib.h.
+_SYNCHRONOUS, _UTF8, _BY_CHARACTER = 2, 1, 1
+_RATE, _PITCH = 1, 3
+_Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_short), ctypes.c_int, ctypes.c_void_p)
+
+
+def speak(text: str, voice: str, words_per_minute: int, pitch: int) -> tuple[NDArray[np.int16], int]:
+    """`[samples]` and their rate. `voice` is a language and a variant, such as "en-us+f2"; pitch is 0 to 99."""
+    library, rate = _start()
+    chunks = []
+
+    @_Callback
+    def collect(samples: "ctypes._Pointer[ctypes.c_short]", count: int, events: int) -> int:
+        if count > 0:
+            chunks.append(np.frombuffer(ctypes.string_at(samples, 2 * count), dtype=np.int16))
+        return 0
+
+    library.espeak_SetSynthCallback(collect)
+    if library.espeak_SetVoiceByName(voice.encode()):
+        raise RuntimeError(f"espeak-ng has no voice {voice}")
+    library.espeak_SetParameter(_RATE, words_per_minute, 0)
+    library.espeak_SetParameter(_PITCH, pitch, 0)
+    encoded = text.encode()
+    if library.espeak_Synth(
+        encoded, ctypes.c_size_t(len(encoded) + 1), 0, _BY_CHARACTER, 0, _UTF8, None, None
+    ):
+        raise RuntimeError(f"espeak-ng could not say {text!r}")
+    return np.concatenate(chunks), rate
+
+
+@cache
+def _start() -> tuple[ctypes.CDLL, int]:
+    try:
+        import espeakng_loader
+    except ImportError:
+        raise InputError('The demo needs espeak-ng. In the checkout, run: pip install ".[demo]"') from None
+    library = ctypes.CDLL(espeakng_loader.get_library_path())
+    return library, library.espeak_Initialize(_SYNCHRONOUS, 0, espeakng_loader.get_data_path().encode(), 0)

@@ -1,0 +1,1 @@
+"""Bundled recipes, as YAML files."""

@@ -1,0 +1,4 @@
+description: The baseline, CTC on the source accent alone. Sized for a CPU.
+data:
+  source: US
+  target: CN

@@ -1,0 +1,4 @@
+from speech_da.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""Audio files as 16 kHz mono samples, and checks that a manifest's audio is really there."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from speech_da.errors import InputError, raise_problems
+from speech_da.manifest import Utterance
+
+SAMPLE_RATE = 16_000
+MAX_CLIP_SECONDS = 1800  # a clip passes through the model whole, so this bounds memory
+_DURATION_SLACK_SECONDS = 0.5  # manifests round their durations, and MP3 headers misstate theirs
+_FULL_CHECK_SECONDS = 10 * 3600
+
+Samples = NDArray[np.float32]
+
+
+def read_audio(path: str | os.PathLike[str], offset: float = 0.0, duration: float | None = None) -> Samples:
+    """A file or a part of it, with its channels averaged, at `SAMPLE_RATE`. Returns `[samples]`."""
+    with _open(path) as file:
+        rate = file.samplerate
+        _check_length(path, file.frames / rate - offset if duration is None else duration)
+        if offset:
+            file.seek(round(offset * rate))
+        frames = -1 if duration is None else round(duration * rate)
+        samples = file.read(frames, dtype="float32", always_2d=True).mean(axis=1)
+    _check_samples(path, samples)
+    if rate == SAMPLE_RATE:
+        return samples
+    import librosa  # slow to import
+
+    return librosa.resample(samples, orig_sr=rate, target_sr=SAMPLE_RATE)
+
+
+def check_audio(utterances: Sequence[Utterance]) -> dict[str, int]:
+    """Name every row whose audio is missing, broken or too short. Returns each file's sample rate.
+
+    Each file's header and the end of its last clip are read. Up to ten hours of audio in a lossless
+    format, which decodes quickly, is read in full.
+    """
+    by_file = defaultdict(list)
+    for utterance in utterances:
+        by_file[utterance.audio_filepath].append(utterance)
+    in_full = sum(utterance.duration for utterance in utterances) <= _FULL_CHECK_SECONDS
+    rates = {}
+    problems = []
+    for path, clips in by_file.items():
+        clip = clips[0]
+        try:
+            with _open(path) as file:
+                for clip in sorted(clips, key=lambda clip: clip.offset + clip.duration):
+                    _check_bounds(file, clip)
+                _check_decoding(file, clip, in_full and file.format not in ("OGG", "MP3"))
+                rates[path] = file.samplerate
+        except InputError as error:
+            problems.append(f"{clip.origin}: {error}" if clip.origin else str(error))
+    raise_problems(problems)
+    return rates
+
+
+@contextmanager
+def _open(path: str | os.PathLike[str]) -> Iterator[soundfile.SoundFile]:
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such audio file. Check the path.")
+    try:
+        with soundfile.SoundFile(path) as file:
+            yield file
+    except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a .raw file, which has no header
+        cause = getattr(error, "error_string", "it has no header").rstrip(".")
+        raise InputError(
+            f"{path}: cannot be decoded ({cause}). Replace it, or convert it to WAV, FLAC, MP3 or Ogg."
+        ) from None
+
+
+def _check_bounds(file: soundfile.SoundFile, clip: Utterance) -> None:
+    _check_length(clip.audio_filepath, clip.duration)
+    seconds, end = file.frames / file.samplerate, clip.offset + clip.duration
+    if clip.offset >= seconds or end > seconds + _DURATION_SLACK_SECONDS:
+        raise InputError(
+            f"{clip.audio_filepath}: holds {seconds:.2f} s, but the row runs to {end:.2f} s. "
+            "Correct its offset and duration, which are in seconds, or replace the file if it was cut short."
+        )
+
+
+def _check_decoding(file: soundfile.SoundFile, last: Utterance, in_full: bool) -> None:
+    """A truncated file's header still promises the whole length, so decode where the audio should end."""
+    end = min(round((last.offset + last.duration) * file.samplerate), file.frames)
+    start = 0 if in_full else max(0, end - round(_DURATION_SLACK_SECONDS * file.samplerate))
+    file.seek(start)
+    _check_samples(last.audio_filepath, file.read(min(end - start, 2**20), dtype="float32"))
+    while file.tell() < end and len(block := file.read(min(end - file.tell(), 2**20), dtype="float32")):
+        _check_samples(last.audio_filepath, block)
+
+
+def _check_length(path: str | os.PathLike[str], seconds: float) -> None:
+    if seconds > MAX_CLIP_SECONDS:
+        raise InputError(
+            f"{path}: {seconds:.0f} s is over the limit of {MAX_CLIP_SECONDS} s a clip. Cut it up."
+        )
+
+
+def _check_samples(path: str | os.PathLike[str], samples: Samples) -> None:
+    if not len(samples):
+        raise InputError(
+            f"{path}: has no samples where audio is expected. It is empty or cut short: replace it."
+        )
+    if not np.isfinite(samples).all():
+        raise InputError(f"{path}: has samples that are not finite numbers. Replace it.")

@@ -1,0 +1,46 @@
+"""The stored form of a run: its folder's file names, and what we add to a Lightning checkpoint."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from speech_da.errors import InputError
+
+FORMAT_VERSION = 1
+KEY = "speech_da"  # our part of the checkpoint: format_version, recipe, vocabulary, domains, selection
+BEST = "best.ckpt"
+LAST = "last.ckpt"
+
+
+def find_checkpoint(model: str | os.PathLike[str]) -> Path:
+    """A run folder means its selected checkpoint."""
+    path = Path(model)
+    if path.is_file():
+        return path
+    if (path / BEST).is_file():
+        return path / BEST
+    if (path / LAST).is_file():
+        raise InputError(
+            f"{path}: no checkpoint has been selected yet. Resume the run, or name {path / LAST}."
+        )
+    raise InputError(f"{path}: not a model. Name a checkpoint file, or a run folder that holds {BEST}.")
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Loads tensors and plain types only, so a checkpoint cannot run code."""
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+        raise InputError(
+            f"{path}: damaged, or not a speech-da checkpoint. Name a run folder or its {BEST}."
+        ) from None
+    if not isinstance(checkpoint, dict) or "recipe" not in checkpoint.get(KEY, ()):
+        raise InputError(f"{path}: holds no speech-da recipe. Name a checkpoint from `speech-da train`.")
+    if (version := checkpoint[KEY]["format_version"]) > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade speech-da."
+        )
+    return checkpoint

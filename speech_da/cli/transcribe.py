@@ -1,0 +1,38 @@
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from speech_da import InputError, load
+from speech_da.cli.evaluate import ModelArgument
+from speech_da.errors import raise_problems
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def transcribe(
+    model: ModelArgument,
+    audio: Annotated[list[Path], typer.Argument(metavar="AUDIO...", help="Audio files, at any sample rate.")],
+    output_format: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="json gives one object a line.")
+    ] = Format.TEXT,
+) -> None:
+    """Print what is said in each file; with several files, after its path and a tab."""
+    recognizer = load(model)
+    problems = []
+    for path in audio:
+        try:
+            text = recognizer.transcribe(path)
+        except InputError as error:  # one bad file should not cost the others their transcripts
+            problems.append(str(error))
+            continue
+        if output_format is Format.JSON:
+            print(json.dumps({"audio_filepath": str(path), "text": text}, ensure_ascii=False), flush=True)
+        else:
+            print(f"{path}\t{text}" if len(audio) > 1 else text, flush=True)
+    raise_problems(problems)

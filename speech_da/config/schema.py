@@ -1,0 +1,182 @@
+"""Every recipe key, with its default and range. docs/recipes.md explains them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _as_tuple(value: Any) -> Any:
+    """Take `a`, `a,b` or `[a, b]` wherever a list is expected."""
+    if isinstance(value, str):
+        return tuple(part.strip() for part in value.split(","))
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _precision(value: Any) -> Any:
+    return "32" if value in (32, "32-true") else _lower(value)
+
+
+AnyCase = BeforeValidator(_lower)
+Accents = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_tuple)]
+Count = Annotated[int, Field(ge=1)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Weight = Annotated[float, Field(ge=0)]
+Layer = Annotated[int, Field(ge=0)] | None
+
+
+class Section(BaseModel):
+    # Strict, so that `true` is not 1 and "3" is not 3.
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Data(Section):
+    source: Annotated[Accents, Field(min_length=1)] = ("US",)
+    target: Accents = ("CN",)
+    batch_size: Count = 16
+    target_batch_size: Count | None = None
+    max_seconds: Annotated[float, Field(gt=0)] = 40.0
+    workers: Annotated[int, Field(ge=0)] = 0
+    cache_megabytes: Annotated[int, Field(ge=0)] = 512
+    score_split: Annotated[Literal["test", "dev"], AnyCase] = "test"
+
+    @model_validator(mode="after")
+    def _no_repeats(self) -> Self:
+        for accents in (self.source, self.target):
+            if len({accent.casefold() for accent in accents}) < len(accents):
+                raise ValueError(f"{', '.join(accents)} names an accent twice")
+        return self
+
+
+class Model(Section):
+    conv_channels: Annotated[int, Field(ge=1, le=8192)] = 128
+    conv_width: Annotated[int, Field(ge=1, le=101)] = 11
+    stride: Annotated[int, Field(ge=1, le=8)] = 3
+    hidden_size: Annotated[int, Field(ge=1, le=8192)] = 96
+    layers: Annotated[int, Field(ge=1, le=16)] = 3
+    residual: bool = True
+    dropout: Fraction = 0.1
+
+
+class Augment(Section):
+    speeds: Annotated[
+        tuple[Annotated[float, Field(ge=0.5, le=2)], ...], BeforeValidator(_as_tuple), Field(min_length=1)
+    ] = (0.9, 1.0, 1.1)
+    frequency_masks: Annotated[int, Field(ge=0, le=100)] = 2
+    frequency_mask_bins: Annotated[int, Field(ge=0, le=161)] = 20
+    time_masks: Annotated[int, Field(ge=0, le=100)] = 2
+    time_mask_fraction: Fraction = 0.08
+
+
+class Reconstruction(Section):
+    weight: Weight = 0.0
+    kernel: Annotated[Literal["gaussian", "laplacian"], AnyCase] = "gaussian"
+    layer: Layer = None
+
+
+class Adversarial(Section):
+    weight: Weight = 0.0
+    layer: Layer = None
+    hidden_size: Annotated[int, Field(ge=0, le=8192)] = 256
+    ramp: bool = True
+    conditional: bool = False
+    skip_blanks: bool = False
+
+
+class Objectives(Section):
+    reduction: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
+    reconstruction: Reconstruction = Reconstruction()
+    adversarial: Adversarial = Adversarial()
+
+
+class Optimizer(Section):
+    name: Annotated[Literal["adamw", "sgd"], AnyCase] = "adamw"
+    learning_rate: Annotated[float, Field(gt=0)] = 4e-3
+    weight_decay: Weight = 0.05
+    warmup: Fraction = 0.1
+    schedule: Annotated[Literal["cosine", "constant"], AnyCase] = "cosine"
+
+
+class Trainer(Section):
+    max_steps: Annotated[int, Field(ge=1, le=10**8)] = 1500
+    accumulate: Annotated[int, Field(ge=1, le=1024)] = 1
+    clip_norm: Weight = 1.0
+    precision: Annotated[Literal["auto", "32", "bf16-mixed", "16-mixed"], BeforeValidator(_precision)] = (
+        "auto"
+    )
+    accelerator: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
+    validate_every_steps: Count = 250
+    checkpoint_every_steps: Count = 250
+
+
+class Selection(Section):
+    rule: Annotated[Literal["source-dev", "target-dev", "last"], AnyCase] = "source-dev"
+    metric: Annotated[Literal["ctc_loss", "wer", "cer"], AnyCase] = "ctc_loss"
+    patience: Count | None = None
+
+    @model_validator(mode="after")
+    def _patience_needs_a_score(self) -> Self:
+        if self.rule == "last" and self.patience is not None:
+            raise ValueError("rule `last` has no score to stop on, so set patience to null")
+        return self
+
+
+class Logging(Section):
+    every_steps: Count = 10
+    wandb_project: str = "speech-da"
+    sample_transcripts: Annotated[int, Field(ge=0)] = 0
+
+
+class Recipe(Section):
+    description: str = ""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    data: Data = Data()
+    model: Model = Model()
+    augment: Augment = Augment()
+    objectives: Objectives = Objectives()
+    optimizer: Optimizer = Optimizer()
+    trainer: Trainer = Trainer()
+    selection: Selection = Selection()
+    logging: Logging = Logging()
+
+    @property
+    def adapts(self) -> bool:
+        """Whether any objective learns from target audio."""
+        return self.objectives.reconstruction.weight > 0 or self.objectives.adversarial.weight > 0
+
+    def flat(self) -> dict[str, Any]:
+        """Every value by its dotted key."""
+        return flatten(self.model_dump(mode="json"))
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        for name in ("reconstruction", "adversarial"):
+            layer = getattr(self.objectives, name).layer
+            if layer is not None and layer > self.model.layers:
+                raise ValueError(
+                    f"objectives.{name}.layer is {layer}, but model.layers is {self.model.layers}"
+                )
+        if not self.data.target and self.selection.rule == "target-dev":
+            raise ValueError("selection.rule is target-dev, so data.target must name an accent")
+        if not self.data.target and self.objectives.adversarial.weight > 0 and len(self.data.source) < 2:
+            raise ValueError("objectives.adversarial needs two accents, so data.target must name one")
+        shared = {a.casefold() for a in self.data.source} & {a.casefold() for a in self.data.target}
+        if shared and self.adapts:
+            raise ValueError(
+                "data.source and data.target share an accent, whose transcripts would then be trained on. "
+                "Name it in only one of them"
+            )
+        return self
+
+
+def flatten(tree: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

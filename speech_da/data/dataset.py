@@ -1,0 +1,94 @@
+"""Reads clips when a batch asks for them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+import torch
+import torchaudio
+from torch import Tensor
+from torch.nn import functional as F
+from torch.utils.data import Dataset
+
+from speech_da.audio import SAMPLE_RATE, read_audio
+from speech_da.batch import Batch
+from speech_da.data.plan import Draw
+from speech_da.manifest import Utterance
+from speech_da.text import Vocabulary
+
+# CPU kernels are compiled and kept for each input shape, so batches are padded to a few lengths.
+_PAD_TO_SAMPLES = 1920
+
+
+def frames_needed(labels: Sequence[int]) -> int:
+    """CTC needs a frame for each label and a blank between equal neighbours."""
+    return len(labels) + sum(left == right for left, right in pairwise(labels))
+
+
+class SpeechDataset(Dataset[Batch]):
+    """Maps a list of draws to a `Batch`. A row is labelled if its utterance has text.
+
+    Decoded clips are kept until `cache_megabytes` is full; a shuffled pass gains nothing from eviction.
+    """
+
+    def __init__(
+        self,
+        utterances: Sequence[Utterance],
+        vocabulary: Vocabulary,
+        domains: Sequence[int] | None = None,
+        speeds: Sequence[float] = (1.0,),
+        output_frames: Callable[[int], int] | None = None,
+        cache_megabytes: int = 0,
+    ) -> None:
+        self.utterances, self._vocabulary = utterances, vocabulary
+        self._domains = domains or [0] * len(utterances)
+        self._speeds, self._output_frames = speeds, output_frames
+        self._cache: dict[int, Tensor] = {}
+        self._cache_bytes_left = cache_megabytes * 2**20
+
+    def __getitem__(self, draws: Sequence[Draw]) -> Batch:
+        utterances = [self.utterances[draw.row] for draw in draws]
+        targets = [None if u.text is None else self._vocabulary.encode(u.text) for u in utterances]
+        waveforms = [self._perturbed(draw, target) for draw, target in zip(draws, targets, strict=True)]
+        batch = Batch.from_rows(waveforms, targets, [self._domains[draw.row] for draw in draws])
+        return replace(
+            batch,
+            inputs=F.pad(batch.inputs, (0, -batch.inputs.shape[1] % _PAD_TO_SAMPLES)),
+            names=[
+                u.name if u.origin else f"row {draw.row + 1} ({u.name})"
+                for draw, u in zip(draws, utterances, strict=True)
+            ],
+            references=[u.text or "" for u in utterances],
+            seeds=[draw.seed for draw in draws if draw.seed is not None],
+        )
+
+    def _perturbed(self, draw: Draw, target: list[int] | None) -> Tensor:
+        waveform = self._read(draw.row)
+        speed = 1.0 if draw.seed is None else self._speeds[draw.seed % len(self._speeds)]
+        if speed == 1:
+            return waveform
+        perturbed = _resampler(speed)(waveform)
+        if target and self._output_frames and self._output_frames(len(perturbed)) < frames_needed(target):
+            return waveform
+        return perturbed
+
+    def _read(self, row: int) -> Tensor:
+        if row in self._cache:
+            return self._cache[row]
+        utterance = self.utterances[row]
+        waveform = torch.from_numpy(
+            read_audio(utterance.audio_filepath, utterance.offset, utterance.duration)
+        )
+        # A file may be a little shorter than its row says. The row's length is what was checked against CTC.
+        waveform = F.pad(waveform, (0, max(0, round(utterance.duration * SAMPLE_RATE) - len(waveform))))
+        if waveform.nbytes <= self._cache_bytes_left:
+            self._cache[row] = waveform
+            self._cache_bytes_left -= waveform.nbytes
+        return waveform
+
+
+@cache
+def _resampler(speed: float) -> torchaudio.transforms.Resample:
+    """Changes tempo and pitch together, as a tape played faster does (Ko et al. 2015)."""
+    return torchaudio.transforms.Resample(round(100 * speed), 100)

@@ -1,0 +1,104 @@
+"""Which rows make up each batch: one seeded plan that every rank derives for itself."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from torch.utils.data import Sampler
+
+_BUCKETS = 16  # a power of two, so that a small pool can merge neighbours
+
+
+class Draw(NamedTuple):
+    """A row of the data set, and the seed of its augmentation (None for no augmentation)."""
+
+    row: int
+    seed: int | None = None
+
+
+class Pool(NamedTuple):
+    """Rows that supply `batch_size` of each batch."""
+
+    rows: Sequence[int]
+    batch_size: int
+
+
+class BatchPlan:
+    """An endless sequence of batches, any of which can be computed without those before it.
+
+    Each pool is sorted by duration and cut into buckets of equal size. A batch takes the same quantile of
+    every pool, so its clips are alike in length, and each bucket is read in shuffled passes. A pool's
+    draws do not depend on the pools after it: every method sees the same source clips, augmented alike.
+    """
+
+    def __init__(self, pools: Sequence[Pool], durations: Sequence[float], seed: int) -> None:
+        self._pools, self._seed = pools, seed
+        self._buckets = [_cut_into_buckets(pool, durations) for pool in pools]
+        self._shuffled: dict[tuple[int, int], tuple[int, NDArray[np.int64]]] = {}
+
+    def batch(self, index: int, rank: int = 0, world_size: int = 1) -> list[Draw]:
+        """One rank's share of batch `index`. The shares together are the same for any `world_size`."""
+        cycle, position = divmod(index, _BUCKETS)
+        quantile = int(self._random(0, cycle).permutation(_BUCKETS)[position])
+        draws = []
+        for number, (pool, buckets) in enumerate(zip(self._pools, self._buckets, strict=True)):
+            merged = _BUCKETS // len(buckets)
+            bucket, turn = divmod(quantile, merged)
+            start = (cycle * merged + turn) * pool.batch_size
+            seeds = self._random(1, number, index).integers(2**62, size=pool.batch_size)
+            for slot in range(rank, pool.batch_size, world_size):
+                draws.append(Draw(self._row(number, bucket, start + slot), int(seeds[slot])))
+        return draws
+
+    def _row(self, pool: int, bucket: int, position: int) -> int:
+        rows = self._buckets[pool][bucket]
+        sweep, offset = divmod(position, len(rows))
+        cached = self._shuffled.get((pool, bucket))
+        if cached is None or cached[0] != sweep:
+            cached = self._shuffled[pool, bucket] = (
+                sweep,
+                self._random(2, pool, bucket, sweep).permutation(rows),
+            )
+        return int(cached[1][offset])
+
+    def _random(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=key))
+
+
+class PlanSampler(Sampler[list[Draw]]):
+    """`length` batches of a plan, from wherever `position` says that training stands.
+
+    Lightning does not restore a loader's place when it resumes; asking for it here does.
+    """
+
+    def __init__(
+        self, plan: BatchPlan, length: int, position: Callable[[], int], rank: int, world_size: int
+    ) -> None:
+        self._plan, self._length, self._position = plan, length, position
+        self._rank, self._world_size = rank, world_size
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        start = self._position()
+        for index in range(start, start + self._length):
+            yield self._plan.batch(index, self._rank, self._world_size)
+
+
+def batches_by_duration(durations: Sequence[float], max_seconds: float = 120.0) -> list[list[Draw]]:
+    """Every row once, for scoring, in batches of at most `max_seconds` with their padding."""
+    batches: list[list[Draw]] = []
+    for row in sorted(range(len(durations)), key=durations.__getitem__):
+        if not batches or (len(batches[-1]) + 1) * durations[row] > max_seconds:
+            batches.append([])
+        batches[-1].append(Draw(row))
+    return batches
+
+
+def _cut_into_buckets(pool: Pool, durations: Sequence[float]) -> list[NDArray[np.int64]]:
+    count = _BUCKETS
+    while count > 1 and len(pool.rows) < 2 * count * pool.batch_size:  # or batches would hardly vary
+        count //= 2
+    return np.array_split(np.array(sorted(pool.rows, key=durations.__getitem__)), count)

@@ -1,0 +1,148 @@
+"""Scores a recogniser and builds the results document that docs/evaluation.md describes."""
+
+import json
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from speech_da.audio import check_audio
+from speech_da.errors import bullet_list
+from speech_da.evaluation.intervals import ratio_interval
+from speech_da.files import write_atomically
+from speech_da.inference import Recognizer
+from speech_da.manifest import Utterance, require_transcripts
+from speech_da.scoring import Score, error_rates
+from speech_da.terminal import progress_bar
+from speech_da.text import describe_characters
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+NO_ACCENT = "unknown"
+
+Results = dict[str, Any]
+
+
+def evaluate(
+    model: Recognizer, utterances: Sequence[Utterance], baseline: Recognizer | None = None
+) -> Results:
+    """WER, CER and CTC loss with intervals, overall and by accent, and the paired change from `baseline`."""
+    require_transcripts(utterances, "scoring")
+    check_audio(utterances)
+    with progress_bar() as bar:
+        task = bar.add_task("Scoring", total=len(utterances) * (2 if baseline else 1))
+        scores = model.score(utterances, lambda done: bar.advance(task, done))
+        before = baseline.score(utterances, lambda done: bar.advance(task, done)) if baseline else None
+    unknown = model.head.vocabulary.unknown_characters(u.text or "" for u in utterances)
+    _warn(utterances, scores, unknown)
+    return {
+        "format_version": FORMAT_VERSION,
+        "selection": model.selection,
+        **({"baseline_selection": baseline.selection} if baseline else {}),
+        "unknown_characters": dict(unknown),
+        **summarise(utterances, scores, before),
+    }
+
+
+def summarise(
+    utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None
+) -> Results:
+    def summary(rows: Sequence[int]) -> Results:
+        chosen = [utterances[row] for row in rows]
+        return _summary(
+            chosen, [scores[row] for row in rows], [before[row] for row in rows] if before else None
+        )
+
+    spellings: dict[str, str] = {}
+    by_accent = defaultdict(list)
+    for row, utterance in enumerate(utterances):
+        accent = utterance.accent or NO_ACCENT
+        by_accent[spellings.setdefault(accent.casefold(), accent)].append(row)
+    return {
+        "overall": summary(range(len(utterances))),
+        "domains": {accent: summary(rows) for accent, rows in by_accent.items()},
+        "utterances": [
+            {
+                **{
+                    key: getattr(u, key)
+                    for key in ("audio_filepath", "offset", "duration", "speaker", "accent")
+                },
+                **asdict(scores[row]),
+                **({"baseline_hypothesis": before[row].hypothesis} if before else {}),
+            }
+            for row, u in enumerate(utterances)
+        ],
+    }
+
+
+def write_results(path: Path, results: Results) -> None:
+    with write_atomically(path) as file:
+        file.write(json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+
+
+def _summary(
+    utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None
+) -> Results:
+    speakers: list[Hashable] = [u.speaker or row for row, u in enumerate(utterances)]
+    lone_speaker = len(set(speakers)) == 1
+    groups: Sequence[Hashable] = range(len(utterances)) if lone_speaker else speakers
+    summary = {
+        **_figures(scores, groups),
+        "utterances": len(scores),
+        "speakers": len({u.speaker for u in utterances if u.speaker}),
+        "words": sum(score.words for score in scores),
+        "too_short_for_ctc": sum(score.ctc_loss is None for score in scores),
+        "resampled": "utterances" if len(set(groups)) == len(utterances) else "speakers",
+    }
+    if before:
+        summary["baseline"] = _figures(before, groups)
+        summary["change"] = _figures(list(map(_difference, scores, before)), groups)
+    return summary
+
+
+def _figures(scores: Sequence[Score], groups: Sequence[Hashable]) -> Results:
+    rates = error_rates(scores)
+    losses = [(s.ctc_loss, group) for s, group in zip(scores, groups, strict=True) if s.ctc_loss is not None]
+    return {
+        "wer": rates["wer"],
+        "wer_ci": ratio_interval([s.word_errors for s in scores], [s.words for s in scores], groups),
+        "cer": rates["cer"],
+        "cer_ci": ratio_interval(
+            [s.character_errors for s in scores], [s.characters for s in scores], groups
+        ),
+        "ctc_loss": rates.get("ctc_loss"),
+        "ctc_loss_ci": ratio_interval(
+            [loss for loss, _ in losses], [1] * len(losses), [g for _, g in losses]
+        ),
+    }
+
+
+def _difference(after: Score, before: Score) -> Score:
+    """One utterance's change. Figures made from these are paired."""
+    return replace(
+        after,
+        word_errors=after.word_errors - before.word_errors,
+        character_errors=after.character_errors - before.character_errors,
+        ctc_loss=None
+        if after.ctc_loss is None or before.ctc_loss is None
+        else after.ctc_loss - before.ctc_loss,
+    )
+
+
+def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Counter[str]) -> None:
+    if unknown:
+        log.warning(
+            "In the references, %s. They count as errors; spell out numbers and symbols.",
+            describe_characters(unknown),
+        )
+    if too_short := [u.name for u, score in zip(utterances, scores, strict=True) if score.ctc_loss is None]:
+        log.warning(
+            "%d clips are too short for their transcripts. They count in WER and CER, but have no CTC loss:%s",
+            len(too_short),
+            bullet_list(too_short),
+        )
+    if repeats := len(utterances) - len({(u.audio_filepath, u.offset, u.duration) for u in utterances}):
+        log.warning("%d rows repeat another row's audio, and are scored again.", repeats)

@@ -1,0 +1,74 @@
+"""The CTC output layer, its loss and greedy decoding."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from speech_da.batch import Batch, Encoded
+from speech_da.objectives.base import Loss, TaskHead
+from speech_da.scoring import Score, error_rates, score_transcript
+from speech_da.text import Vocabulary
+
+
+class CTCHead(TaskHead):
+    """Optimises nats per label on the labelled rows, and reports nats per utterance."""
+
+    def __init__(self, input_size: int, vocabulary: Vocabulary | None = None, weight: float = 1.0) -> None:
+        super().__init__(weight)
+        self.vocabulary = vocabulary or Vocabulary()
+        self.output = nn.Linear(input_size, len(self.vocabulary))
+
+    def log_probs(self, encoded: Encoded) -> Tensor:
+        return self.output(encoded.hidden).float().log_softmax(dim=2)
+
+    def forward(self, encoded: Encoded, batch: Batch) -> Loss:
+        assert encoded.log_probs is not None
+        labelled = batch.labelled
+        total = self._nats(encoded, batch, labelled).sum()
+        valid = encoded.valid
+        blanks = ((encoded.log_probs.argmax(dim=2) == self.vocabulary.blank) & valid).sum(dim=1)
+        diagnostics = {
+            "ctc_loss": (total, labelled.sum()),
+            "source_blank_rate": (blanks[labelled].sum(), encoded.lengths[labelled].sum()),
+            "target_blank_rate": (blanks[~labelled].sum(), encoded.lengths[~labelled].sum()),
+        }
+        # An empty transcript counts as one label, so that a batch of silence still has a mean.
+        return Loss(total, batch.target_lengths[labelled].clamp(min=1).sum(), diagnostics)
+
+    def transcripts(self, encoded: Encoded) -> list[str]:
+        """The likeliest symbol on each frame, with repeats merged and blanks removed."""
+        assert encoded.log_probs is not None
+        paths = encoded.log_probs.argmax(dim=2).cpu()
+        return [
+            self.vocabulary.decode(path[:length].unique_consecutive().tolist())
+            for path, length in zip(paths, encoded.lengths.tolist(), strict=True)
+        ]
+
+    def score(self, encoded: Encoded, batch: Batch) -> list[Score]:
+        references = batch.references or [
+            self.vocabulary.decode(labels[:length].tolist())
+            for labels, length in zip(batch.targets, batch.target_lengths, strict=True)
+        ]
+        nats = self._nats(encoded, batch, batch.labelled).tolist()
+        return [
+            score_transcript(*row) for row in zip(references, self.transcripts(encoded), nats, strict=True)
+        ]
+
+    def metrics(self, scores: Sequence[Score]) -> dict[str, float]:
+        return error_rates(scores)
+
+    def _nats(self, encoded: Encoded, batch: Batch, rows: Tensor) -> Tensor:
+        """Each chosen row's loss. It is infinite for a clip too short for its text, so that none hides."""
+        assert encoded.log_probs is not None
+        log_probs = encoded.log_probs[rows]
+        if not len(log_probs):
+            return log_probs.sum(dim=(1, 2))  # empty, but keeps the layer in the graph for DDP
+        return F.ctc_loss(
+            log_probs.transpose(0, 1),
+            batch.targets[rows],
+            encoded.lengths[rows],
+            batch.target_lengths[rows],
+            blank=self.vocabulary.blank,
+            reduction="none",
+        )

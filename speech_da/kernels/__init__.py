@@ -1,0 +1,1 @@
+"""Fast building blocks that compute exactly what their stock counterparts do."""

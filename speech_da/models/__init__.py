@@ -1,0 +1,6 @@
+"""Encoders: modules from a `Batch` to an `Encoded`."""
+
+from speech_da.models.deepspeech import DeepSpeech2
+from speech_da.models.spec_augment import SpecAugment
+
+__all__ = ["DeepSpeech2", "SpecAugment"]

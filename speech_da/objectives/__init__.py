@@ -1,0 +1,7 @@
+"""Training objectives. They see frames and domain ids, and know nothing about speech."""
+
+from speech_da.objectives.adversarial import Adversarial
+from speech_da.objectives.base import Loss, Objective, TaskHead
+from speech_da.objectives.reconstruction import Reconstruction
+
+__all__ = ["Adversarial", "Loss", "Objective", "Reconstruction", "TaskHead"]

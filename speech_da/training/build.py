@@ -1,0 +1,101 @@
+"""From a recipe to the data module and the LightningModule, which themselves take plain arguments."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from functools import partial
+
+import torch
+from torch import nn
+
+from speech_da.config import Recipe
+from speech_da.data import SpeechDataModule
+from speech_da.heads import CTCHead
+from speech_da.manifest import read_split
+from speech_da.models import DeepSpeech2
+from speech_da.models.build import build_encoder
+from speech_da.objectives import Adversarial, Objective, Reconstruction
+from speech_da.training.module import AdaptationModule
+
+
+def build_data(
+    recipe: Recipe, corpus: str | os.PathLike[str], batches_per_epoch: int | None = None
+) -> SpeechDataModule:
+    """Target training audio is read only if an objective learns from it."""
+    data = recipe.data
+    with torch.device("meta"):  # only its frame rate is needed
+        encoder = build_encoder(recipe)
+    return SpeechDataModule(
+        source=read_split(corpus, data.source, "train"),
+        target=read_split(corpus, data.target if recipe.adapts else (), "train"),
+        dev=read_split(corpus, data.source + data.target, "dev", transcribed_only=True),
+        batch_size=data.batch_size,
+        target_batch_size=data.target_batch_size,
+        speeds=recipe.augment.speeds,
+        output_frames=encoder.output_frames,
+        max_seconds=data.max_seconds,
+        workers=data.workers,
+        cache_megabytes=data.cache_megabytes,
+        batches_per_epoch=batches_per_epoch,
+        seed=recipe.seed,
+    )
+
+
+def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
+    """Its checkpoints open with `speech_da.load`. For one seed, every method starts from the same weights."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(recipe.seed)
+        encoder = build_encoder(recipe)
+        head = CTCHead(encoder.layer_sizes[-1], data.vocabulary)
+        objectives = _objectives(recipe, encoder, head, len(data.domains))
+    return AdaptationModule(
+        encoder,
+        head,
+        objectives,
+        domains=data.domains,
+        optimizer=_optimizer(recipe),
+        schedule=partial(
+            _rate_factor, warmup=recipe.optimizer.warmup, cosine=recipe.optimizer.schedule == "cosine"
+        ),
+        reduction=recipe.objectives.reduction,
+        about={"recipe": recipe.model_dump(mode="json"), "vocabulary": asdict(data.vocabulary)},
+    )
+
+
+def _objectives(recipe: Recipe, encoder: DeepSpeech2, head: CTCHead, domains: int) -> dict[str, Objective]:
+    def width(layer: int | None) -> int:
+        return encoder.layer_sizes[-1 if layer is None else layer]
+
+    objectives: dict[str, Objective] = {}
+    adversarial, reconstruction = recipe.objectives.adversarial, recipe.objectives.reconstruction
+    if adversarial.weight:
+        objectives["adversarial"] = Adversarial(
+            width(adversarial.layer),
+            domains,
+            classes=len(head.vocabulary) if adversarial.conditional else None,
+            ignore_class=head.vocabulary.blank if adversarial.skip_blanks else None,
+            **adversarial.model_dump(exclude={"conditional", "skip_blanks"}),
+        )
+    if reconstruction.weight:
+        objectives["reconstruction"] = Reconstruction(
+            width(reconstruction.layer), encoder.reconstruction_size, **reconstruction.model_dump()
+        )
+    return objectives
+
+
+def _optimizer(recipe: Recipe) -> Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]:
+    settings = recipe.optimizer
+    if settings.name == "sgd":
+        return partial(
+            torch.optim.SGD, lr=settings.learning_rate, weight_decay=settings.weight_decay, momentum=0.9
+        )
+    return partial(
+        torch.optim.AdamW, lr=settings.learning_rate, weight_decay=settings.weight_decay, betas=(0.9, 0.98)
+    )
+
+
+def _rate_factor(progress: float, warmup: float, cosine: bool) -> float:
+    if progress < warmup:
+        return progress / warmup
+    return (1 + math.cos(math.pi * (progress - warmup) / (1 - warmup))) / 2 if cosine else 1.0

@@ -1,0 +1,88 @@
+"""A run's folder: never overwritten, used by one run at a time, resumed only as the same run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from speech_da import checkpoint
+from speech_da.config import Recipe
+from speech_da.errors import InputError, bullet_list
+
+log = logging.getLogger(__name__)
+
+RECIPE = "recipe.yaml"
+RESULTS = "results.json"
+_LOCK = ".lock"
+
+# These say how a run is carried out or how far it goes, not what it learns from.
+_MAY_CHANGE = (
+    "description",
+    "data.workers",
+    "data.cache_megabytes",
+    "data.score_split",
+    "logging.",
+    "trainer.accelerator",
+    "trainer.checkpoint_every_steps",
+    "trainer.max_steps",
+    "trainer.precision",
+)
+
+
+def require_usable(folder: Path, resume: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --out a new folder.")
+    if not any(not entry.name.startswith(".") for entry in folder.glob("*")):
+        return
+    if not (folder / RECIPE).exists() and not (folder / checkpoint.LAST).exists():
+        raise InputError(f"{folder} holds other files. Give --out a new or empty folder.")
+    if not resume:
+        raise InputError(f"{folder} already holds a run. Pass --resume to continue it, or another --out.")
+
+
+@contextmanager
+def claim(folder: Path, resume: bool) -> Iterator[None]:
+    """The system frees the lock when its process dies, so a killed run leaves none behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder} is in use by another run. Wait for it, or pass another --out.") from None
+    with lock:
+        require_usable(folder, resume)
+        yield
+
+
+def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, Any] | None:
+    """What `last.ckpt` says of its run, with its `step`, or None if nothing was saved yet."""
+    path = folder / checkpoint.LAST
+    if not path.exists():
+        if (folder / checkpoint.BEST).exists() and (folder / RESULTS).exists():
+            raise InputError(f"{folder} holds a finished run without {checkpoint.LAST}. Pass another --out.")
+        log.info("%s holds no %s, so the run starts from its first step.", folder, checkpoint.LAST)
+        return None
+    stored = checkpoint.read_checkpoint(path)
+    about, step = stored[checkpoint.KEY], stored["global_step"]
+    was, now = Recipe.model_validate(about["recipe"]).flat(), recipe.flat()
+    changed = [
+        f"{key} was {was[key]}, and is now {now[key]}"
+        for key in now
+        if was[key] != now[key] and not key.startswith(_MAY_CHANGE)
+    ]
+    if changed:
+        raise InputError(
+            f"{folder} was started with other settings. Use those, or another --out:{bullet_list(changed)}"
+        )
+    if about.get("data_fingerprint") != fingerprint:
+        raise InputError(f"{folder} was started on other training rows. Use those, or another --out.")
+    if recipe.trainer.max_steps < step:
+        raise InputError(f"{folder} has reached step {step}. Set trainer.max_steps to at least that.")
+    if was["trainer.max_steps"] != recipe.trainer.max_steps:
+        log.warning(
+            "trainer.max_steps was %d. The schedule and the ramp follow the new length from here.",
+            was["trainer.max_steps"],
+        )
+    return {**about, "step": step}

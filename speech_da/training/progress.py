@@ -1,0 +1,62 @@
+"""What a person watching a run sees, and the throughput that goes to the logs."""
+
+import logging
+import time
+from typing import Any, cast
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from speech_da.audio import SAMPLE_RATE
+from speech_da.batch import Batch
+from speech_da.terminal import progress_bar
+from speech_da.training.module import AdaptationModule
+
+log = logging.getLogger(__name__)
+
+
+class Progress(Callback):
+    """A bar over all steps, and a line for each validation, on standard error."""
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._bar = progress_bar()
+        self._task = self._bar.add_task("Training", total=trainer.max_steps, completed=trainer.global_step)
+        if trainer.is_global_zero:
+            self._bar.start()
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        loss = trainer.callback_metrics["train/loss"]
+        self._bar.update(self._task, completed=trainer.global_step, description=f"Training, loss {loss:.3f}")
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        module = cast(AdaptationModule, pl_module)
+        rates = [
+            f"{accent} {module.head.metrics(module.dev_scores[accent])['wer']:.1%}"
+            for accent in module.domains
+            if accent in module.dev_scores
+        ]
+        if rates:
+            log.info("Step %d of %d: dev WER %s", trainer.global_step, trainer.max_steps, ", ".join(rates))
+
+    def on_train_end(self, *_: Any) -> None:
+        self._bar.stop()
+
+    def on_exception(self, *_: Any) -> None:
+        if hasattr(self, "_bar"):
+            self._bar.stop()
+
+
+class Throughput(Callback):
+    """Logs seconds of audio trained on in a second, over all ranks, with loading and without validation."""
+
+    def on_train_start(self, *_: Any) -> None:
+        self._since = time.perf_counter()
+
+    on_validation_end = on_train_start
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, batch_idx: int
+    ) -> None:
+        now = time.perf_counter()
+        rate = batch.lengths.sum() / SAMPLE_RATE / (now - self._since)
+        module.log("train/audio_seconds_per_second", rate, batch_size=1, sync_dist=True, reduce_fx="sum")
+        self._since = now

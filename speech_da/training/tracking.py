@@ -1,0 +1,59 @@
+"""Weights & Biases: one run, on the first rank, continued when training resumes."""
+
+import logging
+import os
+import uuid
+from pathlib import Path
+from typing import cast
+
+import wandb
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.loggers import WandbLogger
+
+from speech_da.config import Recipe
+from speech_da.errors import InputError
+from speech_da.training.module import AdaptationModule
+
+log = logging.getLogger(__name__)
+
+
+def start_wandb(recipe: Recipe, folder: Path, run_id: str | None) -> WandbLogger:
+    """Without a login the run is kept offline, since a prompt would block a job that nobody watches."""
+    mode = wandb.setup().settings.mode
+    try:
+        if mode == "online" and not wandb.login(prompt=False, verify=False):
+            log.warning("Not logged in to W&B, so this run is logged offline. `wandb sync` uploads it later.")
+            mode = "offline"
+        run = wandb.init(
+            project=os.environ.get("WANDB_PROJECT", recipe.logging.wandb_project),
+            name=os.environ.get("WANDB_NAME", folder.resolve().name),
+            id=run_id or uuid.uuid4().hex[:12],
+            resume="allow" if mode == "online" else None,
+            dir=folder,
+            mode=mode,
+            # Captured terminal output would carry users' file names.
+            settings=wandb.Settings(console="off"),
+        )
+    except wandb.Error as error:
+        raise InputError(
+            f"W&B did not start: {error} Run `wandb login`, or set WANDB_MODE=offline."
+        ) from None
+    run.config.update(recipe.model_dump(mode="json"), allow_val_change=True)
+    return WandbLogger(experiment=run)
+
+
+class SampleTranscripts(Callback):
+    """After each validation, a table of `count` references and hypotheses for each accent."""
+
+    def __init__(self, logger: WandbLogger, count: int) -> None:
+        self._logger, self._count = logger, count
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        rows = [
+            [accent, score.reference, score.hypothesis]
+            for accent, scores in cast(AdaptationModule, module).dev_scores.items()
+            for score in scores[:: max(1, len(scores) // self._count)][: self._count]
+        ]
+        self._logger.log_table(
+            "dev/transcripts", ["accent", "reference", "hypothesis"], rows, step=trainer.global_step - 1
+        )
