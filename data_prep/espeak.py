@@ -31,9 +31,7 @@ def speak(text: str, voice: str, words_per_minute: int, pitch: int) -> tuple[NDA
     library.espeak_SetParameter(_RATE, words_per_minute, 0)
     library.espeak_SetParameter(_PITCH, pitch, 0)
     encoded = text.encode()
-    if library.espeak_Synth(
-        encoded, ctypes.c_size_t(len(encoded) + 1), 0, _BY_CHARACTER, 0, _UTF8, None, None
-    ):
+    if library.espeak_Synth(encoded, ctypes.c_size_t(len(encoded) + 1), 0, _BY_CHARACTER, 0, _UTF8, None, None):
         raise RuntimeError(f"espeak-ng could not say {text!r}")
     return np.concatenate(chunks), rate
 

@@ -29,9 +29,7 @@ TOTAL_CLIPS = sum(count for splits in _CLIPS.values() for count in splits.values
 
 _SUBJECTS = "i we you they doctors farmers girls brothers workers teachers birds horses"
 _VERBS = "want need like found got bought saw took made lost sold keep brought share carry order wash pass move hold"
-_ADJECTIVES = (
-    "more four your our her old new hot cold dark warm short large small black green fast soft better dirty"
-)
+_ADJECTIVES = "more four your our her old new hot cold dark warm short large small black green fast soft better dirty"
 _NOUNS = (
     "water butter paper glass corn cars doors boats coats forks shirts boxes chairs letters flowers "
     "coffee bread milk fish grass stones maps shoes books"
@@ -67,9 +65,7 @@ def _record(folder: Path, accent: str, split: str, number: int, text: str) -> Ut
     generator = random.Random(text)
     variant = _VARIANTS[split][number % len(_VARIANTS[split])]
     voice = f"{_LANGUAGES[accent]}+{variant}"
-    samples, rate = speak(
-        text, voice, words_per_minute=generator.randint(175, 215), pitch=generator.randint(35, 65)
-    )
+    samples, rate = speak(text, voice, words_per_minute=generator.randint(175, 215), pitch=generator.randint(35, 65))
     name = f"{split}/{number:04}.wav"
     (folder / split).mkdir(parents=True, exist_ok=True)
     soundfile.write(folder / name, samples, rate)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 from numpy.typing import NDArray
 
 from speech_da.errors import InputError, raise_problems
@@ -31,11 +32,8 @@ def read_audio(path: str | os.PathLike[str], offset: float = 0.0, duration: floa
         frames = -1 if duration is None else round(duration * rate)
         samples = file.read(frames, dtype="float32", always_2d=True).mean(axis=1)
     _check_samples(path, samples)
-    if rate == SAMPLE_RATE:
-        return samples
-    import librosa  # slow to import
-
-    return librosa.resample(samples, orig_sr=rate, target_sr=SAMPLE_RATE)
+    # librosa's own resampler, called directly: librosa compiles for many seconds on first use.
+    return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
 
 
 def check_audio(utterances: Sequence[Utterance]) -> dict[str, int]:
@@ -100,15 +98,11 @@ def _check_decoding(file: soundfile.SoundFile, last: Utterance, in_full: bool) -
 
 def _check_length(path: str | os.PathLike[str], seconds: float) -> None:
     if seconds > MAX_CLIP_SECONDS:
-        raise InputError(
-            f"{path}: {seconds:.0f} s is over the limit of {MAX_CLIP_SECONDS} s a clip. Cut it up."
-        )
+        raise InputError(f"{path}: {seconds:.0f} s is over the limit of {MAX_CLIP_SECONDS} s a clip. Cut it up.")
 
 
 def _check_samples(path: str | os.PathLike[str], samples: Samples) -> None:
     if not len(samples):
-        raise InputError(
-            f"{path}: has no samples where audio is expected. It is empty or cut short: replace it."
-        )
+        raise InputError(f"{path}: has no samples where audio is expected. It is empty or cut short: replace it.")
     if not np.isfinite(samples).all():
         raise InputError(f"{path}: has samples that are not finite numbers. Replace it.")

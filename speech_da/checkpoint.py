@@ -23,9 +23,7 @@ def find_checkpoint(model: str | os.PathLike[str]) -> Path:
     if (path / BEST).is_file():
         return path / BEST
     if (path / LAST).is_file():
-        raise InputError(
-            f"{path}: no checkpoint has been selected yet. Resume the run, or name {path / LAST}."
-        )
+        raise InputError(f"{path}: no checkpoint has been selected yet. Resume the run, or name {path / LAST}.")
     raise InputError(f"{path}: not a model. Name a checkpoint file, or a run folder that holds {BEST}.")
 
 
@@ -34,9 +32,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
-        raise InputError(
-            f"{path}: damaged, or not a speech-da checkpoint. Name a run folder or its {BEST}."
-        ) from None
+        raise InputError(f"{path}: damaged, or not a speech-da checkpoint. Name a run folder or its {BEST}.") from None
     if not isinstance(checkpoint, dict) or "recipe" not in checkpoint.get(KEY, ()):
         raise InputError(f"{path}: holds no speech-da recipe. Name a checkpoint from `speech-da train`.")
     if (version := checkpoint[KEY]["format_version"]) > FORMAT_VERSION:

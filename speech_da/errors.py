@@ -30,6 +30,4 @@ def raise_problems(problems: Sequence[str]) -> None:
 
 def nearest(name: str, choices: Iterable[str]) -> str:
     """The choice that is spelled most like `name`."""
-    return max(
-        choices, key=lambda choice: difflib.SequenceMatcher(None, name.lower(), choice.lower()).ratio()
-    )
+    return max(choices, key=lambda choice: difflib.SequenceMatcher(None, name.lower(), choice.lower()).ratio())

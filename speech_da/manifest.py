@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from speech_da.errors import InputError, raise_problems
 from speech_da.files import open_text, write_atomically
 
 MAX_LINE_CHARACTERS = 1_000_000
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _EXAMPLE = '{"audio_filepath": "a.wav", "duration": 2.5, "text": "hello"}'
 
 
@@ -37,17 +39,13 @@ def read_manifest(path: str | os.PathLike[str]) -> list[Utterance]:
     """Read every row, or name every bad line. Audio paths come back joined to the manifest's folder."""
     path = Path(path)
     if path.is_dir():
-        raise InputError(
-            f"{path} is a folder. Name the manifests in it, such as {path / 'CN' / 'test.jsonl'}."
-        )
+        raise InputError(f"{path} is a folder. Name the manifests in it, such as {path / 'CN' / 'test.jsonl'}.")
     utterances, problems = [], []
     with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), start=1):
             origin = f"{path}:{number}"
             if len(line) > MAX_LINE_CHARACTERS:
-                raise InputError(
-                    f"{origin}: over {MAX_LINE_CHARACTERS:,} characters. Put one row on each line."
-                )
+                raise InputError(f"{origin}: over {MAX_LINE_CHARACTERS:,} characters. Put one row on each line.")
             try:
                 if line.strip():
                     utterances.append(_parse_row(line, path.parent, origin))
@@ -92,9 +90,7 @@ def read_split(
         if transcribed_only and not (path.exists() and path.stat().st_size):
             continue
         rows = [
-            replace(u, accent=folder.name)
-            for u in read_manifest(path)
-            if u.text is not None or not transcribed_only
+            replace(u, accent=folder.name) for u in read_manifest(path) if u.text is not None or not transcribed_only
         ]
         if rows:
             by_accent[folder.name] = rows
@@ -118,14 +114,13 @@ def find_accent(corpus: Path, accent: str) -> Path:
 
 def _parse_row(line: str, folder: Path, origin: str) -> Utterance:
     try:
-        row = json.loads(line, object_pairs_hook=_with_plain_keys)
-    except InputError:
-        raise
+        pairs = json.loads(line, object_pairs_hook=tuple)  # pairs, so that a repeated key shows
     except (ValueError, RecursionError) as error:
         cause = f"{error.msg}, column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
         raise InputError(f"not JSON ({cause}). Each line should look like {_EXAMPLE}.") from None
-    if not isinstance(row, dict):
+    if not isinstance(pairs, tuple):
         raise InputError(f"not one JSON object. Each line should look like {_EXAMPLE}.")
+    row = _with_plain_keys(pairs)
     audio, duration = _name(row, "audio_filepath"), _seconds(row, "duration")
     if audio is None or duration is None:
         missing = "audio_filepath" if audio is None else "duration"
@@ -146,20 +141,22 @@ def _parse_row(line: str, folder: Path, origin: str) -> Utterance:
     )
 
 
-def _with_plain_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _with_plain_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """Fold the keys' case, or a row with "Text" would pass as untranscribed."""
     row: dict[str, Any] = {}
     for key, value in pairs:
         key = key.strip().lower()
         if key in row:
             raise InputError(f'has "{key}" twice. Keep one.')
+        if isinstance(value, str) and _SURROGATE.search(value):
+            raise InputError(f'"{key}" holds half of a Unicode character. Retype it.')
         row[key] = value
     return row
 
 
 def _name(row: dict[str, Any], key: str) -> str | None:
     value = row.get(key)
-    if isinstance(value, bool | list | dict):
+    if isinstance(value, bool | list | tuple):
         raise InputError(f'"{key}" is {value!r}. Give a name in double quotes.')
     return None if value is None else str(value).strip() or None
 

@@ -57,9 +57,7 @@ class Vocabulary:
 
     def unknown_characters(self, texts: Iterable[str]) -> Counter[str]:
         """How often each character that `encode` drops occurs."""
-        return Counter(
-            character for text in texts for character in normalise(text) if character not in self._ids
-        )
+        return Counter(character for text in texts for character in normalise(text) if character not in self._ids)
 
 
 def describe_characters(counts: Counter[str]) -> str:

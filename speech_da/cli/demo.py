@@ -14,16 +14,11 @@ from speech_da.terminal import progress_bar
 
 log = logging.getLogger(__name__)
 
-_METHODS = {
-    "no-adapt": ["objectives.adversarial.weight=0", "objectives.reconstruction.weight=0"],
-    "dauto": [],
-}
+_METHODS = {"no-adapt": ["objectives.adversarial.weight=0", "objectives.reconstruction.weight=0"], "dauto": []}
 
 
 def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the speech and both runs.")] = Path(
-        "checkpoints/demo"
-    ),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the speech and both runs.")] = Path("checkpoints/demo"),
 ) -> None:
     """Compare no-adapt and DAuto on synthetic accents, in about two minutes and without a network."""
     from speech_da.config import load_recipe
@@ -49,9 +44,7 @@ def demo(
     print("DAuto against a no-adapt baseline, on unseen voices and sentences.")
     print("Both learned from US transcripts; DAuto also heard CN and IN audio, without theirs.\n")
     print(format_results(results))
-    print(
-        "\nThis speech is synthetic (espeak-ng): the figures show the workflow, not what real accents gain."
-    )
+    print("\nThis speech is synthetic (espeak-ng): the figures show the workflow, not what real accents gain.")
     print("\nTry next:")
     print(f"  {_command('transcribe', str(out / 'dauto'), test[-1].audio_filepath)}")
     print(f"  {_command('train', 'accent/dauto', '--data', 'YOUR_CORPUS')}")
@@ -59,9 +52,5 @@ def demo(
 
 def _command(*arguments: str) -> str:
     """As the user can paste it, even if the environment was never activated."""
-    program = (
-        "speech-da"
-        if shutil.which("speech-da")
-        else os.path.relpath(Path(sys.executable).with_name("speech-da"))
-    )
+    program = "speech-da" if shutil.which("speech-da") else os.path.relpath(Path(sys.executable).with_name("speech-da"))
     return shlex.join([program, *arguments])

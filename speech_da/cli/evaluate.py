@@ -16,17 +16,13 @@ def evaluate(
     baseline: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Add the paired change from this model.")
     ] = None,
-    json: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the figures and every hypothesis.")
-    ] = None,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures and every hypothesis.")] = None,
 ) -> None:
     """Print WER, CER and CTC loss for each accent, with 95% intervals."""
     distinct = {path.resolve(): path for path in manifests}
     utterances = [utterance for path in distinct.values() for utterance in _with_accents(path)]
     if json and (json.is_dir() or json.resolve() in distinct or json.suffix in (".jsonl", ".ckpt")):
-        raise InputError(
-            f"--json {json} names a folder, a manifest or a checkpoint. Give a name such as results.json."
-        )
+        raise InputError(f"--json {json} names a folder, a manifest or a checkpoint. Give a name such as results.json.")
 
     from speech_da.evaluation import results as evaluation
     from speech_da.evaluation.tables import format_results

@@ -6,9 +6,7 @@ from speech_da.terminal import format_table
 
 
 def recipes(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="A bundled recipe or a YAML file.")
-    ] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A bundled recipe or a YAML file.")] = None,
 ) -> None:
     """List the bundled recipes, or print one with every key."""
     from speech_da.config.loading import bundled_recipes, load_recipe, recipe_yaml

@@ -7,9 +7,7 @@ import typer
 
 
 def train(
-    recipe: Annotated[
-        str, typer.Argument(metavar="RECIPE", help="A YAML file, or a name such as accent/dauto.")
-    ],
+    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a name such as accent/dauto.")],
     data: Annotated[Path, typer.Option(metavar="DIR", help="A prepared corpus: <accent>/<split>.jsonl.")],
     out: Annotated[
         Path | None, typer.Option(metavar="RUN", help="The run's folder; by default under checkpoints/.")

@@ -75,9 +75,7 @@ def _read_settings(path: Path, visited: tuple[Path, ...]) -> list[Setting]:
         except InputError as error:
             raise InputError(f"{path}: extends {error}") from None
         settings = _read_settings(base, (*visited, path.resolve()))
-    return settings + [
-        setting for setting in _children(tree, "", str(path), in_file=True) if setting[0] != "extends"
-    ]
+    return settings + [setting for setting in _children(tree, "", str(path), in_file=True) if setting[0] != "extends"]
 
 
 def _parse_yaml(text: str, place: str) -> Any:

@@ -6,10 +6,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 
 def _as_tuple(value: Any) -> Any:
-    """Take `a`, `a,b` or `[a, b]` wherever a list is expected."""
-    if isinstance(value, str):
-        return tuple(part.strip() for part in value.split(","))
+    """Take `a` for `[a]` wherever a list is expected."""
     return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+def _as_names(value: Any) -> Any:
+    return tuple(part.strip() for part in value.split(",")) if isinstance(value, str) else _as_tuple(value)
+
+
+def _as_numbers(value: Any) -> Any:
+    return tuple(map(float, value.split(","))) if isinstance(value, str) else _as_tuple(value)
 
 
 def _lower(value: Any) -> Any:
@@ -21,7 +27,7 @@ def _precision(value: Any) -> Any:
 
 
 AnyCase = BeforeValidator(_lower)
-Accents = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_tuple)]
+Accents = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_names)]
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -63,7 +69,7 @@ class Model(Section):
 
 class Augment(Section):
     speeds: Annotated[
-        tuple[Annotated[float, Field(ge=0.5, le=2)], ...], BeforeValidator(_as_tuple), Field(min_length=1)
+        tuple[Annotated[float, Field(ge=0.5, le=2)], ...], BeforeValidator(_as_numbers), Field(min_length=1)
     ] = (0.9, 1.0, 1.1)
     frequency_masks: Annotated[int, Field(ge=0, le=100)] = 2
     frequency_mask_bins: Annotated[int, Field(ge=0, le=161)] = 20
@@ -104,9 +110,7 @@ class Trainer(Section):
     max_steps: Annotated[int, Field(ge=1, le=10**8)] = 1500
     accumulate: Annotated[int, Field(ge=1, le=1024)] = 1
     clip_norm: Weight = 1.0
-    precision: Annotated[Literal["auto", "32", "bf16-mixed", "16-mixed"], BeforeValidator(_precision)] = (
-        "auto"
-    )
+    precision: Annotated[Literal["auto", "32", "bf16-mixed", "16-mixed"], BeforeValidator(_precision)] = "auto"
     accelerator: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     validate_every_steps: Count = 250
     checkpoint_every_steps: Count = 250
@@ -156,9 +160,7 @@ class Recipe(Section):
         for name in ("reconstruction", "adversarial"):
             layer = getattr(self.objectives, name).layer
             if layer is not None and layer > self.model.layers:
-                raise ValueError(
-                    f"objectives.{name}.layer is {layer}, but model.layers is {self.model.layers}"
-                )
+                raise ValueError(f"objectives.{name}.layer is {layer}, but model.layers is {self.model.layers}")
         if not self.data.target and self.selection.rule == "target-dev":
             raise ValueError("selection.rule is target-dev, so data.target must name an accent")
         if not self.data.target and self.objectives.adversarial.weight > 0 and len(self.data.source) < 2:

@@ -77,9 +77,7 @@ class SpeechDataset(Dataset[Batch]):
         if row in self._cache:
             return self._cache[row]
         utterance = self.utterances[row]
-        waveform = torch.from_numpy(
-            read_audio(utterance.audio_filepath, utterance.offset, utterance.duration)
-        )
+        waveform = torch.from_numpy(read_audio(utterance.audio_filepath, utterance.offset, utterance.duration))
         # A file may be a little shorter than its row says. The row's length is what was checked against CTC.
         waveform = F.pad(waveform, (0, max(0, round(utterance.duration * SAMPLE_RATE) - len(waveform))))
         if waveform.nbytes <= self._cache_bytes_left:

@@ -76,9 +76,7 @@ class SpeechDataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Batch]:
         rank, world_size = self._placement()
         if self._pools[0].batch_size < world_size:
-            raise InputError(
-                f"A batch must have a source clip for each of {world_size} devices. Raise batch_size."
-            )
+            raise InputError(f"A batch must have a source clip for each of {world_size} devices. Raise batch_size.")
         sampler = PlanSampler(self._plan, self._batches_per_epoch, self._position, rank, world_size)
         return DataLoader(
             self._train,
@@ -95,9 +93,7 @@ class SpeechDataModule(LightningDataModule):
             return []
         # Ranks with unequal numbers of batches hang. A repeat fills the gap, and is dropped by name.
         batches += [batches[0][:1]] * (-len(batches) % world_size)
-        return DataLoader(
-            self._dev, batch_size=None, sampler=batches[rank::world_size], num_workers=self._workers
-        )
+        return DataLoader(self._dev, batch_size=None, sampler=batches[rank::world_size], num_workers=self._workers)
 
     def fingerprint(self) -> str:
         """Changes when the training rows do, but not when the corpus moves to another folder."""
@@ -144,11 +140,7 @@ class SpeechDataModule(LightningDataModule):
             raise InputError(f"No {accent} clip can be trained on.{bullet_list(left_out)}")
         if left_out:
             log.warning(
-                "Leaving out %d of %d %s clips:%s",
-                len(left_out),
-                len(utterances),
-                accent,
-                bullet_list(left_out),
+                "Leaving out %d of %d %s clips:%s", len(left_out), len(utterances), accent, bullet_list(left_out)
             )
         return kept
 

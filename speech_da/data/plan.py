@@ -56,10 +56,7 @@ class BatchPlan:
         sweep, offset = divmod(position, len(rows))
         cached = self._shuffled.get((pool, bucket))
         if cached is None or cached[0] != sweep:
-            cached = self._shuffled[pool, bucket] = (
-                sweep,
-                self._random(2, pool, bucket, sweep).permutation(rows),
-            )
+            cached = self._shuffled[pool, bucket] = (sweep, self._random(2, pool, bucket, sweep).permutation(rows))
         return int(cached[1][offset])
 
     def _random(self, *key: int) -> np.random.Generator:
@@ -72,9 +69,7 @@ class PlanSampler(Sampler[list[Draw]]):
     Lightning does not restore a loader's place when it resumes; asking for it here does.
     """
 
-    def __init__(
-        self, plan: BatchPlan, length: int, position: Callable[[], int], rank: int, world_size: int
-    ) -> None:
+    def __init__(self, plan: BatchPlan, length: int, position: Callable[[], int], rank: int, world_size: int) -> None:
         self._plan, self._length, self._position = plan, length, position
         self._rank, self._world_size = rank, world_size
 

@@ -22,8 +22,6 @@ def ratio_interval(
     sums = np.stack([np.bincount(membership, numerators), np.bincount(membership, denominators)], axis=1)
     sums = sums[np.lexsort(sums.T)]  # so that the order of a manifest's rows does not move the interval
     random = np.random.default_rng(0)
-    resampled = np.array(
-        [sums[random.integers(len(ids), size=len(ids))].sum(axis=0) for _ in range(RESAMPLES)]
-    )
+    resampled = np.array([sums[random.integers(len(ids), size=len(ids))].sum(axis=0) for _ in range(RESAMPLES)])
     ratios = resampled[:, 0] / np.maximum(resampled[:, 1], 1)
     return [float(bound) for bound in np.percentile(ratios, [2.5, 97.5])]

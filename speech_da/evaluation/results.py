@@ -26,9 +26,7 @@ NO_ACCENT = "unknown"
 Results = dict[str, Any]
 
 
-def evaluate(
-    model: Recognizer, utterances: Sequence[Utterance], baseline: Recognizer | None = None
-) -> Results:
+def evaluate(model: Recognizer, utterances: Sequence[Utterance], baseline: Recognizer | None = None) -> Results:
     """WER, CER and CTC loss with intervals, overall and by accent, and the paired change from `baseline`."""
     require_transcripts(utterances, "scoring")
     check_audio(utterances)
@@ -47,14 +45,10 @@ def evaluate(
     }
 
 
-def summarise(
-    utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None
-) -> Results:
+def summarise(utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None) -> Results:
     def summary(rows: Sequence[int]) -> Results:
         chosen = [utterances[row] for row in rows]
-        return _summary(
-            chosen, [scores[row] for row in rows], [before[row] for row in rows] if before else None
-        )
+        return _summary(chosen, [scores[row] for row in rows], [before[row] for row in rows] if before else None)
 
     spellings: dict[str, str] = {}
     by_accent = defaultdict(list)
@@ -66,10 +60,7 @@ def summarise(
         "domains": {accent: summary(rows) for accent, rows in by_accent.items()},
         "utterances": [
             {
-                **{
-                    key: getattr(u, key)
-                    for key in ("audio_filepath", "offset", "duration", "speaker", "accent")
-                },
+                **{key: getattr(u, key) for key in ("audio_filepath", "offset", "duration", "speaker", "accent")},
                 **asdict(scores[row]),
                 **({"baseline_hypothesis": before[row].hypothesis} if before else {}),
             }
@@ -83,9 +74,7 @@ def write_results(path: Path, results: Results) -> None:
         file.write(json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
 
 
-def _summary(
-    utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None
-) -> Results:
+def _summary(utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None) -> Results:
     speakers: list[Hashable] = [u.speaker or row for row, u in enumerate(utterances)]
     lone_speaker = len(set(speakers)) == 1
     groups: Sequence[Hashable] = range(len(utterances)) if lone_speaker else speakers
@@ -99,7 +88,7 @@ def _summary(
     }
     if before:
         summary["baseline"] = _figures(before, groups)
-        summary["change"] = _figures(list(map(_difference, scores, before)), groups)
+        summary["change"] = {**_figures(list(map(_difference, scores, before)), groups), "groups": len(set(groups))}
     return summary
 
 
@@ -110,13 +99,9 @@ def _figures(scores: Sequence[Score], groups: Sequence[Hashable]) -> Results:
         "wer": rates["wer"],
         "wer_ci": ratio_interval([s.word_errors for s in scores], [s.words for s in scores], groups),
         "cer": rates["cer"],
-        "cer_ci": ratio_interval(
-            [s.character_errors for s in scores], [s.characters for s in scores], groups
-        ),
+        "cer_ci": ratio_interval([s.character_errors for s in scores], [s.characters for s in scores], groups),
         "ctc_loss": rates.get("ctc_loss"),
-        "ctc_loss_ci": ratio_interval(
-            [loss for loss, _ in losses], [1] * len(losses), [g for _, g in losses]
-        ),
+        "ctc_loss_ci": ratio_interval([loss for loss, _ in losses], [1] * len(losses), [g for _, g in losses]),
     }
 
 
@@ -126,17 +111,14 @@ def _difference(after: Score, before: Score) -> Score:
         after,
         word_errors=after.word_errors - before.word_errors,
         character_errors=after.character_errors - before.character_errors,
-        ctc_loss=None
-        if after.ctc_loss is None or before.ctc_loss is None
-        else after.ctc_loss - before.ctc_loss,
+        ctc_loss=None if after.ctc_loss is None or before.ctc_loss is None else after.ctc_loss - before.ctc_loss,
     )
 
 
 def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Counter[str]) -> None:
     if unknown:
         log.warning(
-            "In the references, %s. They count as errors; spell out numbers and symbols.",
-            describe_characters(unknown),
+            "In the references, %s. They count as errors; spell out numbers and symbols.", describe_characters(unknown)
         )
     if too_short := [u.name for u, score in zip(utterances, scores, strict=True) if score.ctc_loss is None]:
         log.warning(

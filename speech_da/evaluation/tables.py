@@ -4,6 +4,8 @@ from speech_da.evaluation.results import Results
 from speech_da.terminal import format_table
 
 _METRICS = (("wer", "WER %", 100), ("cer", "CER %", 100), ("ctc_loss", "CTC loss", 1))
+# Fewer speakers all move the same way by chance more than 5% of the time, and the bootstrap cannot see that.
+_GROUPS_FOR_A_VERDICT = 6
 
 
 def format_results(results: Results) -> str:
@@ -29,7 +31,9 @@ def format_results(results: Results) -> str:
 
 def verdict(change: Results) -> str:
     """Claims a difference only when the paired interval excludes zero."""
-    low, high = change["wer_ci"] or (0, 0)
+    if change["groups"] < _GROUPS_FOR_A_VERDICT:
+        return "too few to tell"
+    low, high = change["wer_ci"]
     return "better" if high < 0 else "worse" if low > 0 else "not clearly different"
 
 

@@ -51,9 +51,7 @@ class CTCHead(TaskHead):
             for labels, length in zip(batch.targets, batch.target_lengths, strict=True)
         ]
         nats = self._nats(encoded, batch, batch.labelled).tolist()
-        return [
-            score_transcript(*row) for row in zip(references, self.transcripts(encoded), nats, strict=True)
-        ]
+        return [score_transcript(*row) for row in zip(references, self.transcripts(encoded), nats, strict=True)]
 
     def metrics(self, scores: Sequence[Score]) -> dict[str, float]:
         return error_rates(scores)

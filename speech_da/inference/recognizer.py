@@ -38,9 +38,7 @@ class Recognizer:
         with torch.random.fork_rng(devices=[]):  # loading a model should not move the caller's random state
             encoder = build_encoder(Recipe.model_validate(about["recipe"]))
             head = CTCHead(encoder.layer_sizes[-1], Vocabulary(**about["vocabulary"]))
-        weights = {
-            name: value for name, value in stored["state_dict"].items() if not name.startswith("objectives.")
-        }
+        weights = {name: value for name, value in stored["state_dict"].items() if not name.startswith("objectives.")}
         nn.ModuleDict({"encoder": encoder, "head": head}).load_state_dict(weights)
         return cls(encoder, head, device, about.get("selection"))
 
@@ -51,17 +49,13 @@ class Recognizer:
         return self.head.transcripts(self._encode(batch))[0]
 
     @torch.inference_mode()
-    def score(
-        self, utterances: Sequence[Utterance], on_progress: Callable[[int], None] | None = None
-    ) -> list[Score]:
+    def score(self, utterances: Sequence[Utterance], on_progress: Callable[[int], None] | None = None) -> list[Score]:
         """A score for each transcribed utterance, in order. `on_progress` is told each batch's size."""
         dataset = SpeechDataset(utterances, self.head.vocabulary)
         scores: dict[int, Score] = {}
         for draws in batches_by_duration([u.duration for u in utterances]):
             batch = dataset[draws].to(self.device)
-            scores.update(
-                zip((draw.row for draw in draws), self.head.score(self._encode(batch), batch), strict=True)
-            )
+            scores.update(zip((draw.row for draw in draws), self.head.score(self._encode(batch), batch), strict=True))
             if on_progress:
                 on_progress(len(draws))
         return [scores[row] for row in range(len(utterances))]

@@ -18,9 +18,7 @@ class LogSpectrogram(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         # Zeros at the edges, so that a clip ends the same way alone and in a padded batch.
-        self.power = torchaudio.transforms.Spectrogram(
-            WINDOW, hop_length=HOP, power=None, pad_mode="constant"
-        )
+        self.power = torchaudio.transforms.Spectrogram(WINDOW, hop_length=HOP, power=None, pad_mode="constant")
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """`[B, samples]` to `[B, T, 161]` features, zero past their `[B]` lengths."""

@@ -42,30 +42,22 @@ class Adversarial(Objective):
         self.domains, self.ramp, self.layer = domains, ramp, layer
         self.classes, self.ignore_class = classes, ignore_class
         hidden = [nn.Linear(input_size, hidden_size), nn.ReLU()] if hidden_size else []
-        self.discriminator = nn.Sequential(
-            *hidden, nn.Linear(hidden_size or input_size, domains * (classes or 1))
-        )
+        self.discriminator = nn.Sequential(*hidden, nn.Linear(hidden_size or input_size, domains * (classes or 1)))
 
     def forward(self, encoded: Encoded, batch: Batch) -> Loss:
         valid = encoded.valid
         domains = batch.domains[:, None].expand_as(valid)[valid]  # [N]
         strength = math.tanh(5 * self.progress) if self.ramp else 1.0  # Ganin's 2 / (1 + exp(-10 p)) - 1
-        logits = self.discriminator(
-            reverse_gradient(encoded.layer(self.layer)[valid].float(), strength)
-        ).float()
+        logits = self.discriminator(reverse_gradient(encoded.layer(self.layer)[valid].float(), strength)).float()
         if self.classes:
-            logits = (logits.view(-1, self.classes, self.domains) * _posteriors(encoded)[..., None]).sum(
-                dim=1
-            )
+            logits = (logits.view(-1, self.classes, self.domains) * _posteriors(encoded)[..., None]).sum(dim=1)
         weights = F.one_hot(domains, self.domains).float()  # [N, domains]
         if self.ignore_class is not None:
             weights = weights * (1 - _posteriors(encoded)[:, self.ignore_class, None])
         total = (F.cross_entropy(logits, domains, reduction="none")[:, None] * weights).sum(dim=0)
         correct = ((logits.argmax(dim=1) == domains)[:, None] * weights).sum(dim=0)
         count = weights.sum(dim=0)
-        return Loss(
-            total, count, {"adversarial_loss": (total, count), "discriminator_accuracy": (correct, count)}
-        )
+        return Loss(total, count, {"adversarial_loss": (total, count), "discriminator_accuracy": (correct, count)})
 
 
 def _posteriors(encoded: Encoded) -> Tensor:

@@ -55,9 +55,7 @@ def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
         objectives,
         domains=data.domains,
         optimizer=_optimizer(recipe),
-        schedule=partial(
-            _rate_factor, warmup=recipe.optimizer.warmup, cosine=recipe.optimizer.schedule == "cosine"
-        ),
+        schedule=partial(_rate_factor, warmup=recipe.optimizer.warmup, cosine=recipe.optimizer.schedule == "cosine"),
         reduction=recipe.objectives.reduction,
         about={"recipe": recipe.model_dump(mode="json"), "vocabulary": asdict(data.vocabulary)},
     )
@@ -87,12 +85,8 @@ def _objectives(recipe: Recipe, encoder: DeepSpeech2, head: CTCHead, domains: in
 def _optimizer(recipe: Recipe) -> Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]:
     settings = recipe.optimizer
     if settings.name == "sgd":
-        return partial(
-            torch.optim.SGD, lr=settings.learning_rate, weight_decay=settings.weight_decay, momentum=0.9
-        )
-    return partial(
-        torch.optim.AdamW, lr=settings.learning_rate, weight_decay=settings.weight_decay, betas=(0.9, 0.98)
-    )
+        return partial(torch.optim.SGD, lr=settings.learning_rate, weight_decay=settings.weight_decay, momentum=0.9)
+    return partial(torch.optim.AdamW, lr=settings.learning_rate, weight_decay=settings.weight_decay, betas=(0.9, 0.98))
 
 
 def _rate_factor(progress: float, warmup: float, cosine: bool) -> float:

@@ -28,9 +28,7 @@ class Checkpoints(Callback):
     `last.ckpt` says has been done is then on disk.
     """
 
-    def __init__(
-        self, folder: Path, rule: SelectionRule, every_steps: int, validate_every_steps: int
-    ) -> None:
+    def __init__(self, folder: Path, rule: SelectionRule, every_steps: int, validate_every_steps: int) -> None:
         self._folder, self._rule = folder, rule
         self._every_steps, self._validate_every_steps = every_steps, validate_every_steps
         self._best_score: float | None = None
@@ -53,7 +51,7 @@ class Checkpoints(Callback):
         if step >= trainer.max_steps:
             trainer.should_stop = True  # makes Lightning validate the final step too
         validates = trainer.should_stop or step % self._validate_every_steps == 0
-        if not (validates and sum(trainer.num_val_batches)):
+        if not (validates and any(trainer.num_val_batches)):
             self._finish_step(trainer, cast(AdaptationModule, module), validated=False)
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:

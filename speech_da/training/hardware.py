@@ -23,9 +23,7 @@ def trainer_hardware(recipe: Recipe, devices: int | None) -> dict[str, Any]:
         accelerator = "cuda" if torch.cuda.is_available() else "cpu"
     environment, nodes, launched = _launcher()
     if launched and devices not in (None, launched):
-        raise InputError(
-            f"--devices is {devices}, but the launcher started {launched} on this node. Leave it out."
-        )
+        raise InputError(f"--devices is {devices}, but the launcher started {launched} on this node. Leave it out.")
     devices = launched or devices or 1
     if accelerator == "cuda" and devices > torch.cuda.device_count():
         raise InputError(
@@ -49,7 +47,7 @@ def trainer_hardware(recipe: Recipe, devices: int | None) -> dict[str, Any]:
 
 def is_first_rank() -> bool:
     """Known from the launcher's variables, before the ranks have met."""
-    return rank_zero_only.rank == 0
+    return getattr(rank_zero_only, "rank", 0) == 0
 
 
 def _launcher() -> tuple[ClusterEnvironment, int, int | None]:

@@ -83,9 +83,7 @@ class AdaptationModule(LightningModule):
         if not overall.isfinite():
             self._stop_on("loss")
         logged = {
-            name: mean.value
-            for name, mean in zip(diagnostics, means[len(losses) :], strict=True)
-            if mean.scale.any()
+            name: mean.value for name, mean in zip(diagnostics, means[len(losses) :], strict=True) if mean.scale.any()
         }
         logged |= {"loss": overall, "learning_rate": self.trainer.optimizers[0].param_groups[0]["lr"]}
         self.log_dict({f"train/{name}": value for name, value in logged.items()}, batch_size=1)
@@ -109,24 +107,16 @@ class AdaptationModule(LightningModule):
         merged = {name: row for scored in gather_objects(self._scored) for name, row in scored.items()}
         self._scored, self.dev_scores = {}, {}
         for domain, score in (merged[name] for name in sorted(merged)):
-            self.dev_scores.setdefault(self.domains[domain] if self.domains else str(domain), []).append(
-                score
-            )
+            self.dev_scores.setdefault(self.domains[domain] if self.domains else str(domain), []).append(score)
         for name, scores in self.dev_scores.items():
             metrics = {**self.head.metrics(scores), "utterances": float(len(scores))}
             # Every rank holds the same figures; the maximum of them is exact.
             self.log_dict(
-                {f"dev/{name}/{key}": value for key, value in metrics.items()},
-                sync_dist=True,
-                reduce_fx="max",
+                {f"dev/{name}/{key}": value for key, value in metrics.items()}, sync_dist=True, reduce_fx="max"
             )
 
     def on_save_checkpoint(self, stored: dict[str, Any]) -> None:
-        stored[checkpoint.KEY] = {
-            "format_version": checkpoint.FORMAT_VERSION,
-            "domains": self.domains,
-            **self.about,
-        }
+        stored[checkpoint.KEY] = {"format_version": checkpoint.FORMAT_VERSION, "domains": self.domains, **self.about}
 
     def _stop_on(self, what: str) -> None:
         """Called on all ranks at once, since they share the loss and the gradient."""

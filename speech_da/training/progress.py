@@ -51,7 +51,8 @@ class Throughput(Callback):
     def on_train_start(self, *_: Any) -> None:
         self._since = time.perf_counter()
 
-    on_validation_end = on_train_start
+    def on_validation_end(self, *_: Any) -> None:
+        self._since = time.perf_counter()
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, batch_idx: int

@@ -110,9 +110,7 @@ def _fit(
             loggers.append(logger)
             if recipe.logging.sample_transcripts:
                 callbacks.append(SampleTranscripts(logger, recipe.logging.sample_transcripts))
-        callbacks.append(
-            Checkpoints(out, rule, settings.checkpoint_every_steps, settings.validate_every_steps)
-        )
+        callbacks.append(Checkpoints(out, rule, settings.checkpoint_every_steps, settings.validate_every_steps))
         trainer = Trainer(
             **{**hardware, "plugins": [*hardware["plugins"], AtomicCheckpointIO()]},
             default_root_dir=out,
@@ -130,9 +128,7 @@ def _fit(
             enable_progress_bar=False,
         )
         _announce(recipe, module, trainer, out, saved["step"] if saved else 0)
-        trainer.fit(
-            module, datamodule=data, ckpt_path=out / checkpoint.LAST if saved else None, weights_only=True
-        )
+        trainer.fit(module, datamodule=data, ckpt_path=out / checkpoint.LAST if saved else None, weights_only=True)
     if module.about.get("stopped_early"):
         log.info("Stopped at step %d: no better score in %s validations.", trainer.global_step, rule.patience)
 

@@ -23,9 +23,7 @@ class SelectionRule:
     @classmethod
     def from_recipe(cls, recipe: Recipe, dev_accents: Collection[str]) -> "SelectionRule":
         selection = recipe.selection
-        accents = {"source-dev": recipe.data.source, "target-dev": recipe.data.target, "last": ()}[
-            selection.rule
-        ]
+        accents = {"source-dev": recipe.data.source, "target-dev": recipe.data.target, "last": ()}[selection.rule]
         if missing := [accent for accent in accents if accent not in dev_accents]:
             raise InputError(
                 f"selection.rule is {selection.rule}, but {missing[0]}/dev.jsonl is missing or has no transcripts. "
@@ -40,9 +38,8 @@ class SelectionRule:
     def describe(self, step: int) -> str:
         if not self.accents:
             return f"step {step}, by rule last (the final step; reads no transcripts)."
-        sees = (
-            "reads TARGET transcripts, so the run is not unsupervised"
-            if self.name == "target-dev"
-            else "reads no target transcripts"
-        )
-        return f"step {step}, by rule {self.name} (lowest {_METRIC_NAMES[self.metric]} on {'+'.join(self.accents)} dev; {sees})."
+        sees = "reads no target transcripts"
+        if self.name == "target-dev":
+            sees = "reads target transcripts, so the run is not unsupervised"
+        criterion = f"lowest {_METRIC_NAMES[self.metric]} on {'+'.join(self.accents)} dev"
+        return f"step {step}, by rule {self.name} ({criterion}; {sees})."

@@ -4,7 +4,7 @@ import logging
 import os
 import uuid
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import wandb
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def start_wandb(recipe: Recipe, folder: Path, run_id: str | None) -> WandbLogger:
     """Without a login the run is kept offline, since a prompt would block a job that nobody watches."""
-    mode = wandb.setup().settings.mode
+    mode: Any = wandb.setup().settings.mode
     try:
         if mode == "online" and not wandb.login(prompt=False, verify=False):
             log.warning("Not logged in to W&B, so this run is logged offline. `wandb sync` uploads it later.")
@@ -35,9 +35,7 @@ def start_wandb(recipe: Recipe, folder: Path, run_id: str | None) -> WandbLogger
             settings=wandb.Settings(console="off"),
         )
     except wandb.Error as error:
-        raise InputError(
-            f"W&B did not start: {error} Run `wandb login`, or set WANDB_MODE=offline."
-        ) from None
+        raise InputError(f"W&B did not start: {error} Run `wandb login`, or set WANDB_MODE=offline.") from None
     run.config.update(recipe.model_dump(mode="json"), allow_val_change=True)
     return WandbLogger(experiment=run)
 

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from support import make_corpus, tiny_recipe
+
+from speech_da.training import train
+
+os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
+torch.set_num_threads(1)  # the models are tiny, and sums then add up in one order in every process
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Shared by all tests: read it only."""
+    return make_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture
+def own_corpus(tmp_path):
+    """The same corpus, for a test to change."""
+    return make_corpus(tmp_path / "corpus")
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, tmp_path_factory):
+    """A run that has learned the corpus's tones."""
+    out = tmp_path_factory.mktemp("trained") / "run"
+    recipe = tiny_recipe(
+        "trainer.max_steps=200",
+        "trainer.validate_every_steps=100",
+        "trainer.checkpoint_every_steps=100",
+        "optimizer.learning_rate=0.01",
+        "objectives.adversarial.weight=0.1",
+        "augment={speeds: 1, frequency_masks: 0, time_masks: 0}",
+    )
+    train(recipe, corpus, out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def passage():
+    folder = Path(os.environ.get("SPEECH_DA_DATA", "absent")) / "speech" / "passage"
+    if not folder.is_dir():
+        pytest.skip("$SPEECH_DA_DATA does not hold speech/passage")
+    return folder

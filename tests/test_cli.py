@@ -1,0 +1,154 @@
+import json
+import logging
+import subprocess
+import sys
+
+import jiwer
+import numpy as np
+import pytest
+import soundfile
+import torch
+from support import TINY, edit_rows, read_rows, say, stored, tiny_recipe, write_rows
+
+import speech_da
+from speech_da.cli import main
+from speech_da.training import train
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process, and returns its status, standard output and standard error."""
+    log = logging.getLogger("speech_da")
+    for attribute in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(log, attribute, getattr(log, attribute))
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["speech-da", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_train_prints_scores_and_will_not_reuse_its_default_folder(cli, corpus, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = [part for setting in [*TINY, "data.target=in"] for part in ("--set", setting)]
+    status, out, err = cli("train", "accent/dann", "--data", corpus, *settings)
+    assert status == 0 and "\nIN " in out and "by rule source-dev" in out
+    assert "Step 6 of 6" in err and "Step" not in out
+    assert stored(tmp_path / "checkpoints" / "dann-US-IN-seed0")["speech_da"]["format_version"] == 1
+    status, _, err = cli("train", "accent/dann", "--data", corpus, *settings)
+    assert status == 2 and "--resume" in err
+
+
+def test_evaluate_agrees_with_jiwer_on_single_transcriptions(cli, corpus, trained, tmp_path):
+    train(tiny_recipe(), corpus, tmp_path / "poor")
+    manifests = [corpus / accent / "test.jsonl" for accent in ("US", "CN")]
+    status, out, _ = cli(
+        "evaluate", trained, *manifests, "--baseline", tmp_path / "poor", "--json", tmp_path / "r.json"
+    )
+    results = json.loads((tmp_path / "r.json").read_text())
+    assert status == 0 and results["format_version"] == 1 and "better" in out
+    references = [row["text"] for manifest in manifests for row in read_rows(manifest)]
+    for model, key, figures in (
+        (trained, "hypothesis", results["overall"]),
+        (tmp_path / "poor", "baseline_hypothesis", results["overall"]["baseline"]),
+    ):
+        recognizer = speech_da.load(model)
+        heard = [recognizer.transcribe(row["audio_filepath"]) for row in results["utterances"]]
+        assert [row[key] for row in results["utterances"]] == heard
+        assert (figures["wer"], figures["cer"]) == (jiwer.wer(references, heard), jiwer.cer(references, heard))
+    assert results["domains"]["US"]["wer"] < 0.2 and results["domains"]["CN"]["utterances"] == 6
+    assert results["overall"]["ctc_loss"] == pytest.approx(np.mean([u["ctc_loss"] for u in results["utterances"]]))
+
+
+def test_evaluate_ignores_style_and_reports_what_it_cannot_score(cli, own_corpus, trained, tmp_path):
+    manifest = own_corpus / "US" / "test.jsonl"
+
+    def scored():
+        _, _, err = cli("evaluate", trained, manifest, "--json", tmp_path / "r.json")
+        return json.loads((tmp_path / "r.json").read_text()), err
+
+    clean, _ = scored()
+    rows = [{**row, "text": f'"{row["text"].upper().replace(" ", ", ")}!"'} for row in read_rows(manifest)]
+    write_rows(manifest, rows)
+    edit_rows(manifest, accent=None)
+    assert scored()[0]["domains"] == clean["domains"]
+
+    rows[0]["text"] += " 42"
+    rows[1]["text"] += " abc" * 30
+    write_rows(manifest, rows)
+    results, err = scored()
+    assert results["unknown_characters"] == {"4": 1, "2": 1} and "outside the vocabulary" in err
+    assert results["overall"]["too_short_for_ctc"] == 1 and "test.jsonl:2" in err
+    assert results["overall"]["wer"] >= 31 / 43
+
+
+def test_transcribe_takes_any_rate_and_survives_a_bad_file(cli, trained, tmp_path):
+    for rate in (8000, 44100):
+        soundfile.write(tmp_path / f"[{rate}].flac", np.stack([say("ab ca", rate)] * 2, axis=1), rate)
+    assert cli("transcribe", trained / "best.ckpt", tmp_path / "[8000].flac")[:2] == (0, "ab ca\n")
+    status, out, err = cli("transcribe", trained, tmp_path / "[red].wav", tmp_path / "[44100].flac", "--format", "json")
+    assert json.loads(out) == {"audio_filepath": str(tmp_path / "[44100].flac"), "text": "ab ca"}
+    assert status == 2 and "[red].wav: no such audio file" in err
+
+
+class RunsCode:
+    def __reduce__(self):
+        return pytest.fail, ("a checkpoint ran code",)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"state_dict": {}}, "holds no speech-da recipe"),
+        ({"speech_da": RunsCode()}, "not a speech-da checkpoint"),
+        ({"speech_da": {"recipe": {}, "format_version": 99}}, "Upgrade speech-da"),
+        (None, "damaged"),
+    ],
+)
+def test_unusable_checkpoint(cli, trained, tmp_path, content, message):
+    if content:
+        torch.save(content, tmp_path / "m.ckpt")
+    else:
+        (tmp_path / "m.ckpt").write_bytes((trained / "best.ckpt").read_bytes()[:5000])
+    status, out, err = cli("transcribe", tmp_path / "m.ckpt", "a.wav")
+    assert (status, out) == (2, "") and message in err and len(err.splitlines()) == 1
+
+
+def test_json_never_replaces_a_manifest(cli, own_corpus, trained):
+    manifest = own_corpus / "US" / "test.jsonl"
+    assert cli("evaluate", trained, manifest, "--json", manifest)[0] == 2
+    assert len(read_rows(manifest)) == 6
+
+
+def test_recipes_lists_and_prints(cli):
+    assert all(f"accent/{name} " in cli("recipes")[1] for name in ("no-adapt", "dann", "dauto", "paper"))
+    assert "hidden_size: 1024" in cli("recipes", "accent/paper")[1]
+    status, _, err = cli("recipes", "accent/dato")
+    assert status == 2 and "Did you mean accent/dauto?" in err
+
+
+def test_the_command_and_the_base_layer_load_no_torch():
+    code = (
+        "import sys, speech_da.cli, speech_da.config, speech_da.audio, speech_da.scoring; print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_demo_trains_both_methods_and_can_be_run_again(cli, tmp_path, monkeypatch):
+    from speech_da.cli import demo
+    from speech_da.data_prep import synthetic
+
+    monkeypatch.setattr(synthetic, "_CLIPS", {a: {"train": 12, "dev": 2, "test": 6} for a in ("US", "CN", "IN")})
+    monkeypatch.setattr(demo, "_METHODS", {name: [*own, *TINY] for name, own in demo._METHODS.items()})
+    status, out, _ = cli("demo", "--out", tmp_path)
+    assert status == 0 and "synthetic" in out and "Baseline WER" in out and "speech-da transcribe" in out
+    assert cli("demo", "--out", tmp_path)[:2] == (0, out)
+    heads = {m: any("objectives" in key for key in stored(tmp_path / m)["state_dict"]) for m in ("no-adapt", "dauto")}
+    assert heads == {"no-adapt": False, "dauto": True}
+    splits = [[r for m in tmp_path.glob(f"*/*/{split}.jsonl") for r in read_rows(m)] for split in ("train", "test")]
+    for key in ("text", "speaker"):
+        assert splits[0] and not {row[key] for row in splits[0]} & {row[key] for row in splits[1]}

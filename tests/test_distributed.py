@@ -1,0 +1,86 @@
+"""Real processes, over gloo on loopback. Batches of 5 + 3 clips and one dev batch are uneven on two ranks."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+from support import assert_same_weights, command, logged, tiny_recipe, train_arguments
+
+from speech_da import InputError
+from speech_da.training import train
+
+# SGD, since Adam would hide a gradient that is wrong by a constant factor. Dropout and augmentation are on.
+SETTINGS = ["optimizer={name: sgd, learning_rate: 0.02}", "trainer={clip_norm: 0, accumulate: 2}", "data.target=CN,IN"]
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "MASTER_ADDR": "127.0.0.1"}
+
+
+@pytest.fixture(scope="module")
+def one_rank(corpus, tmp_path_factory):
+    out = tmp_path_factory.mktemp("one-rank")
+    train(tiny_recipe(*SETTINGS), corpus, out)
+    return out
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def run_together(*launches):
+    """Each launch is a command and its extra environment. Returns all standard output."""
+    processes = [
+        subprocess.Popen(arguments, env={**os.environ, **LOOPBACK, **extra}, stdout=subprocess.PIPE, text=True)
+        for arguments, extra in launches
+    ]
+    try:
+        output = "".join(process.communicate(timeout=240)[0] for process in processes)
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0] * len(processes)
+    return output
+
+
+def assert_same_run(run, one_rank, output):
+    assert_same_weights(run, one_rank, atol=1e-5)
+    for accent in ("US", "CN", "IN"):
+        assert logged(run, f"dev/{accent}/utterances") == {3: 5, 5: 5}
+    for key in ("train/loss", "train/ctc_loss", "train/gradient_norm", "dev/US/ctc_loss", "dev/IN/cer"):
+        assert logged(run, key) == pytest.approx(logged(one_rank, key), rel=1e-4)
+    assert json.loads((run / "results.json").read_text())["overall"]["utterances"] == 18
+    assert output.count("overall") == 1
+
+
+def test_two_devices_give_the_one_rank_run(corpus, one_rank, tmp_path):
+    arguments = command(*train_arguments(corpus, tmp_path, *SETTINGS), "--devices", 2, "--wandb")
+    assert_same_run(tmp_path, one_rank, run_together((arguments, {})))
+    assert len(list(tmp_path.glob("wandb/offline-run-*"))) == 1
+
+
+def test_two_torchrun_nodes_give_the_one_rank_run(corpus, one_rank, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    job = ["-m", "speech_da", *train_arguments(corpus, tmp_path, *SETTINGS)]
+    output = run_together(*(([*torchrun, f"--node-rank={node}", *job], {}) for node in (0, 1)))
+    assert_same_run(tmp_path, one_rank, output)
+
+
+def test_two_slurm_tasks_resume_a_one_rank_run(corpus, tmp_path):
+    """With the variables that srun sets; SLURM itself is not run."""
+    flat = [*SETTINGS, "optimizer={warmup: 0, schedule: constant}", "objectives.adversarial.ramp=false"]
+    train(tiny_recipe(*flat), corpus, tmp_path / "one")
+    train(tiny_recipe(*flat, "trainer.max_steps=4"), corpus, tmp_path / "two")
+    job = {"SLURM_NTASKS": "2", "SLURM_NNODES": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_LOCALID": "0"}
+    job |= {"SLURM_JOB_NAME": "accents", "SLURM_JOB_ID": "1", "MASTER_PORT": free_port()}
+    arguments = command(*train_arguments(corpus, tmp_path / "two", *flat), "--resume")
+    output = run_together(*((arguments, {**job, "SLURM_PROCID": n, "SLURM_NODEID": n}) for n in "01"))
+    assert_same_run(tmp_path / "two", tmp_path / "one", output)
+
+
+def test_more_devices_than_clips_is_refused(corpus, tmp_path):
+    with pytest.raises(InputError, match="Set it to at least 6"):
+        train(tiny_recipe(), corpus, tmp_path, devices=6)
