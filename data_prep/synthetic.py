@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import soundfile
-from speech_da.data_prep.espeak import speak
 
+from speech_da.data_prep.espeak import speak
 from speech_da.manifest import Utterance, write_manifest
 
 _LANGUAGES = {"US": "en-us", "CN": "cmn", "IN": "hi"}

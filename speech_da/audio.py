@@ -18,6 +18,7 @@ SAMPLE_RATE = 16_000
 MAX_CLIP_SECONDS = 1800  # a clip passes through the model whole, so this bounds memory
 _DURATION_SLACK_SECONDS = 0.5  # manifests round their durations, and MP3 headers misstate theirs
 _FULL_CHECK_SECONDS = 10 * 3600
+_SUFFIXES = {".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".sph", ".wav", ".webm"}
 
 Samples = NDArray[np.float32]
 
@@ -34,6 +35,21 @@ def read_audio(path: str | os.PathLike[str], offset: float = 0.0, duration: floa
     _check_samples(path, samples)
     # librosa's own resampler, called directly: librosa compiles for many seconds on first use.
     return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
+
+
+def audio_seconds(path: str | os.PathLike[str]) -> float:
+    """A file's length, as its header states it."""
+    with _open(path) as file:
+        return file.frames / file.samplerate
+
+
+def audio_files(folder: Path) -> list[Path]:
+    """The audio in a folder and its subfolders, in order of name, less hidden files such as macOS's `._a.wav`."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in _SUFFIXES and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
 
 
 def check_audio(utterances: Sequence[Utterance]) -> dict[str, int]:

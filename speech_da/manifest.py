@@ -19,7 +19,10 @@ _EXAMPLE = '{"audio_filepath": "a.wav", "duration": 2.5, "text": "hello"}'
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
-    """One manifest row. `text` is None without a transcript, and "" when nothing is said."""
+    """One manifest row. `text` is None without a transcript, and "" when nothing is said.
+
+    `model_labelled` names the model that wrote `text`, if one did.
+    """
 
     audio_filepath: str
     duration: float
@@ -27,6 +30,7 @@ class Utterance:
     text: str | None = None
     speaker: str | None = None
     accent: str | None = None
+    model_labelled: str | None = None
     origin: str = field(default="", compare=False)  # "manifest:line", for messages
 
     @property
@@ -61,7 +65,7 @@ def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
     """Write rows as they are; a relative audio path must be relative to `path`'s folder."""
     with write_atomically(path) as file:
         for utterance in utterances:
-            keys = ("audio_filepath", "offset", "duration", "text", "speaker", "accent")
+            keys = ("audio_filepath", "offset", "duration", "text", "speaker", "accent", "model_labelled")
             row = {key: getattr(utterance, key) for key in keys if getattr(utterance, key) is not None}
             file.write(json.dumps(row, ensure_ascii=False).encode() + b"\n")
 
@@ -137,6 +141,7 @@ def _parse_row(line: str, folder: Path, origin: str) -> Utterance:
         text=text,
         speaker=_name(row, "speaker"),
         accent=_name(row, "accent"),
+        model_labelled=_name(row, "model_labelled"),
         origin=origin,
     )
 

@@ -14,6 +14,7 @@ TONES = {"a": 500, "b": 1200, "c": 2100, " ": 3200}
 TINY = [
     "model={conv_channels: 24, hidden_size: 16, conv_width: 5}",
     "objectives.adversarial.hidden_size=8",
+    "objectives.start=0",
     "data.batch_size=5",
     "data.target_batch_size=3",
     "trainer={max_steps: 6, precision: 32, accelerator: cpu, validate_every_steps: 4, checkpoint_every_steps: 2}",

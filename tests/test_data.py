@@ -113,6 +113,10 @@ def test_source_rows_need_text(own_corpus):
 
 
 def test_real_speech_is_batched_with_little_padding(passage):
-    batches = list(build_data(load_recipe("accent/dauto"), passage, batches_per_epoch=16).train_dataloader())
+    batches = list(
+        build_data(
+            load_recipe("accent/dauto", ["objectives.start=0"]), passage, batches_per_epoch=16
+        ).train_dataloader()
+    )
     assert all(batch.labelled.sum() == 16 and batch.inputs.abs().amax(dim=1).min() > 0 for batch in batches)
     assert sum(b.lengths.sum() for b in batches) / sum(b.inputs.numel() for b in batches) > 0.65

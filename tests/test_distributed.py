@@ -14,6 +14,7 @@ from speech_da.training import train
 
 # SGD, since Adam would hide a gradient that is wrong by a constant factor. Dropout and augmentation are on.
 SETTINGS = ["optimizer={name: sgd, learning_rate: 0.02}", "trainer={clip_norm: 0, accumulate: 2}", "data.target=CN,IN"]
+SETTINGS += ["objectives.start=0.2"]  # one step in which the objectives' weights are unused
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "MASTER_ADDR": "127.0.0.1"}
 
 
@@ -71,7 +72,7 @@ def test_two_torchrun_nodes_give_the_one_rank_run(corpus, one_rank, tmp_path):
 
 def test_two_slurm_tasks_resume_a_one_rank_run(corpus, tmp_path):
     """With the variables that srun sets; SLURM itself is not run."""
-    flat = [*SETTINGS, "optimizer={warmup: 0, schedule: constant}", "objectives.adversarial.ramp=false"]
+    flat = [*SETTINGS, "optimizer={warmup: 0, schedule: constant}", "objectives={start: 0, adversarial.ramp: false}"]
     train(tiny_recipe(*flat), corpus, tmp_path / "one")
     train(tiny_recipe(*flat, "trainer.max_steps=4"), corpus, tmp_path / "two")
     job = {"SLURM_NTASKS": "2", "SLURM_NNODES": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_LOCALID": "0"}

@@ -20,7 +20,7 @@ from speech_da.models.spectrogram import LogSpectrogram
 def test_bilstm_equals_a_packed_lstm_in_outputs_and_gradients(lengths):
     torch.manual_seed(0)
     ours, stock = BiLSTM(3, 4), nn.LSTM(3, 4, batch_first=True, bidirectional=True)
-    twins = {name: weight for name, weight in ours.left_to_right.named_parameters()}
+    twins = dict(ours.left_to_right.named_parameters())
     twins |= {f"{name}_reverse": weight for name, weight in ours.right_to_left.named_parameters()}
     stock.load_state_dict(twins)
     inputs, lengths = torch.randn(len(lengths), 10, 3, requires_grad=True), torch.tensor(lengths)

@@ -40,6 +40,16 @@ def test_methods_start_from_the_same_weights(corpus):
     torch.testing.assert_close(modules[0].encoder.state_dict(), modules[1].encoder.state_dict())
 
 
+def test_until_the_objectives_start_a_run_is_its_baseline(corpus, tmp_path):
+    settings = ["objectives.start=0.5", "trainer.accumulate=2"]
+    train(tiny_recipe(*settings), corpus, tmp_path / "dauto")
+    train(tiny_recipe(*settings, name="accent/no-adapt"), corpus, tmp_path / "baseline")
+    adapted, baseline = (list(logged(tmp_path / run, "train/ctc_loss").values()) for run in ("dauto", "baseline"))
+    assert adapted[:4] == pytest.approx(baseline[:4], rel=1e-6) and adapted[4] != pytest.approx(baseline[4], rel=1e-6)
+    for key in ("train/target_blank_rate", "train/adversarial_loss", "train/reconstruction_loss"):
+        assert list(logged(tmp_path / "dauto", key)) == [3, 4, 5]
+
+
 @pytest.mark.parametrize(("rule", "step"), [("source-dev", 2), ("target-dev", 4), ("last", 5)])
 def test_each_rule_keeps_its_own_checkpoint_and_says_what_it_saw(corpus, tmp_path, monkeypatch, rule, step):
     losses = {2: {"US": 1, "CN": 9}, 4: {"US": 2, "CN": 7}, 5: {"US": 3, "CN": 8}}

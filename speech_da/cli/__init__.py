@@ -5,11 +5,7 @@ import sys
 
 import typer
 
-from speech_da.cli.demo import demo
-from speech_da.cli.evaluate import evaluate
-from speech_da.cli.recipes import recipes
-from speech_da.cli.train import train
-from speech_da.cli.transcribe import transcribe
+from speech_da.cli import demo, evaluate, recipes, train, transcribe
 from speech_da.errors import DivergedError, InputError
 from speech_da.terminal import stderr
 
@@ -19,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, train, evaluate, transcribe, recipes):
+for command in (demo.demo, train.train, evaluate.evaluate, transcribe.transcribe, recipes.recipes):
     app.command()(command)
 
 

@@ -94,6 +94,7 @@ class Adversarial(Section):
 
 class Objectives(Section):
     reduction: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
+    start: Fraction = 0.0
     reconstruction: Reconstruction = Reconstruction()
     adversarial: Adversarial = Adversarial()
 
@@ -150,6 +151,11 @@ class Recipe(Section):
     def adapts(self) -> bool:
         """Whether any objective learns from target audio."""
         return self.objectives.reconstruction.weight > 0 or self.objectives.adversarial.weight > 0
+
+    @property
+    def source_only_steps(self) -> int:
+        """Steps taken before the objectives start."""
+        return int(self.objectives.start * self.trainer.max_steps)
 
     def flat(self) -> dict[str, Any]:
         """Every value by its dotted key."""

@@ -40,6 +40,7 @@ class SpeechDataModule(LightningDataModule):
         *,
         batch_size: int = 16,
         target_batch_size: int | None = None,
+        source_only_batches: int = 0,
         vocabulary: Vocabulary | None = None,
         speeds: Sequence[float] = (1.0,),
         output_frames: Callable[[int], int] | None = None,
@@ -69,7 +70,9 @@ class SpeechDataModule(LightningDataModule):
         transcribed = len(_rows(source))
         self._pools = [Pool(range(transcribed), batch_size)]
         if target:
-            self._pools.append(Pool(range(transcribed, len(train)), target_batch_size or batch_size))
+            self._pools.append(
+                Pool(range(transcribed, len(train)), target_batch_size or batch_size, source_only_batches)
+            )
         self._plan = BatchPlan(self._pools, [u.duration for u in train], seed)
         self._batches_per_epoch = batches_per_epoch or math.ceil(transcribed / batch_size)
 

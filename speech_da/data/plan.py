@@ -18,10 +18,11 @@ class Draw(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """Rows that supply `batch_size` of each batch."""
+    """Rows that supply `batch_size` of each batch from `first_batch` on."""
 
     rows: Sequence[int]
     batch_size: int
+    first_batch: int = 0
 
 
 class BatchPlan:
@@ -43,6 +44,8 @@ class BatchPlan:
         quantile = int(self._random(0, cycle).permutation(_BUCKETS)[position])
         draws = []
         for number, (pool, buckets) in enumerate(zip(self._pools, self._buckets, strict=True)):
+            if index < pool.first_batch:
+                continue
             merged = _BUCKETS // len(buckets)
             bucket, turn = divmod(quantile, merged)
             start = (cycle * merged + turn) * pool.batch_size

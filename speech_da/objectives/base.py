@@ -24,7 +24,7 @@ class Loss:
 
 
 class Objective(nn.Module, ABC):
-    """One term of the loss. `progress` runs from 0 to 1 over training; the LightningModule sets it."""
+    """One term of the loss. `progress` runs from 0 to 1 over its part of training; the LightningModule sets it."""
 
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()

@@ -32,6 +32,7 @@ def build_data(
         dev=read_split(corpus, data.source + data.target, "dev", transcribed_only=True),
         batch_size=data.batch_size,
         target_batch_size=data.target_batch_size,
+        source_only_batches=recipe.source_only_steps * recipe.trainer.accumulate,
         speeds=recipe.augment.speeds,
         output_frames=encoder.output_frames,
         max_seconds=data.max_seconds,
@@ -56,6 +57,7 @@ def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
         domains=data.domains,
         optimizer=_optimizer(recipe),
         schedule=partial(_rate_factor, warmup=recipe.optimizer.warmup, cosine=recipe.optimizer.schedule == "cosine"),
+        task_only_steps=recipe.source_only_steps,
         reduction=recipe.objectives.reduction,
         about={"recipe": recipe.model_dump(mode="json"), "vocabulary": asdict(data.vocabulary)},
     )

@@ -82,7 +82,7 @@ def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, An
         raise InputError(f"{folder} has reached step {step}. Set trainer.max_steps to at least that.")
     if was["trainer.max_steps"] != recipe.trainer.max_steps:
         log.warning(
-            "trainer.max_steps was %d. The schedule and the ramp follow the new length from here.",
+            "trainer.max_steps was %d. The schedule and objectives.start follow the new length from here.",
             was["trainer.max_steps"],
         )
     return {**about, "step": step}

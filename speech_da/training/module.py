@@ -20,9 +20,9 @@ class AdaptationModule(LightningModule):
     """Minimises the task loss plus each objective's weight times its loss.
 
     `encoder` maps a `Batch` to an `Encoded`. `domains` names the batch's domain ids in the logs.
-    `schedule` maps training progress, from 0 to 1, to a factor on the learning rate. With `reduction="sum"`,
-    losses are sums over the global batch, as in the DAuto paper, instead of means. `about` is stored in
-    checkpoints, and must hold plain types only.
+    `schedule` maps training progress, from 0 to 1, to a factor on the learning rate. The objectives join
+    after `task_only_steps`. With `reduction="sum"`, losses are sums over the global batch, as in the DAuto
+    paper, instead of means. `about` is stored in checkpoints, and must hold plain types only.
     """
 
     def __init__(
@@ -34,6 +34,7 @@ class AdaptationModule(LightningModule):
         domains: Sequence[str] = (),
         optimizer: Callable[[Iterable[nn.Parameter]], Optimizer] | None = None,
         schedule: Callable[[float], float] | None = None,
+        task_only_steps: int = 0,
         reduction: Literal["mean", "sum"] = "mean",
         about: Mapping[str, Any] | None = None,
     ) -> None:
@@ -43,7 +44,7 @@ class AdaptationModule(LightningModule):
         self.domains, self.reduction, self.about = tuple(domains), reduction, dict(about or {})
         self._terms = [head, *(objectives or {}).values()]
         self._make_optimizer = optimizer or partial(torch.optim.AdamW, lr=1e-3)
-        self._schedule = schedule
+        self._schedule, self._task_only_steps = schedule, task_only_steps
         self._step_names: list[str] = []
         self._scored: dict[str, tuple[int, Any]] = {}
         self.dev_scores: dict[str, list[Any]] = {}  # the latest validation, by domain, from all ranks
@@ -62,24 +63,29 @@ class AdaptationModule(LightningModule):
             steps: float = self.trainer.max_steps
         else:
             steps = max(1, self.trainer.estimated_stepping_batches)
-        progress = (self.global_step + 0.5) / steps  # mid-step, so that neither end has a rate of zero
+        now = self.global_step + 0.5  # mid-step, so that neither end has a rate of zero
         for term in self._terms:
-            term.progress = progress
+            start = 0 if term is self.head else self._task_only_steps
+            term.progress = max(0, now - start) / max(1, steps - start)
         if self._schedule:
             for group in self.trainer.optimizers[0].param_groups:
-                group["lr"] = group.setdefault("initial_lr", group["lr"]) * self._schedule(progress)
+                group["lr"] = group.setdefault("initial_lr", group["lr"]) * self._schedule(now / steps)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._step_names += batch.names
         encoded = self(batch)
-        losses = [term(encoded, batch) for term in self._terms]
+        waiting = self.global_step < self._task_only_steps
+        terms = [self.head] if waiting else self._terms
+        losses = [term(encoded, batch) for term in terms]
         diagnostics = {name: pair for loss in losses for name, pair in loss.diagnostics.items()}
         means = global_means([*((loss.total, loss.count) for loss in losses), *diagnostics.values()])
         local, overall = torch.zeros((), device=self.device), torch.zeros((), device=self.device)
-        for term, loss, mean in zip(self._terms, losses, means, strict=False):
+        for term, loss, mean in zip(terms, losses, means, strict=False):
             scale = term.weight * (mean.scale if self.reduction == "mean" else 1)
             local = local + (scale * loss.total).sum()
             overall = overall + (scale * mean.total).sum()
+        if waiting:  # DDP expects a gradient for every weight
+            local = local + 0 * sum(weight.sum() for weight in self.objectives.parameters())
         if not overall.isfinite():
             self._stop_on("loss")
         logged = {
