@@ -1,4 +1,6 @@
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,7 @@ import torch
 from hypothesis import settings
 from support import make_corpus, tiny_recipe
 
+from speech_da.cli import main
 from speech_da.training import train
 
 os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
@@ -48,3 +51,20 @@ def passage():
     if not folder.is_dir():
         pytest.skip("$SPEECH_DA_DATA does not hold speech/passage")
     return folder
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process, and returns its status, standard output and standard error."""
+    log = logging.getLogger("speech_da")
+    for attribute in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(log, attribute, getattr(log, attribute))
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["speech-da", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -1,5 +1,4 @@
 import json
-import logging
 import subprocess
 import sys
 
@@ -11,25 +10,7 @@ import torch
 from support import TINY, edit_rows, read_rows, say, stored, tiny_recipe, write_rows
 
 import speech_da
-from speech_da.cli import main
 from speech_da.training import train
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Runs the command in this process, and returns its status, standard output and standard error."""
-    log = logging.getLogger("speech_da")
-    for attribute in ("handlers", "propagate", "level"):
-        monkeypatch.setattr(log, attribute, getattr(log, attribute))
-
-    def run(*arguments):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["speech-da", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_train_prints_scores_and_will_not_reuse_its_default_folder(cli, corpus, tmp_path, monkeypatch):
