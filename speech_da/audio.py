@@ -23,15 +23,24 @@ _SUFFIXES = {".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", 
 Samples = NDArray[np.float32]
 
 
-def read_audio(path: str | os.PathLike[str], offset: float = 0.0, duration: float | None = None) -> Samples:
-    """A file or a part of it, with its channels averaged, at `SAMPLE_RATE`. Returns `[samples]`."""
+def read_clip(utterance: Utterance) -> Samples:
+    """The audio that a manifest row names, at `SAMPLE_RATE`. Returns `[samples]`."""
+    return read_audio(utterance.audio_filepath, utterance.offset, utterance.duration, utterance.channel)
+
+
+def read_audio(
+    path: str | os.PathLike[str], offset: float = 0.0, duration: float | None = None, channel: int | None = None
+) -> Samples:
+    """A file or a part of it, as one channel or the mean of all, at `SAMPLE_RATE`. Returns `[samples]`."""
     with _open(path) as file:
         rate = file.samplerate
         _check_length(path, file.frames / rate - offset if duration is None else duration)
+        _check_channel(path, channel, file.channels)
         if offset:
             file.seek(round(offset * rate))
         frames = -1 if duration is None else round(duration * rate)
-        samples = file.read(frames, dtype="float32", always_2d=True).mean(axis=1)
+        samples = file.read(frames, dtype="float32", always_2d=True)
+    samples = samples.mean(axis=1) if channel is None else np.ascontiguousarray(samples[:, channel])
     _check_samples(path, samples)
     # librosa's own resampler, called directly: librosa compiles for many seconds on first use.
     return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
@@ -94,6 +103,7 @@ def _open(path: str | os.PathLike[str]) -> Iterator[soundfile.SoundFile]:
 
 def _check_bounds(file: soundfile.SoundFile, clip: Utterance) -> None:
     _check_length(clip.audio_filepath, clip.duration)
+    _check_channel(clip.audio_filepath, clip.channel, file.channels)
     seconds, end = file.frames / file.samplerate, clip.offset + clip.duration
     if clip.offset >= seconds or end > seconds + _DURATION_SLACK_SECONDS:
         raise InputError(
@@ -115,6 +125,11 @@ def _check_decoding(file: soundfile.SoundFile, last: Utterance, in_full: bool) -
 def _check_length(path: str | os.PathLike[str], seconds: float) -> None:
     if seconds > MAX_CLIP_SECONDS:
         raise InputError(f"{path}: {seconds:.0f} s is over the limit of {MAX_CLIP_SECONDS} s a clip. Cut it up.")
+
+
+def _check_channel(path: str | os.PathLike[str], channel: int | None, channels: int) -> None:
+    if channel is not None and channel >= channels:
+        raise InputError(f"{path}: has no channel {channel}. It has {channels}, and they count from 0.")
 
 
 def _check_samples(path: str | os.PathLike[str], samples: Samples) -> None:

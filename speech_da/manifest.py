@@ -21,7 +21,7 @@ _EXAMPLE = '{"audio_filepath": "a.wav", "duration": 2.5, "text": "hello"}'
 class Utterance:
     """One manifest row. `text` is None without a transcript, and "" when nothing is said.
 
-    `model_labelled` names the model that wrote `text`, if one did.
+    `model_labelled` names the model that wrote `text`, if one did. `channel` counts from 0; None mixes them all.
     """
 
     audio_filepath: str
@@ -32,6 +32,7 @@ class Utterance:
     accent: str | None = None
     model_labelled: str | None = None
     origin: str = field(default="", compare=False)  # "manifest:line", for messages
+    channel: int | None = None
 
     @property
     def name(self) -> str:
@@ -65,7 +66,7 @@ def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
     """Write rows as they are; a relative audio path must be relative to `path`'s folder."""
     with write_atomically(path) as file:
         for utterance in utterances:
-            keys = ("audio_filepath", "offset", "duration", "text", "speaker", "accent", "model_labelled")
+            keys = ("audio_filepath", "offset", "duration", "channel", "text", "speaker", "accent", "model_labelled")
             row = {key: getattr(utterance, key) for key in keys if getattr(utterance, key) is not None}
             file.write(json.dumps(row, ensure_ascii=False).encode() + b"\n")
 
@@ -143,6 +144,7 @@ def _parse_row(line: str, folder: Path, origin: str) -> Utterance:
         accent=_name(row, "accent"),
         model_labelled=_name(row, "model_labelled"),
         origin=origin,
+        channel=_channel(row),
     )
 
 
@@ -164,6 +166,13 @@ def _name(row: dict[str, Any], key: str) -> str | None:
     if isinstance(value, bool | list | tuple):
         raise InputError(f'"{key}" is {value!r}. Give a name in double quotes.')
     return None if value is None else str(value).strip() or None
+
+
+def _channel(row: dict[str, Any]) -> int | None:
+    value = _name(row, "channel")
+    if value is not None and not (value.isdecimal() and len(value) < 5):
+        raise InputError(f'"channel" is {row["channel"]!r}. Give its number, counting from 0, or leave it out to mix.')
+    return None if value is None else int(value)
 
 
 def _seconds(row: dict[str, Any], key: str) -> float | None:

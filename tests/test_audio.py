@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from speech_da import InputError
-from speech_da.audio import check_audio, read_audio
+from speech_da.audio import check_audio, read_audio, read_clip
 from speech_da.manifest import Utterance
 
 
@@ -21,6 +21,16 @@ def test_a_part_at_any_rate_is_the_same_sound(tmp_path, rate, suffix):
 def test_no_channel_is_dropped(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.stack([np.zeros(16000), tone(16000)], axis=1), 16000)
     np.testing.assert_allclose(read_audio(tmp_path / "a.wav"), tone(16000) / 2, atol=1e-4)
+
+
+def test_a_row_reads_its_own_channel(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.stack([np.zeros(16000), tone(16000)], axis=1), 16000)
+    left, right, third = (Utterance(str(tmp_path / "a.wav"), 0.5, offset=0.25, channel=index) for index in range(3))
+    assert not read_clip(left).any()
+    np.testing.assert_allclose(read_clip(right), tone(16000)[4000:12000], atol=1e-4)
+    for use in (read_clip, lambda row: check_audio([row])):
+        with pytest.raises(InputError, match="has no channel 2"):
+            use(third)
 
 
 @pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "ogg"])
