@@ -1,9 +1,10 @@
 """Audio files as 16 kHz mono samples, and checks that a manifest's audio is really there."""
 
+import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,18 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from speech_da.audio_file import DURATION_SLACK_SECONDS, SUFFIXES, AudioInfo, measure, open_audio
 from speech_da.errors import InputError, raise_problems
+from speech_da.files import visible_files
 from speech_da.manifest import Utterance
+
+log = logging.getLogger(__name__)
 
 SAMPLE_RATE = 16_000
 MAX_CLIP_SECONDS = 1800  # a clip passes through the model whole, so this bounds memory
-_DURATION_SLACK_SECONDS = 0.5  # manifests round their durations, and MP3 headers misstate theirs
 _FULL_CHECK_SECONDS = 10 * 3600
-_SUFFIXES = {".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".sph", ".wav", ".webm"}
+_FULL_CHECK_ROWS = 20_000
+_SPOT_CHECK_ROWS = 500
 
 Samples = NDArray[np.float32]
 
@@ -32,53 +37,101 @@ def read_audio(
     path: str | os.PathLike[str], offset: float = 0.0, duration: float | None = None, channel: int | None = None
 ) -> Samples:
     """A file or a part of it, as one channel or the mean of all, at `SAMPLE_RATE`. Returns `[samples]`."""
-    with _open(path) as file:
+    _check_length(path, duration or 0)
+    with open_audio(path, offset, (duration or MAX_CLIP_SECONDS) + 1) as file:
         rate = file.samplerate
-        _check_length(path, file.frames / rate - offset if duration is None else duration)
-        _check_channel(path, channel, file.channels)
-        if offset:
-            file.seek(round(offset * rate))
-        frames = -1 if duration is None else round(duration * rate)
-        samples = file.read(frames, dtype="float32", always_2d=True)
-    samples = samples.mean(axis=1) if channel is None else np.ascontiguousarray(samples[:, channel])
-    _check_samples(path, samples)
+        samples = read_samples(path, file, duration, channel)
     # librosa's own resampler, called directly: librosa compiles for many seconds on first use.
     return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
 
 
+def read_samples(
+    path: str | os.PathLike[str], file: soundfile.SoundFile, seconds: float | None, channel: int | None
+) -> Samples:
+    """The next `seconds` of an open file, or the rest of it, at its own rate. Returns `[samples]`."""
+    _check_length(path, (file.frames - file.tell()) / file.samplerate if seconds is None else seconds)
+    _check_channel(path, channel, file.channels)
+    frames = file.read(-1 if seconds is None else round(seconds * file.samplerate), dtype="float32", always_2d=True)
+    _check_samples(path, frames)
+    return frames.mean(axis=1) if channel is None else np.ascontiguousarray(frames[:, channel])
+
+
 def audio_seconds(path: str | os.PathLike[str]) -> float:
-    """A file's length, as its header states it."""
-    with _open(path) as file:
-        return file.frames / file.samplerate
+    """A file's length. A truncated or empty file is refused."""
+    with open_audio(path) as file:
+        return measure(path, file).seconds
 
 
 def audio_files(folder: Path) -> list[Path]:
     """The audio in a folder and its subfolders, in order of name, less hidden files such as macOS's `._a.wav`."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    return sorted(path for path in visible_files(folder) if path.suffix.lower() in SUFFIXES)
 
 
 def check_audio(utterances: Sequence[Utterance]) -> dict[str, int]:
     """Name every row whose audio is missing, broken or too short. Returns each file's sample rate.
 
     Each file's header and the end of its last clip are read. Up to ten hours of audio in a lossless
-    format, which decodes quickly, is read in full.
+    format, which decodes quickly, is read in full. Past 20,000 rows that would hold up each start for
+    minutes, so all files must exist but only a sample is read; the others are given their neighbours' rate.
     """
+    if len(utterances) <= _FULL_CHECK_ROWS:
+        return _read_files(utterances, sum(u.duration for u in utterances) <= _FULL_CHECK_SECONDS)
+    sample = {u.accent: u for u in reversed(utterances)}  # each accent's first row, however small the accent
+    spaced = utterances[:: len(utterances) // _SPOT_CHECK_ROWS]
+    measured = _read_files([*_not_in_their_folders(utterances), *sample.values(), *spaced], in_full=False)
+    log.info(
+        "Found the audio of %d rows, and read %d files. `speech-da check` reads all.", len(utterances), len(measured)
+    )
+    rates: dict[str, int] = {}
+    latest: dict[str | None, int] = {}
+    for u in utterances:
+        rates[u.audio_filepath] = latest[u.accent] = measured.get(u.audio_filepath) or latest[u.accent]
+    return rates
+
+
+def check_bounds(clip: Utterance, audio: AudioInfo) -> None:
+    """Refuse a row that asks for a channel or a time that its file does not have."""
+    _check_length(clip.audio_filepath, clip.duration)
+    _check_channel(clip.audio_filepath, clip.channel, audio.channels)
+    end = clip.offset + clip.duration
+    if clip.offset >= audio.seconds or end > audio.seconds + DURATION_SLACK_SECONDS:
+        raise InputError(
+            f"{clip.audio_filepath}: holds {audio.seconds:.2f} s, but the row runs to {end:.2f} s. "
+            "Correct its offset and duration, which are in seconds, or replace the file if it was cut short."
+        )
+
+
+def _not_in_their_folders(utterances: Sequence[Utterance]) -> list[Utterance]:
+    """Listing each folder once is several times as fast as asking for each file."""
+
+    @cache
+    def names(folder: str) -> set[str]:
+        try:
+            return set(os.listdir(folder))  # noqa: PTH208 (no Path for each file)
+        except (OSError, ValueError):
+            return set()
+
+    absent = []
+    for u in utterances:
+        folder, separator, name = u.audio_filepath.rpartition(os.sep)
+        if name not in names(folder or separator or os.curdir):
+            absent.append(u)
+    return absent
+
+
+def _read_files(utterances: Sequence[Utterance], in_full: bool) -> dict[str, int]:
     by_file = defaultdict(list)
     for utterance in utterances:
         by_file[utterance.audio_filepath].append(utterance)
-    in_full = sum(utterance.duration for utterance in utterances) <= _FULL_CHECK_SECONDS
     rates = {}
     problems = []
     for path, clips in by_file.items():
         clip = clips[0]
         try:
-            with _open(path) as file:
+            with open_audio(path) as file:
+                header = AudioInfo(file.samplerate, file.channels, file.frames / file.samplerate)
                 for clip in sorted(clips, key=lambda clip: clip.offset + clip.duration):
-                    _check_bounds(file, clip)
+                    check_bounds(clip, header)
                 _check_decoding(file, clip, in_full and file.format not in ("OGG", "MP3"))
                 rates[path] = file.samplerate
         except InputError as error:
@@ -87,35 +140,10 @@ def check_audio(utterances: Sequence[Utterance]) -> dict[str, int]:
     return rates
 
 
-@contextmanager
-def _open(path: str | os.PathLike[str]) -> Iterator[soundfile.SoundFile]:
-    if not Path(path).is_file():
-        raise InputError(f"{path}: no such audio file. Check the path.")
-    try:
-        with soundfile.SoundFile(path) as file:
-            yield file
-    except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a .raw file, which has no header
-        cause = getattr(error, "error_string", "it has no header").rstrip(".")
-        raise InputError(
-            f"{path}: cannot be decoded ({cause}). Replace it, or convert it to WAV, FLAC, MP3 or Ogg."
-        ) from None
-
-
-def _check_bounds(file: soundfile.SoundFile, clip: Utterance) -> None:
-    _check_length(clip.audio_filepath, clip.duration)
-    _check_channel(clip.audio_filepath, clip.channel, file.channels)
-    seconds, end = file.frames / file.samplerate, clip.offset + clip.duration
-    if clip.offset >= seconds or end > seconds + _DURATION_SLACK_SECONDS:
-        raise InputError(
-            f"{clip.audio_filepath}: holds {seconds:.2f} s, but the row runs to {end:.2f} s. "
-            "Correct its offset and duration, which are in seconds, or replace the file if it was cut short."
-        )
-
-
 def _check_decoding(file: soundfile.SoundFile, last: Utterance, in_full: bool) -> None:
     """A truncated file's header still promises the whole length, so decode where the audio should end."""
     end = min(round((last.offset + last.duration) * file.samplerate), file.frames)
-    start = 0 if in_full else max(0, end - round(_DURATION_SLACK_SECONDS * file.samplerate))
+    start = 0 if in_full else max(0, end - round(DURATION_SLACK_SECONDS * file.samplerate))
     file.seek(start)
     _check_samples(last.audio_filepath, file.read(min(end - start, 2**20), dtype="float32"))
     while file.tell() < end and len(block := file.read(min(end - file.tell(), 2**20), dtype="float32")):

@@ -5,16 +5,25 @@ import math
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from speech_da.errors import InputError, raise_problems
-from speech_da.files import open_text, write_atomically
+from pydantic_core import from_json
 
-MAX_LINE_CHARACTERS = 1_000_000
+from speech_da.errors import InputError, raise_problems
+from speech_da.files import read_lines, write_atomically
+
+_KEYS = ("audio_filepath", "offset", "duration", "channel", "text", "speaker", "accent", "corpus", "model_labelled")
+_KEY_SET = frozenset(_KEYS)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _EXAMPLE = '{"audio_filepath": "a.wav", "duration": 2.5, "text": "hello"}'
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+}
+_encode_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +31,7 @@ class Utterance:
     """One manifest row. `text` is None without a transcript, and "" when nothing is said.
 
     `model_labelled` names the model that wrote `text`, if one did. `channel` counts from 0; None mixes them all.
+    `corpus` names what `prepare` made the row from.
     """
 
     audio_filepath: str
@@ -33,6 +43,8 @@ class Utterance:
     model_labelled: str | None = None
     origin: str = field(default="", compare=False)  # "manifest:line", for messages
     channel: int | None = None
+    corpus: str | None = None
+    whole_file: bool = field(default=False, compare=False)  # the row has no "offset", so it claims to be the file
 
     @property
     def name(self) -> str:
@@ -42,33 +54,73 @@ class Utterance:
 
 def read_manifest(path: str | os.PathLike[str]) -> list[Utterance]:
     """Read every row, or name every bad line. Audio paths come back joined to the manifest's folder."""
-    path = Path(path)
+    utterances, problems = scan_manifest(Path(path))
+    raise_problems(problems)
+    return utterances
+
+
+def scan_manifest(path: Path, accent: str | None = None) -> tuple[list[Utterance], list[str]]:
+    """The good rows, and a message for each bad line. `accent` replaces the rows' own."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the manifests in it, such as {path / 'CN' / 'test.jsonl'}.")
     utterances, problems = [], []
-    with open_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), start=1):
-            origin = f"{path}:{number}"
-            if len(line) > MAX_LINE_CHARACTERS:
-                raise InputError(f"{origin}: over {MAX_LINE_CHARACTERS:,} characters. Put one row on each line.")
+    name, folder = str(path), "" if path.parent == Path() else str(path.parent)
+    for number, line in read_lines(path):
+        if not line.isspace():
+            origin = f"{name}:{number}"
             try:
-                if line.strip():
-                    utterances.append(_parse_row(line, path.parent, origin))
+                utterances.append(_utterance(parse_row(line), folder, origin, accent))
             except InputError as error:
                 problems.append(f"{origin}: {error}")
-    raise_problems(problems)
-    if not utterances:
-        raise InputError(f"{path}: has no rows. Each line should look like {_EXAMPLE}.")
-    return utterances
+    if not utterances and not problems:
+        problems.append(f"{path}: has no rows. Each line should look like {_EXAMPLE}.")
+    return utterances, problems
 
 
 def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
     """Write rows as they are; a relative audio path must be relative to `path`'s folder."""
     with write_atomically(path) as file:
-        for utterance in utterances:
-            keys = ("audio_filepath", "offset", "duration", "channel", "text", "speaker", "accent", "model_labelled")
-            row = {key: getattr(utterance, key) for key in keys if getattr(utterance, key) is not None}
-            file.write(json.dumps(row, ensure_ascii=False).encode() + b"\n")
+        file.writelines(format_row(utterance).encode() for utterance in utterances)
+
+
+def format_row(utterance: Utterance) -> str:
+    """The utterance as a manifest's line."""
+    row = {key: value for key in _KEYS if (value := getattr(utterance, key)) is not None}
+    if utterance.whole_file and not utterance.offset:
+        del row["offset"]
+    return _encode_json(row) + "\n"
+
+
+def parse_row(line: str) -> dict[str, Any]:
+    """A line's JSON object, with its keys in lower case, or a row with "Text" would pass as untranscribed."""
+    try:
+        row = from_json(line)
+        # This parser is three times as fast, but hides a repeated key. With one colon a key, there is none.
+        if isinstance(row, dict) and row.keys() <= _KEY_SET and line.count(":") == len(row):
+            return row
+    except ValueError:
+        pass
+    try:
+        pairs = json.loads(line, object_pairs_hook=tuple)
+    except (ValueError, RecursionError) as error:
+        cause = f"{error.msg}, column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
+        raise InputError(f"not JSON ({cause}). Each line should look like {_EXAMPLE}.") from None
+    if not isinstance(pairs, tuple):
+        raise InputError(f"not one JSON object. Each line should look like {_EXAMPLE}.")
+    return _with_plain_keys(pairs)
+
+
+def split_named(name: str) -> str | None:
+    """Which of train, dev and test a name such as `validation` or `test-clean.jsonl` stands for."""
+    splits = {_SPLIT_WORDS.get(word) for word in re.findall("[a-z]+", name.lower())} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def default_accent(manifest: Path) -> str:
+    """For rows without an accent: the folder's name in `<accent>/<split>.jsonl`, else the manifest's."""
+    return (
+        manifest.absolute().parent.name if manifest.stem.lower().startswith(("train", "dev", "test")) else manifest.stem
+    )
 
 
 def require_transcripts(utterances: Iterable[Utterance], purpose: str) -> None:
@@ -94,9 +146,10 @@ def read_split(
         path = folder / f"{split}.jsonl"
         if transcribed_only and not (path.exists() and path.stat().st_size):
             continue
-        rows = [
-            replace(u, accent=folder.name) for u in read_manifest(path) if u.text is not None or not transcribed_only
-        ]
+        rows, problems = scan_manifest(path, accent=folder.name)
+        raise_problems(problems)
+        if transcribed_only:
+            rows = [u for u in rows if u.text is not None]
         if rows:
             by_accent[folder.name] = rows
     return by_accent
@@ -117,39 +170,32 @@ def find_accent(corpus: Path, accent: str) -> Path:
     return matches[0]
 
 
-def _parse_row(line: str, folder: Path, origin: str) -> Utterance:
-    try:
-        pairs = json.loads(line, object_pairs_hook=tuple)  # pairs, so that a repeated key shows
-    except (ValueError, RecursionError) as error:
-        cause = f"{error.msg}, column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
-        raise InputError(f"not JSON ({cause}). Each line should look like {_EXAMPLE}.") from None
-    if not isinstance(pairs, tuple):
-        raise InputError(f"not one JSON object. Each line should look like {_EXAMPLE}.")
-    row = _with_plain_keys(pairs)
-    audio, duration = _name(row, "audio_filepath"), _seconds(row, "duration")
+def _utterance(row: dict[str, Any], folder: str, origin: str, accent: str | None) -> Utterance:
+    audio, duration, offset = _name(row, "audio_filepath"), _seconds(row, "duration"), _seconds(row, "offset")
     if audio is None or duration is None:
         missing = "audio_filepath" if audio is None else "duration"
         raise InputError(f'has no "{missing}". Each line should look like {_EXAMPLE}.')
     if duration == 0:
         raise InputError('"duration" is 0. Give the clip\'s length in seconds.')
     text = row.get("text")
-    if not isinstance(text, str | None):
+    if text is not None and not isinstance(text, str):
         raise InputError(f'"text" is {text!r}. Put the transcript in double quotes.')
     return Utterance(
-        audio_filepath=str(folder / audio),
-        duration=duration,
-        offset=_seconds(row, "offset") or 0.0,
-        text=text,
-        speaker=_name(row, "speaker"),
-        accent=_name(row, "accent"),
-        model_labelled=_name(row, "model_labelled"),
-        origin=origin,
-        channel=_channel(row),
+        os.path.join(folder, audio),  # noqa: PTH118 (a Path for each row would double the time to read)
+        duration,
+        offset or 0.0,
+        text,
+        _name(row, "speaker"),
+        accent or _name(row, "accent"),
+        _name(row, "model_labelled"),
+        origin,
+        _channel(row) if "channel" in row else None,
+        _name(row, "corpus"),
+        offset is None,
     )
 
 
 def _with_plain_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Fold the keys' case, or a row with "Text" would pass as untranscribed."""
     row: dict[str, Any] = {}
     for key, value in pairs:
         key = key.strip().lower()
@@ -163,9 +209,13 @@ def _with_plain_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def _name(row: dict[str, Any], key: str) -> str | None:
     value = row.get(key)
-    if isinstance(value, bool | list | tuple):
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, bool | list | tuple | dict):
         raise InputError(f'"{key}" is {value!r}. Give a name in double quotes.')
-    return None if value is None else str(value).strip() or None
+    return str(value)
 
 
 def _channel(row: dict[str, Any]) -> int | None:
@@ -180,7 +230,7 @@ def _seconds(row: dict[str, Any], key: str) -> float | None:
     if value is None or value == "":
         return None
     try:
-        seconds = float(str(value))
+        seconds = value if isinstance(value, float) else float(str(value))
     except ValueError:
         seconds = math.nan
     if not 0 <= seconds < 1e9:

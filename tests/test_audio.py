@@ -1,9 +1,12 @@
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 import soundfile
 
 from speech_da import InputError
-from speech_da.audio import check_audio, read_audio, read_clip
+from speech_da.audio import audio_files, audio_seconds, check_audio, read_audio, read_clip
 from speech_da.manifest import Utterance
 
 
@@ -60,3 +63,103 @@ def test_empty_and_overlong_files_are_refused(tmp_path, samples, cause):
     soundfile.write(tmp_path / "a.wav", np.zeros(samples), 100)
     with pytest.raises(InputError, match=cause):
         read_audio(tmp_path / "a.wav")
+
+
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+FORMATS = [
+    *(("wav", "WAV", subtype) for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "ULAW", "ALAW")),
+    ("flac", "FLAC", "PCM_24"),
+    ("mp3", "MP3", "MPEG_LAYER_III"),
+    ("ogg", "OGG", "VORBIS"),
+    ("opus", "OGG", "OPUS"),
+    ("sph", "NIST", "PCM_16"),
+    ("sph", "NIST", "ULAW"),
+    ("aiff", "AIFF", "PCM_16"),
+]
+
+
+def ffmpeg(*arguments):
+    subprocess.run(["ffmpeg", "-v", "error", *map(str, arguments)], check=True)
+
+
+def sweep(rate, seconds=3.0):
+    """Unlike a tone, it shows a read from the wrong place."""
+    time = np.arange(round(rate * seconds)) / rate
+    return 0.5 * np.sin(2 * np.pi * (200 * time + 100 * time**2))
+
+
+@pytest.mark.parametrize(("suffix", "container", "subtype"), FORMATS)
+def test_each_format_gives_the_sound_and_shows_truncation(tmp_path, suffix, container, subtype):
+    path = tmp_path / f"a.{suffix}"
+    noise = np.random.default_rng(0).normal(0, 0.01, 24000 * 6)
+    soundfile.write(path, sweep(24000, 6) + noise, 24000, format=container, subtype=subtype)
+    assert audio_seconds(path) == pytest.approx(6, abs=0.01)
+    assert np.corrcoef(read_audio(path, 1, 1), sweep(16000)[16000:32000])[0, 1] > 0.98
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match="truncated"):
+        audio_seconds(path)
+
+
+def test_a_wav_from_a_pipe_is_not_taken_for_truncated(tmp_path):
+    soundfile.write(tmp_path / "a.wav", tone(16000), 16000)
+    content = (tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(content[:40] + b"\xff" * 4 + content[44:])
+    assert audio_seconds(tmp_path / "a.wav") == 1
+
+
+@pytest.mark.parametrize("loud_first", [False, True])
+def test_an_mp3_without_a_length_is_measured_or_refused_but_never_cut(tmp_path, loud_first):
+    parts = [np.random.default_rng(0).normal(0, 0.2, 44100), np.zeros(44100 * 4)]
+    path = tmp_path / "a.mp3"
+    soundfile.write(path, np.concatenate(parts if loud_first else parts[::-1]), 44100)
+    content = path.read_bytes()
+    path.write_bytes(content[content.index(b"\xff\xfb", content.index(b"Xing") + 200) :])  # from the second frame
+    assert abs(soundfile.info(path).duration - 5) > 1
+    if loud_first:
+        with pytest.raises(InputError, match="no length in its header"):
+            read_audio(path)
+    else:
+        assert audio_seconds(path) == pytest.approx(5, abs=0.1)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("suffix", ["m4a", "webm"])
+def test_ffmpeg_formats(tmp_path, suffix):
+    soundfile.write(tmp_path / "a.wav", np.stack([np.zeros(144000), sweep(48000)], axis=1), 48000)
+    path = tmp_path / f"-a: b.{suffix}"
+    ffmpeg("-i", tmp_path / "a.wav", path)
+    assert audio_seconds(path) == pytest.approx(3, abs=0.05)
+    assert check_audio([Utterance(str(path), 1.0, offset=2.0)]) == {str(path): 48000}
+    part = read_audio(path, 1, 1, channel=1)
+    assert len(part) == 16000
+    assert abs(np.correlate(sweep(16000), part).argmax() - 16000) <= 80  # ffmpeg seeks to within a few ms
+    path.write_text("not audio")
+    with pytest.raises(InputError, match=r"cannot be decoded \(ffmpeg"):
+        read_audio(path)
+
+
+def test_without_ffmpeg_the_message_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (tmp_path / "a.M4A").write_bytes(b"x")
+    with pytest.raises(InputError, match="needs ffmpeg, which is not installed"):
+        read_audio(tmp_path / "a.M4A")
+
+
+def test_a_large_corpus_is_sampled_but_no_missing_file_slips_through(tmp_path):
+    for name, rate in (("us.wav", 16000), ("cn.wav", 8000)):
+        soundfile.write(tmp_path / name, tone(rate), rate)
+    rows = [Utterance(str(tmp_path / "us.wav"), 1.0, accent="US")] * 30_000
+    rows.insert(7, Utterance(str(tmp_path / "cn.wav"), 1.0, accent="CN"))
+    assert check_audio(rows) == {str(tmp_path / "us.wav"): 16000, str(tmp_path / "cn.wav"): 8000}
+    rows.insert(11, Utterance(str(tmp_path / "gone.wav"), 1.0, accent="US", origin="m.jsonl:12"))
+    with pytest.raises(InputError, match=r"m.jsonl:12: .*gone.wav: no such"):
+        check_audio(rows)
+
+
+def test_audio_is_found_through_links_but_not_in_hidden_places(tmp_path):
+    for name in ("in/b.WAV", "in/._b.wav", "in/.trash/c.wav", "in/b.txt", "elsewhere/a.flac"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "in" / "US").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "in" / "loop").symlink_to(tmp_path / "in")
+    assert audio_files(tmp_path / "in") == [tmp_path / "in/US/a.flac", tmp_path / "in/b.WAV"]

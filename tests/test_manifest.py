@@ -35,6 +35,9 @@ def test_rows_as_people_save_them(tmp_path, content):
         (CLEAN.replace('"hi"', "3"), '"text" is 3'),
         (CLEAN.replace('"hi"', '"\\ud800"'), "half of a Unicode character"),
         (CLEAN[:-1] + ', "Text": "ho"}', 'has "text" twice'),
+        (CLEAN[:-1] + ', "text" : "ho"}', 'has "text" twice'),
+        (CLEAN[:-1] + ', "channel": -1}', '"channel" is -1'),
+        (CLEAN.replace('"7"', "{}"), '"speaker" is'),
         ("x" * 1_000_001, "over 1,000,000 characters"),
     ],
     ids=lambda value: value[:20],
@@ -61,7 +64,7 @@ def test_unusable_file(tmp_path, content, cause):
 @given(texts=st.lists(st.none() | st.text(), min_size=1, max_size=4), offset=st.floats(0, 1e4))
 def test_written_rows_read_back_with_missing_and_empty_text_apart(tmp_path_factory, texts, offset):
     folder = tmp_path_factory.mktemp("round-trip")
-    rows = [Utterance(str(folder / "a.wav"), 1.5, offset, text, "s", "CN") for text in texts]
+    rows = [Utterance(str(folder / "a.wav"), 1.5, offset, text, "s", "CN", channel=1, corpus="c") for text in texts]
     write_manifest(folder / "m.jsonl", rows)
     assert read_manifest(folder / "m.jsonl") == rows
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 
 from speech_da.config.schema import Recipe
 from speech_da.errors import InputError, nearest, raise_problems
-from speech_da.files import open_text
+from speech_da.yaml_text import parse_yaml, read_yaml
 
-MAX_RECIPE_CHARACTERS = 100_000
+_MAX_EXTENDS = 20
 _MAX_LIST_ITEMS = 1000
 
 _KEYS = tuple(Recipe().flat())
@@ -38,7 +38,7 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -
         place = f"--set {override}"
         if not equals or not value.strip():
             raise InputError(f"{place}: has no value. Write KEY=VALUE, such as data.target=IN.")
-        settings += _leaves(key.strip(), _parse_yaml(value, place), place)
+        settings += _leaves(key.strip(), parse_yaml(value, place), place)
     return _validate(settings, str(recipe))
 
 
@@ -64,8 +64,9 @@ def _locate(recipe: str | os.PathLike[str], folder: Path = Path()) -> Path:
 def _read_settings(path: Path, visited: tuple[Path, ...]) -> list[Setting]:
     if path.resolve() in visited:
         raise InputError(f"{path}: extends itself. Remove one `extends`.")
-    with open_text(path) as file:
-        tree = _parse_yaml(file.read(MAX_RECIPE_CHARACTERS + 1), str(path))
+    if len(visited) > _MAX_EXTENDS:
+        raise InputError(f"{visited[0]}: extends over {_MAX_EXTENDS} recipes in a row. Merge some of them.")
+    tree = read_yaml(path)
     if not isinstance(tree, dict):
         raise InputError(f"{path}: not a recipe. It should hold `key: value` lines; see `speech-da recipes`.")
     settings: list[Setting] = []
@@ -76,19 +77,6 @@ def _read_settings(path: Path, visited: tuple[Path, ...]) -> list[Setting]:
             raise InputError(f"{path}: extends {error}") from None
         settings = _read_settings(base, (*visited, path.resolve()))
     return settings + [setting for setting in _children(tree, "", str(path), in_file=True) if setting[0] != "extends"]
-
-
-def _parse_yaml(text: str, place: str) -> Any:
-    """YAML 1.2, in which `1e-3` is a number, `no` is a string and a repeated key is an error."""
-    if len(text) > MAX_RECIPE_CHARACTERS:
-        raise InputError(f"{place}: over the limit of {MAX_RECIPE_CHARACTERS:,} characters. Is it a recipe?")
-    try:
-        return YAML().load(text)
-    except (YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f":{mark.line + 1}" if mark and "\n" in text else ""
-        cause = getattr(error, "problem", None) or error
-        raise InputError(f"{place}{line}: not valid YAML ({cause}). Mend it; indent with spaces.") from None
 
 
 def _children(tree: Any, prefix: str, place: str, in_file: bool) -> Iterator[Setting]:
