@@ -13,8 +13,11 @@ if TYPE_CHECKING:
 __all__ = ["InputError", "load"]
 
 
-def load(model: str | PathLike[str], device: str | None = None) -> Recognizer:
-    """Open a run folder (its selected checkpoint) or a checkpoint file, on a GPU if there is one."""
+def load(model: str | PathLike[str], device: str | None = None, suta: bool = False) -> Recognizer:
+    """Open a run folder, a checkpoint file, or a Hugging Face name or folder, on a GPU if there is one.
+
+    With `suta`, the model adapts to each clip before transcribing it.
+    """
     from speech_da.inference import Recognizer  # keeps torch out of `import speech_da`
 
-    return Recognizer.load(model, device)
+    return Recognizer.load(model, device, suta)

@@ -22,6 +22,8 @@ class Batch:
     names: Sequence[str] = ()  # unique for each row of a data set; used in messages
     references: Sequence[str] = ()  # transcripts as written, for scoring only
     seeds: Sequence[int] = ()  # each row's random draws, so that they do not depend on its batch
+    clean_inputs: Sequence[Tensor] = ()  # each row's [S, ...] before the loader augmented it, if it did
+    features: Tensor | None = None  # [B, T, C], a frozen front end's output for `inputs`, if already computed
 
     @classmethod
     def from_rows(
@@ -31,16 +33,26 @@ class Batch:
         domains: Sequence[int] | None = None,
     ) -> "Batch":
         """Pad `[S, ...]` rows into a batch. A target of None marks an unlabelled row."""
-        targets = targets or [None] * len(inputs)
-        labels = [torch.tensor(target or [], dtype=torch.long) for target in targets]
         return cls(
             inputs=pad_sequence(list(inputs), batch_first=True),
             lengths=torch.tensor([len(row) for row in inputs]),
             domains=torch.tensor(domains or [0] * len(inputs)),
-            labelled=torch.tensor([target is not None for target in targets]),
-            targets=pad_sequence(labels, batch_first=True),
-            target_lengths=torch.tensor([len(row) for row in labels]),
+            **_padded_targets(targets or [None] * len(inputs)),
         )
+
+    def with_targets(self, targets: Sequence[Sequence[int] | None]) -> "Batch":
+        """The same rows with other labels."""
+        return replace(self, **_padded_targets(targets)).to(self.inputs.device)
+
+    def clean(self, rows: Sequence[int], features: Tensor | None = None) -> "Batch":
+        """Some rows, unlabelled and unaugmented. `features` are those of `inputs`, and are kept if they fit."""
+        inputs = [
+            self.clean_inputs[row] if self.clean_inputs else self.inputs[row, : self.lengths[row]] for row in rows
+        ]
+        batch = Batch.from_rows(inputs, domains=self.domains[list(rows)].tolist())
+        if features is not None and not self.clean_inputs:
+            batch.features = features[list(rows)]
+        return batch.to(self.inputs.device)
 
     def to(self, device: torch.device) -> "Batch":
         moved: dict[str, Any] = {
@@ -58,6 +70,7 @@ class Encoded:
     reconstruction_target: Tensor | None = None  # [B, T, R]
     layers: Sequence[Tensor] = ()  # [B, T, H_i] from the bottom up, for heads that attach lower
     log_probs: Tensor | None = None  # [B, T, classes], added by the task head
+    features: Tensor | None = None  # [B, T, C], a frozen front end's output, for a teacher to reuse
 
     @property
     def valid(self) -> Tensor:
@@ -72,3 +85,12 @@ class Encoded:
 def length_mask(lengths: Tensor, size: int) -> Tensor:
     """`[B]` lengths as a `[B, size]` mask."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def _padded_targets(targets: Sequence[Sequence[int] | None]) -> dict[str, Any]:
+    labels = [torch.tensor(target or [], dtype=torch.long) for target in targets]
+    return {
+        "labelled": torch.tensor([target is not None for target in targets]),
+        "targets": pad_sequence(labels, batch_first=True),
+        "target_lengths": torch.tensor([len(row) for row in labels]),
+    }

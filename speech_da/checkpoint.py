@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,15 @@ BEST = "best.ckpt"
 LAST = "last.ckpt"
 
 
+def is_huggingface(model: str | os.PathLike[str]) -> bool:
+    """A folder with a model's configuration, or a hub name such as `facebook/wav2vec2-base-960h`."""
+    path = Path(model)
+    if path.exists():
+        return (path / "config.json").is_file() and not (path / BEST).exists()
+    mistyped_path = path.suffix == ".ckpt" or path.parent.is_dir()
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(model))) and not mistyped_path
+
+
 def find_checkpoint(model: str | os.PathLike[str]) -> Path:
     """A run folder means its selected checkpoint."""
     path = Path(model)
@@ -24,13 +34,15 @@ def find_checkpoint(model: str | os.PathLike[str]) -> Path:
         return path / BEST
     if (path / LAST).is_file():
         raise InputError(f"{path}: no checkpoint has been selected yet. Resume the run, or name {path / LAST}.")
-    raise InputError(f"{path}: not a model. Name a checkpoint file, or a run folder that holds {BEST}.")
+    raise InputError(
+        f"{path}: not a model. Name a checkpoint, a run folder that holds {BEST}, or a Hugging Face name or folder."
+    )
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """Loads tensors and plain types only, so a checkpoint cannot run code."""
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
         raise InputError(f"{path}: damaged, or not a speech-da checkpoint. Name a run folder or its {BEST}.") from None
     if not isinstance(checkpoint, dict) or "recipe" not in checkpoint.get(KEY, ()):

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 _APOSTROPHES = re.compile("[\u2018\u2019\u201b\u02bc\u00b4`]")
 _DIACRITICS = re.compile("[\u0300-\u036f]")
@@ -13,15 +13,21 @@ _QUOTE_MARKS = re.compile(r"(?<!\w)'|'(?!\w)")
 _SPOKEN_PUNCTUATION = "%&@"
 
 
-def normalise(text: str) -> str:
+def normalise(text: str, keep: Container[str] = ()) -> str:
     """Lower case, without diacritics or punctuation; an apostrophe stays inside a word.
 
-    Digits, symbols and other scripts stay, since they stand for something that was said.
+    Digits, symbols and other scripts stay, since they stand for something that was said. So do the
+    lower-case letters in `keep`, for a model that spells with diacritics.
     """
-    text = unicodedata.normalize("NFKD", _APOSTROPHES.sub("'", text))
-    text = _DIACRITICS.sub("", _APOSTROPHES.sub("'", text).casefold())
-    text = "".join(map(_without_punctuation, text))
+    letters = unicodedata.normalize("NFC", _APOSTROPHES.sub("'", text)).lower()
+    text = "".join(letter if letter.isalpha() and letter in keep else _plain(letter) for letter in letters)
     return " ".join(_QUOTE_MARKS.sub(" ", text).split())
+
+
+@lru_cache(maxsize=4096)
+def _plain(letter: str) -> str:
+    parts = _APOSTROPHES.sub("'", unicodedata.normalize("NFKD", letter))
+    return "".join(map(_without_punctuation, _DIACRITICS.sub("", parts.casefold())))
 
 
 def _without_punctuation(character: str) -> str:
@@ -35,21 +41,25 @@ def _without_punctuation(character: str) -> str:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """A CTC model's output symbols, by id. The default is blank, apostrophe, space and a to z."""
+    """A CTC model's output symbols, by id. The default is blank, apostrophe, space and a to z.
+
+    Some pretrained models end a transcript with a space and others do not. `may_close_with_space` accepts both.
+    """
 
     symbols: tuple[str, ...] = ("", *"' abcdefghijklmnopqrstuvwxyz")
     blank: int = 0
+    may_close_with_space: bool = False
 
     def __len__(self) -> int:
         return len(self.symbols)
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        return {symbol: index for index, symbol in enumerate(self.symbols) if index != self.blank}
+        return {symbol.lower(): index for index, symbol in enumerate(self.symbols) if index != self.blank}
 
     def encode(self, text: str) -> list[int]:
         """Label ids of the normalised text, less the characters that the model cannot emit."""
-        known = "".join(character for character in normalise(text) if character in self._ids)
+        known = "".join(character for character in normalise(text, self._ids) if character in self._ids)
         return [self._ids[character] for character in " ".join(known.split())]
 
     def decode(self, labels: Iterable[int]) -> str:
@@ -57,7 +67,8 @@ class Vocabulary:
 
     def unknown_characters(self, texts: Iterable[str]) -> Counter[str]:
         """How often each character that `encode` drops occurs."""
-        return Counter(character for text in texts for character in normalise(text) if character not in self._ids)
+        characters = (character for text in texts for character in normalise(text, self._ids))
+        return Counter(character for character in characters if character not in self._ids)
 
 
 def describe_characters(counts: Counter[str]) -> str:

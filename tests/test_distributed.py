@@ -7,9 +7,11 @@ import subprocess
 import sys
 
 import pytest
+from pretrained_support import save_tiny_model
 from support import assert_same_weights, command, logged, tiny_recipe, train_arguments
 
 from speech_da import InputError
+from speech_da.adaptation import adapt
 from speech_da.training import train
 
 # SGD, since Adam would hide a gradient that is wrong by a constant factor. Dropout and augmentation are on.
@@ -80,6 +82,25 @@ def test_two_slurm_tasks_resume_a_one_rank_run(corpus, tmp_path):
     arguments = command(*train_arguments(corpus, tmp_path / "two", *flat), "--resume")
     output = run_together(*((arguments, {**job, "SLURM_PROCID": n, "SLURM_NODEID": n}) for n in "01"))
     assert_same_run(tmp_path / "two", tmp_path / "one", output)
+
+
+def test_two_devices_adapt_as_one_does(corpus, tmp_path):
+    """A source clip comes in some batches only, and only to the first rank."""
+    model, target, source = save_tiny_model(tmp_path / "model"), corpus / "CN", corpus / "US" / "train.jsonl"
+    settings = ["optimizer={name: sgd, learning_rate: 0.01}", "trainer={max_steps: 4, clip_norm: 0, accelerator: cpu}"]
+    settings += ["adapt.batch_seconds=1.5", "objectives.self_training.half_life_steps=1"]
+    one = adapt(
+        model, tmp_path / "one", target=[target], source=[source], methods=["dauto+self-training"], overrides=settings
+    )
+    arguments = ["adapt", model, "--target", target, "--source", source, "--method", "dauto+self-training"]
+    arguments += [part for setting in settings for part in ("--set", setting)]
+    output = run_together((command(*arguments, "--out", tmp_path / "two", "--devices", 2, "--wandb"), {}))
+    assert_same_weights(tmp_path / "one", tmp_path / "two", atol=1e-5)
+    two = json.loads((tmp_path / "two" / "results.json").read_text())
+    assert [c["blank_rate"] for c in two["adaptation"]["candidates"]] == [
+        c["blank_rate"] for c in one["adaptation"]["candidates"]
+    ]
+    assert output.count("Label-free evidence") == 1 and len(list(tmp_path.glob("two/wandb/offline-run-*"))) == 1
 
 
 def test_more_devices_than_clips_is_refused(corpus, tmp_path):

@@ -52,7 +52,6 @@ def test_overrides_as_people_type_them(override, key, expected):
         ("trainer.max_steps=0", "trainer.max_steps is 0"),
         ("optimizer.learning_rate=.nan", "optimizer.learning_rate is nan"),
         ("objectives.reconstruction.kernel=gauss", "'gaussian' or 'laplacian'"),
-        ("objectives.adversarial.layer=4", "model.layers is 3"),
         ("data.target=us", "share an accent"),
         ("data=3", "data is a section"),
         ("seed", "KEY=VALUE"),

@@ -5,18 +5,18 @@ from typing import Annotated
 import typer
 
 from speech_da import InputError, load
-from speech_da.manifest import Utterance, read_manifest
-
-ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a checkpoint file.")]
+from speech_da.cli.options import Model, Suta
+from speech_da.manifest import Utterance, default_accent, read_manifest
 
 
 def evaluate(
-    model: ModelArgument,
+    model: Model,
     manifests: Annotated[list[Path], typer.Argument(metavar="MANIFEST...", help="Transcribed manifests.")],
     baseline: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Add the paired change from this model.")
     ] = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures and every hypothesis.")] = None,
+    suta: Suta = False,
 ) -> None:
     """Print WER, CER and CTC loss for each accent, with 95% intervals."""
     distinct = {path.resolve(): path for path in manifests}
@@ -27,14 +27,12 @@ def evaluate(
     from speech_da.evaluation import results as evaluation
     from speech_da.evaluation.tables import format_results
 
-    results = evaluation.evaluate(load(model), utterances, load(baseline) if baseline else None)
+    results = evaluation.evaluate(load(model, suta=suta), utterances, load(baseline) if baseline else None)
     print(format_results(results))
     if json:
         evaluation.write_results(json, results)
 
 
 def _with_accents(manifest: Path) -> list[Utterance]:
-    """A row without an accent takes its folder's name in `<accent>/<split>.jsonl`, else its manifest's."""
-    in_corpus = manifest.stem.lower().startswith(("train", "dev", "test"))
-    accent = manifest.absolute().parent.name if in_corpus else manifest.stem
+    accent = default_accent(manifest)
     return [replace(u, accent=u.accent or accent) for u in read_manifest(manifest)]

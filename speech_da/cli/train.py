@@ -5,21 +5,17 @@ from typing import Annotated
 
 import typer
 
+from speech_da.cli.options import Devices, Out, Overrides, Resume, Wandb
+
 
 def train(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a name such as accent/dauto.")],
     data: Annotated[Path, typer.Option(metavar="DIR", help="A prepared corpus: <accent>/<split>.jsonl.")],
-    out: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="The run's folder; by default under checkpoints/.")
-    ] = None,
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key; may repeat.")
-    ] = None,
-    devices: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="GPUs on this node, or CPU processes without one.")
-    ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue from the run's last.ckpt.")] = False,
-    wandb: Annotated[bool, typer.Option("--wandb", help="Log to Weights & Biases as well as CSV.")] = False,
+    out: Out = None,
+    overrides: Overrides = None,
+    devices: Devices = None,
+    resume: Resume = False,
+    wandb: Wandb = False,
 ) -> None:
     """Train a recogniser from a recipe, and score it."""
     from speech_da.config import load_recipe

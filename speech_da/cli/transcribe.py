@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from speech_da import InputError, load
-from speech_da.cli.evaluate import ModelArgument
+from speech_da.cli.options import Model, Suta
 from speech_da.errors import raise_problems
 
 
@@ -16,14 +16,15 @@ class Format(StrEnum):
 
 
 def transcribe(
-    model: ModelArgument,
+    model: Model,
     audio: Annotated[list[Path], typer.Argument(metavar="AUDIO...", help="Audio files, at any sample rate.")],
     output_format: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="json gives one object a line.")
     ] = Format.TEXT,
+    suta: Suta = False,
 ) -> None:
     """Print what is said in each file; with several files, after its path and a tab."""
-    recognizer = load(model)
+    recognizer = load(model, suta=suta)
     problems = []
     for path in audio:
         try:

@@ -31,6 +31,7 @@ Accents = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValid
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
 Layer = Annotated[int, Field(ge=0)] | None
 
 
@@ -44,7 +45,7 @@ class Data(Section):
     target: Accents = ("CN",)
     batch_size: Count = 16
     target_batch_size: Count | None = None
-    max_seconds: Annotated[float, Field(gt=0)] = 40.0
+    max_seconds: Positive = 40.0
     workers: Annotated[int, Field(ge=0)] = 0
     cache_megabytes: Annotated[int, Field(ge=0)] = 512
     score_split: Annotated[Literal["test", "dev"], AnyCase] = "test"
@@ -92,16 +93,39 @@ class Adversarial(Section):
     skip_blanks: bool = False
 
 
+class SelfTraining(Section):
+    weight: Weight = 0.0
+    half_life_steps: Count = 50
+    language_model: Annotated[Literal["auto", "english", "none"], AnyCase] = "auto"
+    min_confidence: Fraction = 0.0
+    max_disagreement: Weight = 1.0
+
+
 class Objectives(Section):
     reduction: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
     start: Fraction = 0.0
     reconstruction: Reconstruction = Reconstruction()
     adversarial: Adversarial = Adversarial()
+    self_training: SelfTraining = SelfTraining()
+
+
+class Adapt(Section):
+    weights: Annotated[Literal["all", "top", "adapters"], AnyCase] = "all"
+    top_layers: Count = 6
+    adapter_rank: Annotated[int, Field(ge=1, le=1024)] = 16
+    front_end: bool = False
+    minutes: Positive = 60.0
+    max_passes: Positive = 4.0
+    batch_seconds: Positive = 10.0
+    labelled_ratio: Positive = 1.0
+    source_ratio: Positive = 0.15
+    piece_seconds: Annotated[float, Field(ge=1, le=60)] = 15.0
+    held_out_minutes: Positive = 3.0
 
 
 class Optimizer(Section):
     name: Annotated[Literal["adamw", "sgd"], AnyCase] = "adamw"
-    learning_rate: Annotated[float, Field(gt=0)] = 4e-3
+    learning_rate: Positive = 4e-3
     weight_decay: Weight = 0.05
     warmup: Fraction = 0.1
     schedule: Annotated[Literal["cosine", "constant"], AnyCase] = "cosine"
@@ -118,7 +142,7 @@ class Trainer(Section):
 
 
 class Selection(Section):
-    rule: Annotated[Literal["source-dev", "target-dev", "last"], AnyCase] = "source-dev"
+    rule: Annotated[Literal["source-dev", "target-dev", "label-free", "last"], AnyCase] = "source-dev"
     metric: Annotated[Literal["ctc_loss", "wer", "cer"], AnyCase] = "ctc_loss"
     patience: Count | None = None
 
@@ -142,6 +166,7 @@ class Recipe(Section):
     model: Model = Model()
     augment: Augment = Augment()
     objectives: Objectives = Objectives()
+    adapt: Adapt = Adapt()
     optimizer: Optimizer = Optimizer()
     trainer: Trainer = Trainer()
     selection: Selection = Selection()
@@ -150,7 +175,10 @@ class Recipe(Section):
     @property
     def adapts(self) -> bool:
         """Whether any objective learns from target audio."""
-        return self.objectives.reconstruction.weight > 0 or self.objectives.adversarial.weight > 0
+        objectives = self.objectives
+        return any(
+            term.weight for term in (objectives.reconstruction, objectives.adversarial, objectives.self_training)
+        )
 
     @property
     def source_only_steps(self) -> int:
@@ -163,10 +191,6 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        for name in ("reconstruction", "adversarial"):
-            layer = getattr(self.objectives, name).layer
-            if layer is not None and layer > self.model.layers:
-                raise ValueError(f"objectives.{name}.layer is {layer}, but model.layers is {self.model.layers}")
         if not self.data.target and self.selection.rule == "target-dev":
             raise ValueError("selection.rule is target-dev, so data.target must name an accent")
         if not self.data.target and self.objectives.adversarial.weight > 0 and len(self.data.source) < 2:

@@ -1,5 +1,6 @@
 """Reads clips when a batch asks for them."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from speech_da.audio import SAMPLE_RATE, read_audio
+from speech_da.audio import SAMPLE_RATE, read_clip
 from speech_da.batch import Batch
 from speech_da.data.plan import Draw
 from speech_da.manifest import Utterance
@@ -50,7 +51,8 @@ class SpeechDataset(Dataset[Batch]):
     def __getitem__(self, draws: Sequence[Draw]) -> Batch:
         utterances = [self.utterances[draw.row] for draw in draws]
         targets = [None if u.text is None else self._vocabulary.encode(u.text) for u in utterances]
-        waveforms = [self._perturbed(draw, target) for draw, target in zip(draws, targets, strict=True)]
+        clean = [self._read(draw.row) for draw in draws]
+        waveforms = list(map(self._perturbed, clean, draws, targets))
         batch = Batch.from_rows(waveforms, targets, [self._domains[draw.row] for draw in draws])
         return replace(
             batch,
@@ -61,10 +63,10 @@ class SpeechDataset(Dataset[Batch]):
             ],
             references=[u.text or "" for u in utterances],
             seeds=[draw.seed for draw in draws if draw.seed is not None],
+            clean_inputs=clean if any(map(operator.is_not, clean, waveforms)) else (),
         )
 
-    def _perturbed(self, draw: Draw, target: list[int] | None) -> Tensor:
-        waveform = self._read(draw.row)
+    def _perturbed(self, waveform: Tensor, draw: Draw, target: list[int] | None) -> Tensor:
         speed = 1.0 if draw.seed is None else self._speeds[draw.seed % len(self._speeds)]
         if speed == 1:
             return waveform
@@ -77,7 +79,7 @@ class SpeechDataset(Dataset[Batch]):
         if row in self._cache:
             return self._cache[row]
         utterance = self.utterances[row]
-        waveform = torch.from_numpy(read_audio(utterance.audio_filepath, utterance.offset, utterance.duration))
+        waveform = torch.from_numpy(read_clip(utterance))
         # A file may be a little shorter than its row says. The row's length is what was checked against CTC.
         waveform = F.pad(waveform, (0, max(0, round(utterance.duration * SAMPLE_RATE) - len(waveform))))
         if waveform.nbytes <= self._cache_bytes_left:

@@ -18,11 +18,12 @@ class Draw(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """Rows that supply `batch_size` of each batch from `first_batch` on."""
+    """Rows that supply `batch_size` of one batch in `every`, from `first_batch` on."""
 
     rows: Sequence[int]
     batch_size: int
     first_batch: int = 0
+    every: int = 1
 
 
 class BatchPlan:
@@ -40,12 +41,12 @@ class BatchPlan:
 
     def batch(self, index: int, rank: int = 0, world_size: int = 1) -> list[Draw]:
         """One rank's share of batch `index`. The shares together are the same for any `world_size`."""
-        cycle, position = divmod(index, _BUCKETS)
-        quantile = int(self._random(0, cycle).permutation(_BUCKETS)[position])
         draws = []
         for number, (pool, buckets) in enumerate(zip(self._pools, self._buckets, strict=True)):
-            if index < pool.first_batch:
+            if index < pool.first_batch or index % pool.every:
                 continue
+            cycle, position = divmod(index // pool.every, _BUCKETS)
+            quantile = int(self._random(0, cycle).permutation(_BUCKETS)[position])
             merged = _BUCKETS // len(buckets)
             bucket, turn = divmod(quantile, merged)
             start = (cycle * merged + turn) * pool.batch_size

@@ -25,3 +25,13 @@ def ratio_interval(
     resampled = np.array([sums[random.integers(len(ids), size=len(ids))].sum(axis=0) for _ in range(RESAMPLES)])
     ratios = resampled[:, 0] / np.maximum(resampled[:, 1], 1)
     return [float(bound) for bound in np.percentile(ratios, [2.5, 97.5])]
+
+
+def change_interval(before: Sequence[tuple[float, float]], after: Sequence[tuple[float, float]]) -> list[float] | None:
+    """The paired 95% interval of the change in a ratio of sums, from each clip's (numerator, denominator)."""
+    if len(before) < 2:
+        return None
+    picks = np.random.default_rng(0).integers(len(before), size=(RESAMPLES, len(before)))
+    old, new = (np.array(pairs)[picks].sum(axis=1) for pairs in (before, after))
+    changes = new[:, 0] / np.maximum(new[:, 1], 1) - old[:, 0] / np.maximum(old[:, 1], 1)
+    return [float(bound) for bound in np.percentile(changes, [2.5, 97.5])]

@@ -126,5 +126,5 @@ def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Cou
             len(too_short),
             bullet_list(too_short),
         )
-    if repeats := len(utterances) - len({(u.audio_filepath, u.offset, u.duration) for u in utterances}):
+    if repeats := len(utterances) - len({(u.audio_filepath, u.channel, u.offset, u.duration) for u in utterances}):
         log.warning("%d rows repeat another row's audio, and are scored again.", repeats)

@@ -1,11 +1,14 @@
 """The CTC output layer, its loss and greedy decoding."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from speech_da.batch import Batch, Encoded
+from speech_da.batch import Batch, Encoded, length_mask
 from speech_da.objectives.base import Loss, TaskHead
 from speech_da.scoring import Score, error_rates, score_transcript
 from speech_da.text import Vocabulary
@@ -62,11 +65,13 @@ class CTCHead(TaskHead):
         log_probs = encoded.log_probs[rows]
         if not len(log_probs):
             return log_probs.sum(dim=(1, 2))  # empty, but keeps the layer in the graph for DDP
-        return F.ctc_loss(
-            log_probs.transpose(0, 1),
-            batch.targets[rows],
-            encoded.lengths[rows],
-            batch.target_lengths[rows],
-            blank=self.vocabulary.blank,
-            reduction="none",
-        )
+        targets, lengths, frames = batch.targets[rows], batch.target_lengths[rows], encoded.lengths[rows]
+        loss = partial(F.ctc_loss, log_probs.transpose(0, 1), blank=self.vocabulary.blank, reduction="none")
+        nats = loss(targets, frames, lengths)
+        if not self.vocabulary.may_close_with_space:
+            return nats
+        closed = F.pad(targets, (0, 1)).scatter(1, lengths[:, None], self.vocabulary.symbols.index(" "))
+        repeats = ((closed[:, 1:] == closed[:, :-1]) & length_mask(lengths, targets.shape[1])).sum(dim=1)
+        fits = frames > lengths + repeats
+        closed_nats = loss(closed, frames, lengths + 1, zero_infinity=True).masked_fill(~fits, math.inf)
+        return -torch.logaddexp(-nats, -closed_nats)

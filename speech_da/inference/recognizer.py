@@ -1,66 +1,102 @@
 """A trained encoder and CTC head, without the training heads."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from speech_da import checkpoint
-from speech_da.audio import read_audio
+from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, read_audio
 from speech_da.batch import Batch, Encoded
-from speech_da.config import Recipe
 from speech_da.data.dataset import SpeechDataset
-from speech_da.data.plan import batches_by_duration
+from speech_da.data.plan import Draw, batches_by_duration
+from speech_da.errors import raise_problems
 from speech_da.heads import CTCHead
+from speech_da.inference import suta
 from speech_da.manifest import Utterance
-from speech_da.models.build import build_encoder
+from speech_da.models.build import load_network
+from speech_da.pauses import cut_at_pauses
 from speech_da.scoring import Score
-from speech_da.text import Vocabulary
+
+_PIECE_SECONDS = 30
 
 
 class Recognizer:
-    """Transcribes and scores in float32. `selection` says how the checkpoint was chosen, if it was."""
+    """Transcribes and scores in float32. `selection` says how the checkpoint was chosen, if it was.
+
+    With `suta`, the model adapts to each clip before transcribing it, and is reset afterwards.
+    """
 
     def __init__(
-        self, encoder: nn.Module, head: CTCHead, device: str | None = None, selection: str | None = None
+        self,
+        encoder: nn.Module,
+        head: CTCHead,
+        device: str | None = None,
+        selection: str | None = None,
+        suta: bool = False,
     ) -> None:
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.encoder = encoder.to(self.device).eval()
         self.head = head.to(self.device).eval()
-        self.selection = selection
+        self.selection, self.suta = selection, suta
+        self._max_seconds: float = getattr(encoder, "max_seconds", MAX_CLIP_SECONDS)
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str], device: str | None = None) -> Self:
-        stored = checkpoint.read_checkpoint(checkpoint.find_checkpoint(model))
-        about = stored[checkpoint.KEY]
-        with torch.random.fork_rng(devices=[]):  # loading a model should not move the caller's random state
-            encoder = build_encoder(Recipe.model_validate(about["recipe"]))
-            head = CTCHead(encoder.layer_sizes[-1], Vocabulary(**about["vocabulary"]))
-        weights = {name: value for name, value in stored["state_dict"].items() if not name.startswith("objectives.")}
-        nn.ModuleDict({"encoder": encoder, "head": head}).load_state_dict(weights)
-        return cls(encoder, head, device, about.get("selection"))
+    def load(cls, model: str | os.PathLike[str], device: str | None = None, suta: bool = False) -> Self:
+        network = load_network(model)
+        return cls(network.encoder, network.head, device, network.about.get("selection"), suta)
 
-    @torch.inference_mode()
     def transcribe(self, path: str | os.PathLike[str]) -> str:
-        """The words in an audio file, which may have any sample rate and number of channels."""
-        batch = Batch.from_rows([torch.from_numpy(read_audio(path))]).to(self.device)
-        return self.head.transcripts(self._encode(batch))[0]
+        """The words in an audio file, which may have any sample rate and number of channels.
 
-    @torch.inference_mode()
+        A recording that is too long for the model to take whole is cut at pauses.
+        """
+        seconds = audio_seconds(path)
+        if seconds <= self._max_seconds:
+            batch = Batch.from_rows([torch.from_numpy(read_audio(path))]).to(self.device)
+            return self.head.transcripts(self._encode(batch))[0]
+        pieces = cut_at_pauses(Utterance(str(path), seconds), _PIECE_SECONDS)
+        return " ".join(filter(None, self.transcripts(pieces)))
+
+    def transcripts(self, utterances: Sequence[Utterance]) -> list[str]:
+        """The words in each utterance, in order."""
+        texts: dict[int, str] = {}
+        for rows, _, encoded in self.encode(utterances):
+            texts.update(zip(rows, self.head.transcripts(encoded), strict=True))
+        return [texts[row] for row in range(len(utterances))]
+
     def score(self, utterances: Sequence[Utterance], on_progress: Callable[[int], None] | None = None) -> list[Score]:
         """A score for each transcribed utterance, in order. `on_progress` is told each batch's size."""
-        dataset = SpeechDataset(utterances, self.head.vocabulary)
         scores: dict[int, Score] = {}
-        for draws in batches_by_duration([u.duration for u in utterances]):
-            batch = dataset[draws].to(self.device)
-            scores.update(zip((draw.row for draw in draws), self.head.score(self._encode(batch), batch), strict=True))
+        for rows, batch, encoded in self.encode(utterances):
+            scores.update(zip(rows, self.head.score(encoded, batch), strict=True))
             if on_progress:
-                on_progress(len(draws))
+                on_progress(len(rows))
         return [scores[row] for row in range(len(utterances))]
 
+    def encode(self, utterances: Sequence[Utterance]) -> Iterator[tuple[list[int], Batch, Encoded]]:
+        """Batches in order of duration: their positions in `utterances`, and the model's input and output."""
+        self.require_short_enough(utterances)
+        dataset = SpeechDataset(utterances, self.head.vocabulary)
+        batches = batches_by_duration([u.duration for u in utterances])
+        for draws in [[Draw(row)] for row in range(len(utterances))] if self.suta else batches:
+            batch = dataset[draws].to(self.device)
+            yield [draw.row for draw in draws], batch, self._encode(batch)
+
+    def require_short_enough(self, utterances: Sequence[Utterance]) -> None:
+        limit = f"is over this model's limit of {self._max_seconds:g} s a clip. Cut it up."
+        raise_problems([f"{u.name}: {u.duration:.0f} s {limit}" for u in utterances if u.duration > self._max_seconds])
+
+    @torch.no_grad()
     def _encode(self, batch: Batch) -> Encoded:
-        encoded = self.encoder(batch)
+        def log_probs() -> Tensor:
+            start = batch.inputs[0, : min(int(batch.lengths[0]), suta.MAX_SECONDS * SAMPLE_RATE)]
+            return self.head.log_probs(self.encoder(Batch.from_rows([start]).to(self.device)))[0]
+
+        weights = suta.suta_weights(self.encoder, self.encoder.input_layers()) if self.suta else []  # type: ignore[operator]
+        with suta.adapted(weights, log_probs, self.head.vocabulary.blank) if self.suta else nullcontext():
+            encoded = self.encoder(batch)
         encoded.log_probs = self.head.log_probs(encoded)
         return encoded

@@ -38,6 +38,16 @@ class DeepSpeech2(nn.Module):
         self.lstms = nn.ModuleList(BiLSTM(size, hidden_size) for size in self.layer_sizes[:-1])
         self.norms = nn.ModuleList(nn.LayerNorm(size) for size in self.layer_sizes)
 
+    def blocks(self) -> list[nn.Module]:
+        """From the bottom up."""
+        return [nn.ModuleList(pair) for pair in zip([self.conv, *self.lstms], self.norms, strict=True)]
+
+    def input_layers(self) -> list[nn.Module]:
+        return [self.conv]
+
+    def adapter_sites(self) -> list[nn.Module]:
+        return list(self.norms)
+
     def output_frames(self, samples: int) -> int:
         return samples // HOP // self.stride + 1
 

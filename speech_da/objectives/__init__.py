@@ -3,5 +3,6 @@
 from speech_da.objectives.adversarial import Adversarial
 from speech_da.objectives.base import Loss, Objective, TaskHead
 from speech_da.objectives.reconstruction import Reconstruction
+from speech_da.objectives.self_training import SelfTraining
 
-__all__ = ["Adversarial", "Loss", "Objective", "Reconstruction", "TaskHead"]
+__all__ = ["Adversarial", "Loss", "Objective", "Reconstruction", "SelfTraining", "TaskHead"]

@@ -35,6 +35,9 @@ class Objective(nn.Module, ABC):
     def forward(self, encoded: Encoded, batch: Batch) -> Loss:
         """The unweighted loss."""
 
+    def after_step(self) -> None:
+        """Called after each update of the weights."""
+
 
 class TaskHead(Objective):
     """An objective that also predicts. Its `forward` and `score` read `encoded.log_probs`."""

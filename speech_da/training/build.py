@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 
@@ -11,12 +12,16 @@ from torch import nn
 
 from speech_da.config import Recipe
 from speech_da.data import SpeechDataModule
+from speech_da.errors import InputError
 from speech_da.heads import CTCHead
+from speech_da.inference.beam_search import BeamSearch
+from speech_da.inference.english import english
 from speech_da.manifest import read_split
-from speech_da.models import DeepSpeech2
-from speech_da.models.build import build_encoder
-from speech_da.objectives import Adversarial, Objective, Reconstruction
+from speech_da.models.build import Network, build_encoder
+from speech_da.models.finetuning import SpeechEncoder
+from speech_da.objectives import Adversarial, Objective, Reconstruction, SelfTraining
 from speech_da.training.module import AdaptationModule
+from speech_da.training.pseudo_labels import CTCLabeller
 
 
 def build_data(
@@ -45,26 +50,53 @@ def build_data(
 
 def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
     """Its checkpoints open with `speech_da.load`. For one seed, every method starts from the same weights."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(recipe.seed)
+    with seeded(recipe.seed):
         encoder = build_encoder(recipe)
         head = CTCHead(encoder.layer_sizes[-1], data.vocabulary)
-        objectives = _objectives(recipe, encoder, head, len(data.domains))
+        settings = recipe.objectives.self_training
+        search = (
+            BeamSearch(head.vocabulary, english()) if settings.weight and settings.language_model != "none" else None
+        )
+        return assemble_module(recipe, Network(encoder, head, {}), data.domains, search)
+
+
+def assemble_module(
+    recipe: Recipe, network: Network, domains: Sequence[str], search: BeamSearch | None
+) -> AdaptationModule:
+    """Adds the recipe's objectives and optimiser to a network. `search` decodes pseudo-labels."""
     return AdaptationModule(
-        encoder,
-        head,
-        objectives,
-        domains=data.domains,
-        optimizer=_optimizer(recipe),
+        network.encoder,
+        network.head,
+        _objectives(recipe, network.encoder, network.head, len(domains), search),
+        domains=domains,
+        optimizer=_optimizer(recipe, fused="pretrained" in network.about and recipe.trainer.precision == "32"),
         schedule=partial(_rate_factor, warmup=recipe.optimizer.warmup, cosine=recipe.optimizer.schedule == "cosine"),
         task_only_steps=recipe.source_only_steps,
         reduction=recipe.objectives.reduction,
-        about={"recipe": recipe.model_dump(mode="json"), "vocabulary": asdict(data.vocabulary)},
+        about={
+            **network.about,
+            "recipe": recipe.model_dump(mode="json"),
+            "vocabulary": asdict(network.head.vocabulary),
+        },
     )
 
 
-def _objectives(recipe: Recipe, encoder: DeepSpeech2, head: CTCHead, domains: int) -> dict[str, Objective]:
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For initialising weights without moving the caller's random state."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _objectives(
+    recipe: Recipe, encoder: SpeechEncoder, head: CTCHead, domains: int, search: BeamSearch | None
+) -> dict[str, Objective]:
     def width(layer: int | None) -> int:
+        if layer is not None and layer >= len(encoder.layer_sizes):
+            raise InputError(
+                f"An objective's layer is {layer}, but the model's last is {len(encoder.layer_sizes) - 1}."
+            )
         return encoder.layer_sizes[-1 if layer is None else layer]
 
     objectives: dict[str, Objective] = {}
@@ -81,14 +113,19 @@ def _objectives(recipe: Recipe, encoder: DeepSpeech2, head: CTCHead, domains: in
         objectives["reconstruction"] = Reconstruction(
             width(reconstruction.layer), encoder.reconstruction_size, **reconstruction.model_dump()
         )
+    if (settings := recipe.objectives.self_training).weight:
+        labeller = CTCLabeller(head, search, settings.min_confidence, settings.max_disagreement)
+        objectives["self_training"] = SelfTraining(encoder, head, labeller, settings.weight, settings.half_life_steps)
     return objectives
 
 
-def _optimizer(recipe: Recipe) -> Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]:
+def _optimizer(recipe: Recipe, fused: bool) -> Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]:
     settings = recipe.optimizer
     if settings.name == "sgd":
         return partial(torch.optim.SGD, lr=settings.learning_rate, weight_decay=settings.weight_decay, momentum=0.9)
-    return partial(torch.optim.AdamW, lr=settings.learning_rate, weight_decay=settings.weight_decay, betas=(0.9, 0.98))
+    return partial(
+        torch.optim.AdamW, lr=settings.learning_rate, weight_decay=settings.weight_decay, betas=(0.9, 0.98), fused=fused
+    )
 
 
 def _rate_factor(progress: float, warmup: float, cosine: bool) -> float:

@@ -10,7 +10,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from speech_da import checkpoint
 from speech_da.files import write_atomically
 from speech_da.training.module import AdaptationModule
-from speech_da.training.selection import SelectionRule
+from speech_da.training.selection import Rule
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -28,7 +28,7 @@ class Checkpoints(Callback):
     `last.ckpt` says has been done is then on disk.
     """
 
-    def __init__(self, folder: Path, rule: SelectionRule, every_steps: int, validate_every_steps: int) -> None:
+    def __init__(self, folder: Path, rule: Rule, every_steps: int, validate_every_steps: int) -> None:
         self._folder, self._rule = folder, rule
         self._every_steps, self._validate_every_steps = every_steps, validate_every_steps
         self._best_score: float | None = None
@@ -55,21 +55,22 @@ class Checkpoints(Callback):
             self._finish_step(trainer, cast(AdaptationModule, module), validated=False)
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if trainer.global_step != self._handled_step:  # a resumed run may validate its first step again
+        # A sanity check makes the starting weights a candidate. A resumed run may validate its first step again.
+        if trainer.sanity_checking or trainer.global_step != self._handled_step:
             self._finish_step(trainer, cast(AdaptationModule, module), validated=True)
 
     def _finish_step(self, trainer: Trainer, module: AdaptationModule, validated: bool) -> None:
         step = self._handled_step = trainer.global_step
         keep = trainer.should_stop
-        if self._rule.accents:
+        if self._rule.scored:
             keep = validated and self._improved(module)
             if self._validations_since_best == self._rule.patience and step < trainer.max_steps:
                 trainer.should_stop = module.about["stopped_early"] = True
         if keep:
             module.about["selection"] = self._rule.describe(step)
-            trainer.save_checkpoint(self._folder / checkpoint.BEST)
+            trainer.save_checkpoint(self._folder / checkpoint.BEST, weights_only=True)
             del module.about["selection"]
-        if trainer.should_stop or step % self._every_steps == 0:
+        if trainer.should_stop or (step and step % self._every_steps == 0):
             for logger in trainer.loggers:
                 logger.save()
             trainer.save_checkpoint(self._folder / checkpoint.LAST)

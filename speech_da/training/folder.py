@@ -10,7 +10,9 @@ from filelock import FileLock, Timeout
 
 from speech_da import checkpoint
 from speech_da.config import Recipe
+from speech_da.config.loading import recipe_yaml
 from speech_da.errors import InputError, bullet_list
+from speech_da.files import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -86,3 +88,15 @@ def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, An
             was["trainer.max_steps"],
         )
     return {**about, "step": step}
+
+
+def is_finished(folder: Path, recipe: Recipe, saved: dict[str, Any] | None) -> bool:
+    if saved and (saved["step"] == recipe.trainer.max_steps or saved.get("stopped_early")):
+        log.info("%s finished at step %d.", folder, saved["step"])
+        return True
+    return False
+
+
+def write_recipe(folder: Path, recipe: Recipe) -> None:
+    with write_atomically(folder / RECIPE) as file:
+        file.write(recipe_yaml(recipe).encode())

@@ -45,6 +45,14 @@ def trainer_hardware(recipe: Recipe, devices: int | None) -> dict[str, Any]:
     }
 
 
+def describe_hardware(hardware: dict[str, Any]) -> str:
+    return f"{world_size(hardware)} x {hardware['accelerator'].upper()}, precision {hardware['precision']}"
+
+
+def world_size(hardware: dict[str, Any]) -> int:
+    return hardware["devices"] * hardware["num_nodes"]
+
+
 def is_first_rank() -> bool:
     """Known from the launcher's variables, before the ranks have met."""
     return getattr(rank_zero_only, "rank", 0) == 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import torch
 from pytorch_lightning import LightningModule
@@ -16,13 +16,22 @@ from speech_da.objectives import Objective, TaskHead
 from speech_da.training.distributed import gather_objects, global_means
 
 
+class Scorer(Protocol):
+    """The part of a `TaskHead` that validation uses."""
+
+    def score(self, encoded: Encoded, batch: Batch) -> list[Any]: ...
+
+    def metrics(self, scores: Sequence[Any]) -> dict[str, float]: ...
+
+
 class AdaptationModule(LightningModule):
     """Minimises the task loss plus each objective's weight times its loss.
 
     `encoder` maps a `Batch` to an `Encoded`. `domains` names the batch's domain ids in the logs.
     `schedule` maps training progress, from 0 to 1, to a factor on the learning rate. The objectives join
     after `task_only_steps`. With `reduction="sum"`, losses are sums over the global batch, as in the DAuto
-    paper, instead of means. `about` is stored in checkpoints, and must hold plain types only.
+    paper, instead of means. `about` is stored in checkpoints, and must hold plain types only. The head
+    scores dev rows, except in the domains that `scorers` names, whose rows must come in batches of their own.
     """
 
     def __init__(
@@ -37,11 +46,13 @@ class AdaptationModule(LightningModule):
         task_only_steps: int = 0,
         reduction: Literal["mean", "sum"] = "mean",
         about: Mapping[str, Any] | None = None,
+        scorers: Mapping[str, Scorer] | None = None,
     ) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head
         self.objectives = nn.ModuleDict(objectives)
         self.domains, self.reduction, self.about = tuple(domains), reduction, dict(about or {})
+        self.scorers = dict(scorers or {})
         self._terms = [head, *(objectives or {}).values()]
         self._make_optimizer = optimizer or partial(torch.optim.AdamW, lr=1e-3)
         self._schedule, self._task_only_steps = schedule, task_only_steps
@@ -85,7 +96,7 @@ class AdaptationModule(LightningModule):
             local = local + (scale * loss.total).sum()
             overall = overall + (scale * mean.total).sum()
         if waiting:  # DDP expects a gradient for every weight
-            local = local + 0 * sum(weight.sum() for weight in self.objectives.parameters())
+            local = local + 0 * sum(weight.sum() for weight in self.objectives.parameters() if weight.requires_grad)
         if not overall.isfinite():
             self._stop_on("loss")
         logged = {
@@ -103,8 +114,13 @@ class AdaptationModule(LightningModule):
         self.log("train/gradient_norm", norm, batch_size=1)
         self._step_names.clear()
 
+    def optimizer_step(self, *arguments: Any, **keywords: Any) -> None:
+        super().optimizer_step(*arguments, **keywords)
+        for term in self._terms:
+            term.after_step()
+
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        scores = self.head.score(self(batch), batch)
+        scores = self._scorer(self._domain_name(int(batch.domains[0]))).score(self(batch), batch)
         names = batch.names or [f"{self.global_rank}/{batch_idx}/{row}" for row in range(len(scores))]
         self._scored.update(zip(names, zip(batch.domains.tolist(), scores, strict=True), strict=True))
 
@@ -113,9 +129,9 @@ class AdaptationModule(LightningModule):
         merged = {name: row for scored in gather_objects(self._scored) for name, row in scored.items()}
         self._scored, self.dev_scores = {}, {}
         for domain, score in (merged[name] for name in sorted(merged)):
-            self.dev_scores.setdefault(self.domains[domain] if self.domains else str(domain), []).append(score)
+            self.dev_scores.setdefault(self._domain_name(domain), []).append(score)
         for name, scores in self.dev_scores.items():
-            metrics = {**self.head.metrics(scores), "utterances": float(len(scores))}
+            metrics = {**self._scorer(name).metrics(scores), "utterances": float(len(scores))}
             # Every rank holds the same figures; the maximum of them is exact.
             self.log_dict(
                 {f"dev/{name}/{key}": value for key, value in metrics.items()}, sync_dist=True, reduce_fx="max"
@@ -123,6 +139,14 @@ class AdaptationModule(LightningModule):
 
     def on_save_checkpoint(self, stored: dict[str, Any]) -> None:
         stored[checkpoint.KEY] = {"format_version": checkpoint.FORMAT_VERSION, "domains": self.domains, **self.about}
+        if "optimizer_states" not in stored:  # a model to use, not to resume: a teacher would double its size
+            stored["state_dict"] = {k: v for k, v in stored["state_dict"].items() if ".teacher_" not in k}
+
+    def _domain_name(self, domain: int) -> str:
+        return self.domains[domain] if self.domains else str(domain)
+
+    def _scorer(self, domain: str) -> Scorer:
+        return self.scorers.get(domain, self.head)
 
     def _stop_on(self, what: str) -> None:
         """Called on all ranks at once, since they share the loss and the gradient."""

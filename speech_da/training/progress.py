@@ -32,7 +32,7 @@ class Progress(Callback):
         rates = [
             f"{accent} {module.head.metrics(module.dev_scores[accent])['wer']:.1%}"
             for accent in module.domains
-            if accent in module.dev_scores
+            if accent in module.dev_scores and accent not in module.scorers
         ]
         if rates:
             log.info("Step %d of %d: dev WER %s", trainer.global_step, trainer.max_steps, ", ".join(rates))

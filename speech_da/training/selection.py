@@ -3,12 +3,27 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Protocol
 
 from speech_da.config import Recipe
 from speech_da.errors import InputError
 from speech_da.training.module import AdaptationModule
 
-_METRIC_NAMES = {"ctc_loss": "CTC loss", "wer": "WER", "cer": "CER"}
+METRIC_NAMES = {"ctc_loss": "CTC loss", "wer": "WER", "cer": "CER"}
+
+
+class Rule(Protocol):
+    @property
+    def scored(self) -> bool:
+        """If not, the last step is kept."""
+
+    @property
+    def patience(self) -> int | None: ...
+
+    def score(self, module: AdaptationModule) -> float:
+        """Of the validation that has just ended. The lowest is kept."""
+
+    def describe(self, step: int) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,8 @@ class SelectionRule:
     @classmethod
     def from_recipe(cls, recipe: Recipe, dev_accents: Collection[str]) -> "SelectionRule":
         selection = recipe.selection
+        if selection.rule == "label-free":
+            raise InputError("selection.rule is label-free, which only `adapt` has. Set it to source-dev.")
         accents = {"source-dev": recipe.data.source, "target-dev": recipe.data.target, "last": ()}[selection.rule]
         if missing := [accent for accent in accents if accent not in dev_accents]:
             raise InputError(
@@ -30,6 +47,10 @@ class SelectionRule:
                 "Add them, or pass --set selection.rule=last."
             )
         return cls(selection.rule, selection.metric, accents, selection.patience)
+
+    @property
+    def scored(self) -> bool:
+        return bool(self.accents)
 
     def score(self, module: AdaptationModule) -> float:
         scores = [score for accent in self.accents for score in module.dev_scores[accent]]
@@ -41,5 +62,5 @@ class SelectionRule:
         sees = "reads no target transcripts"
         if self.name == "target-dev":
             sees = "reads target transcripts, so the run is not unsupervised"
-        criterion = f"lowest {_METRIC_NAMES[self.metric]} on {'+'.join(self.accents)} dev"
+        criterion = f"lowest {METRIC_NAMES[self.metric]} on {'+'.join(self.accents)} dev"
         return f"step {step}, by rule {self.name} ({criterion}; {sees})."

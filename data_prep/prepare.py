@@ -1,0 +1,203 @@
+"""From a source to its rows in a prepared corpus: read, name the accents, filter, measure, split and write."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from speech_da.data_prep.accents import OTHER, UNKNOWN, assign_accents, folder_name
+from speech_da.data_prep.clips import Archive, Clip, Corpus, Reading
+from speech_da.data_prep.corpora import CORPORA
+from speech_da.data_prep.measuring import Channels, measure_clips
+from speech_da.data_prep.overlap import shared_sentences, shared_speakers
+from speech_da.data_prep.prepared import RECORD, UNUSED, PreparedCorpus
+from speech_da.data_prep.splits import SplitPlan, assign_splits, limit_hours
+from speech_da.errors import InputError, bullet_list
+from speech_da.manifest import Utterance
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The command's options of the same names."""
+
+    accent: str | None = None
+    accent_map: Mapping[str, str] = field(default_factory=dict)
+    only: Sequence[str] = ()
+    min_age: float | None = None
+    min_seconds: float | None = None
+    max_seconds: float | None = None
+    channels: Channels | None = None
+    skip_bad: bool = False
+    plan: SplitPlan = field(default_factory=SplitPlan)
+    resplit: bool = False
+    balance: bool = False
+    max_hours: float | None = None
+
+
+def prepare(
+    kind: str, source: Path, reading: Reading, settings: Settings, archives: Mapping[str, Archive]
+) -> dict[Path, list[Utterance]]:
+    """Add `source` to the folder `reading.out`. Returns every manifest there, with its rows."""
+    corpus = CORPORA[kind]
+    with _locked(reading.out):
+        for part, archive in archives.items():
+            from speech_da.data_prep.download import download  # pooch is slow to import
+
+            download(archive, source / part)
+        prepared = PreparedCorpus(reading.out, kind, source)
+        clips = list(corpus.read(source, reading))
+        if settings.resplit:
+            _forget_splits(clips)
+        unmapped = assign_accents(clips, corpus, settings.accent_map, settings.accent, prepared.accents)
+        clips = measure_clips(_chosen(clips, settings), settings.channels, reading)
+        _report_problems(source, reading.problems, corpus, settings.skip_bad, any_good=bool(clips))
+        clips = _within_seconds(clips, settings)
+
+        prepared.forget(clips)
+        settled = {(u.accent, u.speaker): p.stem for p, rows in prepared.manifests().items() for u in rows if u.speaker}
+        assign_splits(clips, settings.plan, settled, corpus.shared_prompts)
+        limit_hours(clips, settings.plan.seed, settings.max_hours, settings.balance)
+        details = {"split": settings.plan._asdict(), "unmapped_labels": dict(unmapped), "left_out": reading.problems}
+        prepared.write(clips, details)
+
+    manifests = prepared.manifests()
+    _report_clips(clips, unmapped, settings, reading.out)
+    _report_splits(manifests, {clip.accent for clip in clips}, settings.plan)
+    return manifests
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    """Two runs would each write manifests without the other's rows. A refused run leaves no new folder."""
+    if out.is_file():
+        raise InputError(f"--out {out} is a file. Give a folder.")
+    is_new, lock = not out.exists(), out / ".prepare.lock"
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(lock, timeout=0):
+            yield
+    except Timeout:
+        is_new = False
+        raise InputError(f"Another `prepare` is writing to {out}. Run this one when it has finished.") from None
+    finally:
+        if is_new and not set(out.iterdir()) - {lock}:
+            with suppress(OSError):
+                lock.unlink(missing_ok=True)
+                out.rmdir()
+
+
+def _forget_splits(clips: Sequence[Clip]) -> None:
+    for clip in clips:
+        clip.split = None
+        if clip.text is not None:
+            clip.unused = None
+
+
+def _chosen(clips: list[Clip], settings: Settings) -> list[Clip]:
+    """The filters that need no audio, which come first because reading audio is the slow step."""
+    if clips and settings.only:
+        accents, wanted = {clip.accent for clip in clips}, {folder_name(name).casefold() for name in settings.only}
+        if absent := sorted(wanted - {accent.casefold() for accent in accents}):
+            raise InputError(
+                f"--only: no clip has the accent {absent[0]!r}. Choose from {', '.join(sorted(accents))}, "
+                "or map labels to it with --accent-map."
+            )
+        clips = _filtered(clips, [clip for clip in clips if clip.accent.casefold() in wanted], "--only")
+    if clips and settings.min_age is not None:
+        if (ageless := sum(clip.age is None for clip in clips)) == len(clips):
+            raise InputError("--min-age: this source gives no ages. Leave the option out.")
+        if ageless:
+            log.warning("%d clips give no age, and are kept.", ageless)
+        clips = _filtered(clips, [c for c in clips if c.age is None or c.age >= settings.min_age], "--min-age")
+    return clips
+
+
+def _within_seconds(clips: list[Clip], settings: Settings) -> list[Clip]:
+    shortest, longest = settings.min_seconds or 0, settings.max_seconds
+    kept = [clip for clip in clips if shortest <= clip.duration and (longest is None or clip.duration <= longest)]
+    return _filtered(clips, kept, "--min-seconds or --max-seconds")
+
+
+def _filtered(clips: list[Clip], kept: list[Clip], option: str) -> list[Clip]:
+    if not kept:
+        raise InputError(f"{option} leaves none of the {len(clips)} clips. Loosen it.")
+    if len(kept) < len(clips):
+        log.info("%s keeps %d of %d clips.", option, len(kept), len(clips))
+    return kept
+
+
+def _report_problems(source: Path, problems: list[str], corpus: Corpus, skip_bad: bool, any_good: bool) -> None:
+    """Users can mend their own data, so it is refused. The public corpora come with a few bad files."""
+    if not any_good and not problems:
+        raise InputError(f"{source}: lists no clips. Check that it is the right file or folder.")
+    if not any_good:
+        hint = " If the audio lies elsewhere, pass --audio-root DIR." if "audio_root" in corpus.options else ""
+        missing = any("no such audio" in problem for problem in problems)
+        raise InputError(
+            f"No clip can be used, so nothing was written.{hint if missing else ''}{bullet_list(problems)}"
+        )
+    if problems and not (skip_bad or corpus.homepage):
+        raise InputError(
+            f"Nothing was written. Mend these rows ({len(problems)}), or leave them out with --skip-bad:"
+            f"{bullet_list(problems, limit=50)}"
+        )
+    if problems:
+        log.warning("Leaving out these rows (%d; %s lists all):%s", len(problems), RECORD, bullet_list(problems))
+
+
+def _report_clips(clips: Sequence[Clip], unmapped: Counter[str], settings: Settings, out: Path) -> None:
+    accents = Counter(clip.accent for clip in clips)
+    if accents[UNKNOWN]:
+        log.info(
+            "%d clips have no accent, and are in %s/. --accent gives one to a whole source.", accents[UNKNOWN], UNKNOWN
+        )
+    if accents[OTHER] and unmapped:
+        labels = ", ".join(f"{label!r} x{count}" for label, count in unmapped.most_common(8))
+        log.info(
+            "%d clips are in %s/: %s. %s lists all such labels, for --accent-map.",
+            accents[OTHER],
+            OTHER,
+            labels,
+            RECORD,
+        )
+    for reason, count in Counter(clip.unused for clip in clips if clip.unused).items():
+        log.info("%d clips are in no split, but in %s: %s.", count, out / UNUSED, reason)
+    if untranscribed := sum(clip.text is None and not clip.unused for clip in clips):
+        log.info("%d clips have no transcript. They can be a target's audio, but not a source's.", untranscribed)
+    if empty := [clip for clip in clips if clip.text == ""]:
+        log.warning(
+            "%d transcripts are empty, which means that nothing is said. The first: %s.", len(empty), empty[0].origin
+        )
+    if settings.plan.by != "clip" and (nameless := sum(clip.speaker is None and not clip.unused for clip in clips)):
+        log.warning("%d clips name no speaker, so one voice may be in several splits.", nameless)
+
+
+def _report_splits(manifests: Mapping[Path, Sequence[Utterance]], accents: set[str], plan: SplitPlan) -> None:
+    by_split, lacking = defaultdict(list), []
+    for path, rows in manifests.items():
+        by_split[path.stem] += rows
+    for accent in sorted(accents - {OTHER, UNKNOWN} or accents):
+        own = {path.stem: rows for path, rows in manifests.items() if path.parent.name == accent}
+        absent = [
+            split
+            for split, share in (("train", 1), ("dev", plan.dev), ("test", plan.test))
+            if share and split not in own
+        ]
+        if absent and any(u.text is not None for rows in own.values() for u in rows):
+            lacking.append(f"{accent} has no {' or '.join(absent)}")
+    if lacking:
+        log.warning(
+            "%s. It takes three transcribed speakers to fill three splits: add more, ignore the source's own split "
+            "with --resplit, or let a speaker be in several with --split-by clip.",
+            "; ".join(lacking),
+        )
+    if speakers := shared_speakers(by_split):
+        log.warning("Speakers in several splits (%d):%s", len(speakers), bullet_list(speakers, limit=3))
+    for message in shared_sentences(by_split):
+        log.warning("%s", message)

@@ -1,0 +1,70 @@
+"""Judges each validated checkpoint against the starting model, which is a candidate too."""
+
+import logging
+import math
+from typing import Any, cast
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse, drift
+from speech_da.adaptation.mixture import HELD_OUT
+from speech_da.config import Recipe
+from speech_da.evaluation.intervals import change_interval
+from speech_da.training.module import AdaptationModule
+from speech_da.training.selection import METRIC_NAMES
+
+log = logging.getLogger(__name__)
+
+
+class Candidates(Callback):
+    """A selection `Rule`. `history` holds the figures of each validation by step, from step 0."""
+
+    def __init__(self, recipe: Recipe, scorer: LabelFreeScorer) -> None:
+        self._selection, self._scorer = recipe.selection, scorer
+        self.scored, self.patience = recipe.selection.rule != "last", recipe.selection.patience
+        self.history: dict[int, dict[str, Any]] = {}
+        self._start: list[Evidence] = []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": self.history, "start": [tuple(clip) for clip in self._start]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.history, self._start = state["history"], [Evidence(*clip) for clip in state["start"]]
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        module, step = cast(AdaptationModule, pl_module), trainer.global_step
+        figures: dict[str, Any] = {"step": step}
+        if dev := [score for name, scores in module.dev_scores.items() if name != HELD_OUT for score in scores]:
+            figures |= module.head.metrics(dev)
+        if held_out := module.dev_scores.get(HELD_OUT):
+            self._start = self._start or held_out
+            figures |= self._scorer.metrics(held_out) | {"drift": drift(self._start, held_out)}
+            figures["collapse"] = collapse(self.history.get(0, figures), figures)
+            before, after = ([(clip.doubt, clip.extent) for clip in clips] for clips in (self._start, held_out))
+            figures["label_free_change_ci"] = change_interval(before, after)
+            log.info(
+                "Step %d of %d: label-free score %.1f%%", step, trainer.max_steps, 100 * figures["label_free_score"]
+            )
+            if figures["collapse"]:
+                log.warning("The model at step %d looks collapsed: %s.", step, figures["collapse"])
+        self.history[step] = figures
+        for logger in trainer.loggers:  # Lightning logs nothing of the validation before the first step
+            numbers = {f"candidate/{key}": value for key, value in figures.items() if isinstance(value, float)}
+            logger.log_metrics(numbers, step=max(0, step - 1))
+
+    def score(self, module: AdaptationModule) -> float:
+        figures = self.history[module.global_step]
+        if self._selection.rule == "target-dev":  # measured errors outrank any sign of collapse
+            return figures.get(self._selection.metric, math.inf)
+        interval = figures["label_free_change_ci"]
+        clearly_better = interval is not None and interval[1] < 0 and not figures["collapse"]
+        return figures["label_free_score"] if clearly_better or not module.global_step else math.inf
+
+    def describe(self, step: int) -> str:
+        criterion = {
+            "label-free": f"lowest on held-out audio: {self._scorer.name}; reads no transcripts",
+            "target-dev": f"lowest {METRIC_NAMES[self._selection.metric]} on dev; reads dev transcripts, so the run "
+            "is not unsupervised",
+            "last": "the final step; reads no transcripts",
+        }[self._selection.rule]
+        return f"{f'step {step}' if step else 'the starting model'}, by rule {self._selection.rule} ({criterion})."

@@ -1,0 +1,84 @@
+"""What can be measured about a recogniser on audio that has no transcripts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jiwer
+import torch
+
+from speech_da.batch import Batch, Encoded
+from speech_da.heads import CTCHead
+from speech_da.inference.beam_search import BeamSearch
+from speech_da.scoring import score_transcript
+from speech_da.text import normalise
+
+# Limits against the starting model, past which a checkpoint counts as collapsed.
+_SHORTEST, _LONGEST = 0.75, 2.0  # the ratio of characters put out
+_FEWEST_SPOKEN_FRAMES = 0.5  # the ratio of non-blank frames
+_MAX_DRIFT = 0.6  # CER between their transcripts
+
+
+class Evidence(NamedTuple):
+    """One clip's output. Its label-free score is `doubt / extent`."""
+
+    hypothesis: str
+    frames: int
+    blank_frames: int
+    doubt: float
+    extent: int
+
+
+@dataclass(frozen=True)
+class LabelFreeScorer:
+    """Lower is better. An output with no words scores 1, and `collapse` catches one that has too few.
+
+    With `search`, the score is the share of words that a language model would correct. Without, it is the
+    mean probability that a non-blank frame gives to symbols other than its likeliest.
+    """
+
+    head: CTCHead
+    search: BeamSearch | None
+
+    @property
+    def name(self) -> str:
+        return "words that a language model would correct" if self.search else "uncertainty on non-blank frames"
+
+    def score(self, encoded: Encoded, batch: Batch) -> list[Evidence]:
+        assert encoded.log_probs is not None
+        rows = zip(encoded.log_probs.cpu(), encoded.lengths.tolist(), self.head.transcripts(encoded), strict=True)
+        return [self._evidence(log_probs[:length], normalise(text)) for log_probs, length, text in rows]
+
+    def metrics(self, scores: Sequence[Evidence]) -> dict[str, float]:
+        extent = sum(clip.extent for clip in scores)
+        return {
+            "label_free_score": sum(clip.doubt for clip in scores) / extent if extent else 1.0,
+            "blank_rate": sum(clip.blank_frames for clip in scores) / sum(clip.frames for clip in scores),
+            "characters": float(sum(len(clip.hypothesis) for clip in scores)),
+        }
+
+    def _evidence(self, log_probs: torch.Tensor, hypothesis: str) -> Evidence:
+        best, symbols = log_probs.max(dim=1)
+        spoken = best[symbols != self.head.vocabulary.blank]
+        doubt, extent = float((1 - spoken.exp()).sum()), len(spoken)
+        if self.search:
+            corrections = score_transcript(hypothesis, self.search(log_probs.numpy()), 0)
+            doubt, extent = corrections.word_errors, corrections.words
+        return Evidence(hypothesis, len(best), len(best) - len(spoken), doubt, extent)
+
+
+def drift(start: Sequence[Evidence], now: Sequence[Evidence]) -> float:
+    """The CER of the present transcripts against the starting model's."""
+    return min(1.0, float(jiwer.cer([clip.hypothesis for clip in start], [clip.hypothesis for clip in now])))
+
+
+def collapse(start: Mapping[str, float], now: Mapping[str, float]) -> str | None:
+    """Why a checkpoint must not be kept whatever its score, from its metrics and `drift`; or None."""
+    if 1 - now["blank_rate"] < _FEWEST_SPOKEN_FRAMES * (1 - start["blank_rate"]):
+        return f"its blank rate rose from {start['blank_rate']:.0%} to {now['blank_rate']:.0%}"
+    length = (now["characters"] + 1) / (start["characters"] + 1)
+    if not _SHORTEST <= length <= _LONGEST:
+        return f"its output is {length:.2f} times as long as the starting model's"
+    if now["drift"] > _MAX_DRIFT:
+        return f"{now['drift']:.0%} of its characters differ from the starting model's"
+    return None

@@ -1,0 +1,175 @@
+"""The audio that an adaptation run learns from, and what it sets aside."""
+
+import logging
+import os
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from speech_da.audio import audio_files, audio_seconds, check_audio
+from speech_da.config import Recipe
+from speech_da.data.checks import Limits
+from speech_da.errors import InputError, bullet_list, raise_problems
+from speech_da.manifest import Utterance, default_accent, read_manifest, require_transcripts
+from speech_da.pauses import cut_section, sections
+
+log = logging.getLogger(__name__)
+
+_HELD_OUT_SHARE = 0.2  # at most
+
+Paths = Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Given:
+    """Every row that the user named. Target rows have lost their text."""
+
+    target: list[Utterance]
+    labelled: list[Utterance]
+    source: list[Utterance]
+    dev: list[Utterance]
+    rates: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """What the run uses. `held_out` is target audio, and `dev` has transcripts; neither is trained on."""
+
+    target: list[Utterance]
+    labelled: list[Utterance]
+    source: list[Utterance]
+    held_out: list[Utterance]
+    dev: list[Utterance]
+
+
+def seconds(utterances: Iterable[Utterance]) -> float:
+    return sum(utterance.duration for utterance in utterances)
+
+
+def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths) -> Given:
+    """Names every problem with the transcribed rows. Of target audio, only what is chosen is checked."""
+    if not target and not labelled:
+        raise InputError("There is nothing to adapt to. Pass --target (audio) or --labelled (a transcribed manifest).")
+    labelled_rows, source_rows, dev_rows = (_distinct(map(_read_rows, paths)) for paths in (labelled, source, dev))
+    # A teacher's manifest keeps the rows whose labels it dropped.
+    labelled_rows = [u for u in labelled_rows if u.text is not None or not u.model_labelled]
+    require_transcripts(labelled_rows, "--labelled")
+    require_transcripts(source_rows, "--source")
+    if any(u.text is not None for u in dev_rows):
+        require_transcripts(dev_rows, "--dev")
+    trained_on = _Spans(labelled_rows + source_rows)
+    raise_problems(
+        [f"{u.name}: is in --dev and is trained on. Remove it from one." for u in dev_rows if u in trained_on]
+    )
+    rates = check_audio(labelled_rows + source_rows + dev_rows)
+    return Given(_distinct(map(_read_target, target)), labelled_rows, source_rows, dev_rows, rates)
+
+
+def choose(given: Given, recipe: Recipe, limits: Limits) -> Chosen:
+    """A seeded sample of the target audio, so that time and memory do not grow with its hours."""
+    settings, generator = recipe.adapt, random.Random(recipe.seed)
+    held_out_seconds = 60 * settings.held_out_minutes
+    labelled = limits.trainable("labelled", given.labelled) if given.labelled else []
+    source = limits.trainable("source", given.source) if given.source else []
+    dev = [u for u in given.dev if u.text is not None]
+    longest = min(settings.piece_seconds, limits.max_seconds)
+    held_out = take(_pieces([u for u in given.dev if u.text is None], longest, generator), held_out_seconds)
+
+    elsewhere = _Spans(labelled + given.dev)
+    pieces = (u for u in _pieces(given.target, longest, generator) if u not in elsewhere)
+    target = take(pieces, 60 * settings.minutes + held_out_seconds)
+    given.rates.update(check_audio(target))
+    if given.target and not target and not labelled:
+        raise InputError("--target has no audio to learn from: it is all silent, or in --dev. Name other audio.")
+    if target and not held_out:
+        held_out, target = _set_aside(target, held_out_seconds, generator, "--target")
+    if not held_out and not dev:
+        dev, labelled = _set_aside(labelled, held_out_seconds, generator, "--labelled")
+    return Chosen(take(target, 60 * settings.minutes), labelled, source, held_out, dev)
+
+
+def take(utterances: Iterable[Utterance], wanted_seconds: float) -> list[Utterance]:
+    """From the front, until there is enough."""
+    taken = []
+    for utterance in utterances:
+        taken.append(utterance)
+        wanted_seconds -= utterance.duration
+        if wanted_seconds <= 0:
+            break
+    return taken
+
+
+def _set_aside(
+    rows: list[Utterance], most_seconds: float, generator: random.Random, option: str
+) -> tuple[list[Utterance], list[Utterance]]:
+    if len(rows) < 2:
+        raise InputError(f"{option} holds one short clip, and one must be held out to judge the result. Add audio.")
+    shuffled = generator.sample(rows, len(rows))
+    aside = take(shuffled[:-1], min(most_seconds, _HELD_OUT_SHARE * seconds(rows)))
+    return aside, shuffled[len(aside) :]
+
+
+def _pieces(recordings: Sequence[Utterance], longest: float, generator: random.Random) -> Iterator[Utterance]:
+    """Short clips as they are, and long ones cut at pauses a minute at a time, in random order."""
+    parts = [(recording, number) for recording in recordings for number in range(sections(recording))]
+    generator.shuffle(parts)
+    for recording, number in parts:
+        if recording.duration <= longest:
+            yield recording
+        else:
+            yield from cut_section(recording, number, longest)
+
+
+def _read_rows(manifest: str | os.PathLike[str]) -> list[Utterance]:
+    accent = default_accent(Path(manifest))
+    return [replace(u, accent=u.accent or accent) for u in read_manifest(manifest)]
+
+
+def _read_target(name: str | os.PathLike[str]) -> list[Utterance]:
+    path = Path(name)
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Give --target a folder of audio or a manifest.")
+    if path.suffix.lower() in (".jsonl", ".json", ".txt", ".manifest") and path.is_file():
+        return [replace(u, text=None, model_labelled=None) for u in read_manifest(path)]
+    rows, problems = [], []
+    for file in audio_files(path) if path.is_dir() else [path]:
+        try:
+            if not (duration := audio_seconds(file)):
+                raise InputError(f"{file}: is empty.")
+            rows.append(Utterance(str(file), duration))
+        except InputError as error:
+            problems.append(str(error))
+    if not rows:
+        raise_problems(problems or [f"{path}: holds no audio files. Name a folder of audio, or a .jsonl manifest."])
+    if problems:  # one bad recording among a thousand should not stop the run
+        log.warning("Leaving out %d files of %s:%s", len(problems), path, bullet_list(problems))
+    return rows
+
+
+def _distinct(lists: Iterable[list[Utterance]]) -> list[Utterance]:
+    """A clip that is named twice could be both held out and trained on."""
+    return list({clip_key(u): u for rows in lists for u in rows}.values())
+
+
+def clip_key(utterance: Utterance) -> tuple[str, int | None, float, float]:
+    path = os.path.abspath(utterance.audio_filepath)  # noqa: PTH100  (resolving links would touch every file)
+    return path, utterance.channel, utterance.offset, utterance.duration
+
+
+class _Spans:
+    """Contains every clip that shares audio with one of the given rows."""
+
+    def __init__(self, utterances: Iterable[Utterance]) -> None:
+        self._by_file = defaultdict(list)
+        for utterance in utterances:
+            self._by_file[os.path.realpath(utterance.audio_filepath)].append(utterance)
+
+    def __contains__(self, clip: Utterance) -> bool:
+        return any(
+            (clip.channel == other.channel or None in (clip.channel, other.channel))
+            and min(clip.offset + clip.duration, other.offset + other.duration) - max(clip.offset, other.offset)
+            > 0.1 * min(clip.duration, other.duration)  # neighbouring clips often share a margin
+            for other in self._by_file.get(os.path.realpath(clip.audio_filepath), ())
+        )

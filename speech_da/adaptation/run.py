@@ -1,0 +1,189 @@
+"""One whole adaptation: choose the audio, say the plan, fit, and compare the result with the starting model."""
+
+import gc
+import hashlib
+import logging
+import os
+import string
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from speech_da import checkpoint
+from speech_da.adaptation import settings
+from speech_da.adaptation.candidates import Candidates
+from speech_da.adaptation.evidence import LabelFreeScorer
+from speech_da.adaptation.inputs import Chosen, Given, Paths, choose, read_given, seconds, take
+from speech_da.adaptation.mixture import HELD_OUT, Mixture
+from speech_da.adaptation.summary import describe_plan
+from speech_da.adaptation.teacher import is_whisper, with_teacher_labels
+from speech_da.config import Recipe
+from speech_da.data.checks import Limits, warn_if_rates_differ
+from speech_da.errors import InputError
+from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate, write_results
+from speech_da.inference import Recognizer
+from speech_da.inference.beam_search import BeamSearch
+from speech_da.inference.english import english
+from speech_da.models.build import Network, build_augment, load_network
+from speech_da.models.finetuning import add_adapters, choose_weights
+from speech_da.training import folder as run_folder
+from speech_da.training.build import assemble_module, seeded
+from speech_da.training.fit import fit
+from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size
+
+log = logging.getLogger(__name__)
+
+_PROBE_SECONDS = 30
+_ENGLISH_SHARE = 0.5  # of the starting model's words; at 50% WER it is still about 0.8
+
+
+def adapt(
+    model: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    target: Paths = (),
+    source: Paths = (),
+    labelled: Paths = (),
+    dev: Paths = (),
+    methods: Sequence[str] = (),
+    teacher: str | None = None,
+    overrides: Sequence[str] = (),
+    devices: int | None = None,
+    resume: bool = False,
+    wandb: bool = False,
+) -> Results | None:
+    """Adapt into the folder `out`, as `speech-da adapt` does. Returns None on ranks after the first.
+
+    `target`, `source`, `labelled` and `dev` are lists of paths, and `overrides` of `KEY=VALUE` settings.
+    """
+    out = Path(out)
+    objectives = settings.objectives_of(methods or ["self-training" if target else "fine-tuning"])
+    settings.check_overrides(overrides)
+    if is_first_rank():
+        run_folder.require_usable(out, resume)  # before the slower checks
+    given = read_given(target, labelled, source, dev)
+    if teacher:
+        is_whisper(teacher)
+    network = load_network(model)
+    has_dev = any(u.text is not None for u in given.dev) or not (given.target or given.dev)
+    recipe = settings.adaptation_recipe("pretrained" in network.about, objectives, bool(source), has_dev, overrides)
+    if "recipe" in network.about:
+        recipe = recipe.model_copy(update={"model": Recipe.model_validate(network.about["recipe"]).model})
+    hardware = trainer_hardware(recipe, devices)
+    limits = Limits(network.head.vocabulary, recipe.data.max_seconds, network.encoder.output_frames)
+    chosen = _usable(choose(given, recipe, limits), given, recipe, teacher)
+    mixture = Mixture.of(chosen, recipe, world_size(hardware))
+    recipe = settings.with_length(
+        recipe, seconds(chosen.target + chosen.labelled), mixture.seconds_a_batch("target", "labelled")
+    )
+
+    start = Recognizer(network.encoder, network.head, hardware["accelerator"] if is_first_rank() else "cpu")
+    start.require_short_enough(chosen.dev)
+    is_english, pace = _listen(start, chosen, recipe)
+    search = BeamSearch(network.head.vocabulary, english()) if is_english else None
+    candidates = Candidates(recipe, scorer := LabelFreeScorer(network.head, search))
+    _prepare(network, recipe, str(model))
+    expected = pace * (mixture.cost(recipe, bool(teacher)) + 2 * seconds(chosen.dev))
+    log.info("%s", describe_plan(network, out, recipe, given, chosen, teacher, is_english, hardware, expected))
+
+    with ExitStack() as stack:
+        if is_first_rank():
+            stack.enter_context(run_folder.claim(out, resume))
+            if not (out / run_folder.RECIPE).exists():  # marks the folder as a run's, should labelling be cut short
+                run_folder.write_recipe(out, recipe)
+        if teacher:
+            chosen = replace(chosen, target=with_teacher_labels(chosen.target, teacher, start, limits, is_english, out))
+            mixture = Mixture.of(chosen, recipe, world_size(hardware))
+        data = mixture.data_module(recipe, limits)
+        saved = run_folder.resume_point(out, recipe, data.fingerprint()) if resume else None
+        if saved and saved["start_digest"] != network.about["start_digest"]:
+            raise InputError(f"{out} was started from {saved['adapted_from']}. Use that model, or another --out.")
+        if not run_folder.is_finished(out, recipe, saved):
+            with seeded(recipe.seed):
+                module = assemble_module(recipe, network, data.domains, search).train()
+            module.scorers[HELD_OUT] = scorer
+            fit(recipe, module, data, candidates, out, hardware, saved, wandb, [candidates], validate_first=True)
+            del module
+        if not is_first_rank():
+            return None
+        del network, start, data
+        gc.collect()  # the optimiser's state, before two more models are opened
+        results = _results(model, out, recipe, chosen, teacher, scorer.name, hardware["accelerator"])
+        write_results(out / run_folder.RESULTS, results)
+        return results
+
+
+def _usable(chosen: Chosen, given: Given, recipe: Recipe, teacher: str | None) -> Chosen:
+    """Refuses options that do not go together. Target audio that nothing would learn from only judges the result."""
+    if not chosen.target and (teacher or recipe.adapts):
+        raise InputError("--teacher and every --method but fine-tuning learn from untranscribed audio. Pass --target.")
+    if recipe.selection.rule == "target-dev" and not chosen.dev:
+        raise InputError("selection.rule is target-dev, which needs transcripts. Pass --dev.")
+    if recipe.selection.rule == "label-free" and not chosen.held_out:
+        raise InputError("selection.rule is label-free, which needs untranscribed audio. Pass --target.")
+    if recipe.objectives.adversarial.weight:
+        if not chosen.source:
+            raise InputError("objectives.adversarial needs a second accent. Pass --source.")
+        warn_if_rates_differ(given.rates, chosen.source, chosen.target)
+    if teacher or recipe.adapts:
+        return chosen
+    if not chosen.labelled:
+        raise InputError("Fine-tuning needs transcripts. Pass --labelled or --teacher, or another --method.")
+    return replace(chosen, target=[])
+
+
+def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe) -> tuple[bool, float]:
+    """Whether to use the English language model, and the seconds that a second of audio takes to transcribe."""
+    sample = take(chosen.held_out or chosen.dev, _PROBE_SECONDS)
+    start.transcripts(sample[:1])  # the first call is slower
+    began = time.perf_counter()
+    heard = start.transcripts(sample)
+    pace = (time.perf_counter() - began) / seconds(sample)
+    if (asked := recipe.objectives.self_training.language_model) != "auto":
+        return asked == "english", pace
+    letters = {symbol.lower() for symbol in start.head.vocabulary.symbols if len(symbol) == 1 and symbol.isalpha()}
+    return letters == set(string.ascii_lowercase) and english().known_share(heard) >= _ENGLISH_SHARE, pace
+
+
+def _prepare(network: Network, recipe: Recipe, name: str) -> None:
+    """Sets which weights learn, and what the run's checkpoints say of their origin."""
+    adapt = recipe.adapt
+    digest = hashlib.sha256(network.head.output.weight.detach().cpu().numpy().tobytes()).hexdigest()
+    kept = {key: network.about[key] for key in ("pretrained", "adapter_rank") if key in network.about}
+    network.about = {**kept, "adapted_from": name, "start_digest": digest}
+    if adapt.weights == "adapters" and "adapter_rank" not in kept:
+        with seeded(recipe.seed):
+            add_adapters(network.encoder, adapt.adapter_rank)
+        network.about["adapter_rank"] = adapt.adapter_rank
+    choose_weights(network.encoder, adapt.weights, adapt.top_layers, adapt.front_end)
+    network.encoder.augment = build_augment(recipe)
+
+
+def _results(
+    model: str | os.PathLike[str],
+    out: Path,
+    recipe: Recipe,
+    chosen: Chosen,
+    teacher: str | None,
+    score_name: str,
+    device: str,
+) -> Results:
+    best, last = (checkpoint.read_checkpoint(out / name) for name in (checkpoint.BEST, checkpoint.LAST))
+    model_labelled = sorted({u.model_labelled for u in chosen.target + chosen.labelled if u.model_labelled})
+    adaptation: dict[str, Any] = {
+        "model": str(model),
+        "teacher": teacher,
+        "model_labelled_by": model_labelled,
+        "rule": recipe.selection.rule,
+        "selected_step": best["global_step"],
+        "minutes": {name: seconds(rows) / 60 for name, rows in vars(chosen).items()},
+        "label_free_score": score_name,
+        "candidates": list(last["callbacks"][Candidates.__qualname__]["history"].values()),
+    }
+    results = {"format_version": FORMAT_VERSION, "selection": best[checkpoint.KEY]["selection"]}
+    if chosen.dev:
+        results = evaluate(Recognizer.load(out, device), chosen.dev, Recognizer.load(model, device))
+    return {**results, "adaptation": adaptation}

@@ -1,0 +1,69 @@
+"""The recipe of an adaptation run: defaults for the model and the data given, under the user's own settings."""
+
+import logging
+import math
+import re
+from collections.abc import Sequence
+
+from speech_da.config import Recipe, load_recipe
+from speech_da.errors import InputError, nearest
+
+log = logging.getLogger(__name__)
+
+_METHODS = {
+    "self-training": {"self_training"},
+    "dann": {"adversarial"},
+    "dauto": {"adversarial", "reconstruction"},
+    "fine-tuning": set(),
+}
+_WEIGHTS = {"self_training": 1.0, "adversarial": 0.1, "reconstruction": 0.1}
+_VALIDATIONS = 4
+# These describe a corpus or a new network. An adaptation run has its options and its model instead.
+_FOR_TRAIN_ONLY = ("model.", "data.source", "data.target", "data.score_split")
+
+
+def objectives_of(methods: Sequence[str]) -> set[str]:
+    """Each of `methods` may join several with +."""
+    objectives: set[str] = set()
+    for name in (part for method in methods for part in re.split(r"[+,]", method)):
+        spelled = name.strip().lower().replace("_", "-")
+        if spelled not in _METHODS:
+            raise InputError(
+                f"--method {name}: unknown. Did you mean {nearest(spelled, _METHODS)}? "
+                f"Join any of {', '.join(_METHODS)} with +."
+            )
+        objectives |= _METHODS[spelled]
+    return objectives
+
+
+def check_overrides(overrides: Sequence[str]) -> None:
+    given, default = load_recipe("adapt/pretrained", overrides).flat(), load_recipe("adapt/pretrained").flat()
+    for key in given:
+        if key.startswith(_FOR_TRAIN_ONLY) and given[key] != default[key]:
+            raise InputError(f"--set {key}: applies to `train` only. Leave it out.")
+    if given["selection.rule"] == "source-dev":
+        raise InputError("--set selection.rule: `adapt` has label-free, target-dev and last. Choose one of those.")
+
+
+def adaptation_recipe(
+    pretrained: bool, objectives: set[str], has_source: bool, has_dev: bool, overrides: Sequence[str]
+) -> Recipe:
+    if "adversarial" in objectives and not has_source:
+        log.warning("Without --source there is no second accent to tell apart, so reconstruction is used alone.")
+        objectives = objectives - {"adversarial"} | {"reconstruction"}
+    defaults = [f"objectives.{name}.weight={weight * (name in objectives)}" for name, weight in _WEIGHTS.items()]
+    defaults.append(f"selection.rule={'target-dev' if has_dev else 'label-free'}")
+    return load_recipe("adapt/pretrained" if pretrained else "adapt/deepspeech", [*defaults, *overrides])
+
+
+def with_length(recipe: Recipe, audio_seconds: float, seconds_a_batch: float) -> Recipe:
+    """Fills in the steps, unless the user set them: `adapt.minutes` of audio, or `adapt.max_passes` over it."""
+    trainer = recipe.trainer
+    heard = min(60 * recipe.adapt.minutes, recipe.adapt.max_passes * audio_seconds)
+    steps = math.ceil(heard / seconds_a_batch / trainer.accumulate)
+    if "max_steps" in trainer.model_fields_set:
+        steps = trainer.max_steps
+    every = math.ceil(steps / _VALIDATIONS)
+    derived = {"max_steps": steps, "validate_every_steps": every, "checkpoint_every_steps": every}
+    update = {key: value for key, value in derived.items() if key not in trainer.model_fields_set}
+    return recipe.model_copy(update={"trainer": trainer.model_copy(update=update)})

@@ -1,0 +1,84 @@
+"""What an adaptation run tells its user: the plan before, and the evidence after."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from speech_da.adaptation.inputs import Chosen, Given, seconds
+from speech_da.config import Recipe
+from speech_da.evaluation.results import Results
+from speech_da.evaluation.tables import format_results
+from speech_da.models.build import Network
+from speech_da.terminal import format_table
+from speech_da.training.hardware import describe_hardware
+
+
+def describe_plan(
+    network: Network,
+    out: Path,
+    recipe: Recipe,
+    given: Given,
+    chosen: Chosen,
+    teacher: str | None,
+    english: bool,
+    hardware: dict[str, Any],
+    expected_seconds: float,
+) -> str:
+    objectives = recipe.objectives
+    decoding = "decoded with an English language model" if english else "greedy"
+    methods = {
+        f"labels from {teacher}": teacher,
+        "fine-tuning on transcripts": chosen.labelled,
+        f"self-training (labels {decoding})": objectives.self_training.weight,
+        "adversarial accent head": objectives.adversarial.weight,
+        "reconstruction": objectives.reconstruction.weight,
+        "source replay": chosen.source,
+    }
+    audio = [f"{seconds(rows) / 60:.1f} min {name.replace('_', ' ')}" for name, rows in vars(chosen).items() if rows]
+    if seconds(given.target) > 60 * (recipe.adapt.minutes + recipe.adapt.held_out_minutes):
+        audio[0] += f" (of {seconds(given.target) / 60:.0f}; adapt.minutes sets how much)"
+    weights = [weight for part in (network.encoder, network.head) for weight in part.parameters()]
+    learning, total = sum(w.numel() for w in weights if w.requires_grad), sum(w.numel() for w in weights)
+    lines = {
+        "Method": " + ".join(name for name, used in methods.items() if used),
+        "Audio": ", ".join(audio),
+        "Training": f"{recipe.trainer.max_steps} steps on {learning / 1e6:.1f}M of {total / 1e6:.1f}M weights; "
+        + describe_hardware(hardware),
+        "Selection": f"rule {recipe.selection.rule}",
+        "Expected time": f"about {math.ceil(expected_seconds / 60)} min{', after labelling' if teacher else ''}",
+    }
+    title = f"Plan for adapting {network.about['adapted_from']} in {out}"
+    return "\n".join([title, *(f"  {name + ':':<15}{text}" for name, text in lines.items())])
+
+
+def format_summary(results: Results) -> str:
+    run = results["adaptation"]
+    by_step = {candidate["step"]: candidate for candidate in run["candidates"]}
+    before, after = by_step[0], by_step[run["selected_step"]]
+    if run["selected_step"]:
+        parts = [f"Adapted {run['model']}: kept step {after['step']} of {max(by_step)}."]
+    else:
+        parts = [f"No checkpoint beat {run['model']}, so the starting model was kept, unchanged."]
+    parts += [f"Step {step} looked collapsed: {c['collapse']}." for step, c in by_step.items() if c.get("collapse")]
+    if run["model_labelled_by"]:
+        parts.append(f"It trained on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
+    if "overall" in results:
+        parts += ["", f"Measured on {run['minutes']['dev']:.1f} min of dev speech:", "", format_results(results)]
+        if run["rule"] == "target-dev":
+            parts.append("Dev also chose the checkpoint, which flatters it a little. Confirm on other speakers.")
+        return "\n".join(parts)
+    shown = after if run["selected_step"] else by_step[max(by_step)]
+    rows = [
+        [run["label_free_score"].capitalize(), *(f"{c['label_free_score']:.1%}" for c in (before, shown))],
+        ["Blank frames", *(f"{c['blank_rate']:.1%}" for c in (before, shown))],
+        ["Characters put out", *(f"{c['characters']:.0f}" for c in (before, shown))],
+        ["Characters changed", "", f"{shown['drift']:.1%}"],
+    ]
+    parts += ["", f"Label-free evidence on {run['minutes']['held_out']:.1f} min of held-out audio:", ""]
+    parts += [format_table(["", "Before", f"Step {shown['step']}"], rows), ""]
+    if interval := shown["label_free_change_ci"]:
+        low, high = (100 * bound for bound in interval)
+        parts.append(f"The first row's change is {low:+.1f} to {high:+.1f} points (95% interval over clips).")
+    parts.append(f"Checkpoint: {results['selection']}")
+    parts.append("This is not WER. To measure that, transcribe a few minutes and run `evaluate` with --baseline.")
+    return "\n".join(parts)

@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from speech_da.cli.options import Devices, Model, Out, Overrides, Resume, Wandb
+from speech_da.cli.train import quieten_lightning
+
+
+def adapt(
+    model: Model,
+    out: Out = None,
+    target: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="AUDIO", help="A folder of audio, a recording or a manifest. Its text is never read."),
+    ] = None,
+    source: Annotated[
+        list[Path] | None, typer.Option(metavar="MANIFEST", help="Transcribed speech that the model must not forget.")
+    ] = None,
+    labelled: Annotated[
+        list[Path] | None, typer.Option(metavar="MANIFEST", help="Transcribed speech of your speakers, to train on.")
+    ] = None,
+    dev: Annotated[
+        list[Path] | None, typer.Option(metavar="MANIFEST", help="Speech to choose the checkpoint and measure WER on.")
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="self-training (the default), dauto, dann or fine-tuning; join with +."),
+    ] = None,
+    teacher: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="A stronger model, such as Whisper, to label the target audio.")
+    ] = None,
+    overrides: Overrides = None,
+    devices: Devices = None,
+    resume: Resume = False,
+    wandb: Wandb = False,
+) -> None:
+    """Make a trained recogniser better on your speakers, and show whether it is. Data options may repeat."""
+    from speech_da import adaptation
+    from speech_da.adaptation.summary import format_summary
+
+    if out is None:  # no clock or counter in the name: every rank, and --resume, must arrive at the same one
+        audio = [path.resolve().stem for path in (target or labelled or [])[:1]]
+        out = Path("checkpoints") / "-".join([Path(model).resolve().name.removesuffix(".ckpt"), "on", *audio])
+    quieten_lightning()
+    results = adaptation.adapt(
+        model,
+        out,
+        target=target or (),
+        source=source or (),
+        labelled=labelled or (),
+        dev=dev or (),
+        methods=method or (),
+        teacher=teacher,
+        overrides=overrides or (),
+        devices=devices,
+        resume=resume,
+        wandb=wandb,
+    )
+    if results:
+        print(f"{format_summary(results)}\nThe model is in {out}; give that folder to `transcribe` or `evaluate`.")

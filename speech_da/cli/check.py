@@ -1,0 +1,83 @@
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from speech_da.errors import InputError
+from speech_da.manifest import Utterance
+from speech_da.terminal import format_table
+from speech_da.text import normalise
+
+
+def check(
+    manifests: Annotated[
+        list[Path], typer.Argument(metavar="MANIFEST...", help="Manifests, or a prepared corpus's folder.")
+    ],
+    frame_ms: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="MS", help="The model's frame step: 30 by default, and 20 for wav2vec2."),
+    ] = None,
+) -> None:
+    """Describe each accent's data, and name every problem with its file and line."""
+    from speech_da.config import Recipe
+    from speech_da.data_prep.check import check_manifests, describe_rates
+
+    paths = {path.resolve(): path for given in manifests for path in _manifests_in(given)}
+    defaults = Recipe()
+    found = check_manifests(paths.values(), frame_ms or 10 * defaults.model.stride, defaults.data.max_seconds)
+    by_accent = defaultdict(list)
+    for u in found.rows:
+        by_accent[u.accent].append(u)
+    header = ["Accent", *AMOUNTS, "Seconds: min/median/max", "Sample rates", "Characters"]
+    table = [
+        [accent, *amounts(rows), _durations(rows), describe_rates(found.rates[accent]), _characters(rows)]
+        for accent, rows in sorted(by_accent.items())
+    ]
+    if table:
+        print(format_table(header, table), end="\n\n")
+    for kind, messages in (("Warning", found.warnings), ("Problem", found.problems)):
+        for message in messages:
+            print(f"{kind}: {message}")
+    tally = f"{len(found.rows)} rows checked. Problems: {len(found.problems)}. Warnings: {len(found.warnings)}."
+    if found.problems:
+        raise InputError(tally)
+    print(tally)
+
+
+AMOUNTS = ("Clips", "With text", "Hours", "Speakers")
+
+
+def amounts(rows: Sequence[Utterance]) -> list[str]:
+    hours = sum(u.duration for u in rows) / 3600
+    return [
+        str(len(rows)),
+        str(sum(u.text is not None for u in rows)),
+        f"{hours:.2f}" if hours >= 0.1 else f"{hours:.4f}",
+        str(len({u.speaker for u in rows if u.speaker}) or "-"),
+    ]
+
+
+def _manifests_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if not (paths := sorted(path.glob("[!.]*/[!.]*.jsonl")) or sorted(path.glob("[!.]*.jsonl"))):
+        raise InputError(f"{path}: holds no manifests. `speech-da prepare` makes them from audio or a corpus.")
+    return paths
+
+
+def _durations(rows: Sequence[Utterance]) -> str:
+    durations = [u.duration for u in rows]
+    return " / ".join(f"{figure(durations):.1f}" for figure in (min, statistics.median, max))
+
+
+def _characters(rows: Sequence[Utterance]) -> str:
+    """As the model sees them: after normalisation."""
+    total, distinct = 0, set[str]()
+    for u in rows:
+        text = normalise(u.text or "")
+        total += len(text)
+        distinct.update(text)
+    return f"{total} of {len(distinct)} kinds"

@@ -1,0 +1,22 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A run folder, a checkpoint file, or a Hugging Face name or folder.")
+]
+Out = Annotated[Path | None, typer.Option(metavar="RUN", help="The run's folder; by default under checkpoints/.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key; may repeat.")
+]
+Devices = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="GPUs on this node, or CPU processes without one.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue from the run's last.ckpt.")]
+Wandb = Annotated[bool, typer.Option("--wandb", help="Log to Weights & Biases as well as CSV.")]
+Suta = Annotated[
+    bool, typer.Option("--suta", help="Adapt the model to each clip before transcribing it; about 30 times slower.")
+]

@@ -1,0 +1,75 @@
+"""Runs Lightning's Trainer as a recipe says, with logs and checkpoints in the run's folder."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.loggers import CSVLogger, Logger
+
+from speech_da import checkpoint
+from speech_da.config import Recipe
+from speech_da.data.module import PlannedDataModule
+from speech_da.training.checkpoints import AtomicCheckpointIO, Checkpoints
+from speech_da.training.folder import write_recipe
+from speech_da.training.hardware import is_first_rank
+from speech_da.training.module import AdaptationModule
+from speech_da.training.progress import Progress, Throughput
+from speech_da.training.selection import Rule
+
+log = logging.getLogger(__name__)
+
+# The whole run is one Lightning epoch of this many batches; the batch plan does its own passes over the data.
+ENDLESS = 2**40
+
+
+def fit(
+    recipe: Recipe,
+    module: AdaptationModule,
+    data: PlannedDataModule,
+    rule: Rule,
+    out: Path,
+    hardware: dict[str, Any],
+    saved: dict[str, Any] | None,
+    wandb: bool,
+    watchers: Sequence[Callback] = (),
+    validate_first: bool = False,
+) -> None:
+    """`saved` is the resume point, if any. `watchers` hear of each validation before `rule` scores it."""
+    settings = recipe.trainer
+    module.about |= {"data_fingerprint": data.fingerprint(), "wandb_id": saved and saved.get("wandb_id")}
+    loggers: list[Logger] = [CSVLogger(out, name="logs")]
+    callbacks: list[Callback] = [Throughput(), Progress(), *watchers]
+    if is_first_rank():
+        write_recipe(out, recipe)
+    with ExitStack() as stack:
+        if wandb and is_first_rank():
+            from speech_da.training.tracking import SampleTranscripts, start_wandb
+
+            logger = start_wandb(recipe, out, module.about["wandb_id"])
+            module.about["wandb_id"] = stack.enter_context(logger.experiment).id
+            loggers.append(logger)
+            if recipe.logging.sample_transcripts:
+                callbacks.append(SampleTranscripts(logger, recipe.logging.sample_transcripts))
+        callbacks.append(Checkpoints(out, rule, settings.checkpoint_every_steps, settings.validate_every_steps))
+        trainer = Trainer(
+            **{**hardware, "plugins": [*hardware["plugins"], AtomicCheckpointIO()]},
+            default_root_dir=out,
+            max_steps=settings.max_steps,
+            accumulate_grad_batches=settings.accumulate,
+            gradient_clip_val=settings.clip_norm or None,
+            val_check_interval=settings.validate_every_steps * settings.accumulate,
+            num_sanity_val_steps=-1 if validate_first and not saved else 0,
+            log_every_n_steps=recipe.logging.every_steps,
+            logger=loggers,
+            callbacks=callbacks,
+            use_distributed_sampler=False,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+        )
+        trainer.fit(module, datamodule=data, ckpt_path=out / checkpoint.LAST if saved else None, weights_only=True)
+    if module.about.get("stopped_early"):
+        log.info("Stopped at step %d: no better score in %s validations.", trainer.global_step, rule.patience)

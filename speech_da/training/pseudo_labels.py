@@ -1,0 +1,49 @@
+"""From a CTC teacher's output to labels that are worth learning from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jiwer
+
+from speech_da.batch import Encoded
+from speech_da.data.dataset import frames_needed
+from speech_da.heads import CTCHead
+from speech_da.inference.beam_search import BeamSearch
+from speech_da.text import normalise
+
+
+@dataclass(frozen=True)
+class CTCLabeller:
+    """Decodes greedily or with `search`, and leaves out labels that are empty or doubtful.
+
+    Confidence is the mean probability of the likeliest symbol on non-blank frames. Disagreement is the CER
+    between the search's text and the greedy one: where it is high, the language model made the words up.
+    """
+
+    head: CTCHead
+    search: BeamSearch | None = None
+    min_confidence: float = 0.0
+    max_disagreement: float = 1.0
+
+    def __call__(self, encoded: Encoded, student_frames: Sequence[int]) -> list[list[int] | None]:
+        labels = [self.head.vocabulary.encode(text or "") for text in self.texts(encoded)]
+        return [
+            label if 0 < frames_needed(label) <= frames else None
+            for label, frames in zip(labels, student_frames, strict=True)
+        ]
+
+    def texts(self, encoded: Encoded) -> list[str | None]:
+        assert encoded.log_probs is not None
+        texts: list[str | None] = []
+        rows = zip(encoded.log_probs.cpu(), encoded.lengths.tolist(), self.head.transcripts(encoded), strict=True)
+        for log_probs, length, greedy in rows:
+            best, symbols = log_probs[:length].max(dim=1)
+            # Learning from empty labels is the road to a model that says nothing.
+            if not normalise(greedy) or best[symbols != self.head.vocabulary.blank].exp().mean() < self.min_confidence:
+                texts.append(None)
+            elif self.search:
+                text = self.search(log_probs[:length].numpy())
+                texts.append(text if jiwer.cer(normalise(greedy), normalise(text)) <= self.max_disagreement else None)
+            else:
+                texts.append(greedy)
+        return texts

@@ -1,0 +1,204 @@
+import contextlib
+import json
+import shutil
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from pretrained_support import save_tiny_model
+from support import assert_same_weights, edit_rows, logged, read_rows, say, stored, write_rows
+
+import speech_da
+from speech_da import InputError
+from speech_da.adaptation import adapt
+from speech_da.adaptation.evidence import collapse
+from speech_da.adaptation.inputs import choose, read_given, seconds
+from speech_da.config import load_recipe
+from speech_da.data.checks import Limits
+from speech_da.text import Vocabulary
+from speech_da.training.checkpoints import AtomicCheckpointIO
+
+QUICK = ["trainer={max_steps: 4, accelerator: cpu}", "adapt.batch_seconds=2", "logging.every_steps=1"]
+QUICK += ["objectives.self_training.language_model=none"]
+LAST = [*QUICK, "selection.rule=last", "optimizer.learning_rate=0.001"]
+
+
+def flags(settings):
+    return [part for setting in settings for part in ("--set", setting)]
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return save_tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="module")
+def shifted(corpus, tmp_path_factory):
+    """The US sentences at a pitch that the trained model has never heard."""
+    folder = tmp_path_factory.mktemp("shifted")
+    for split in ("train", "dev", "test"):
+        rows = read_rows(corpus / "US" / f"{split}.jsonl")
+        for row in rows:
+            soundfile.write(folder / row["audio_filepath"], say(row["text"], pitch=1.3), 16000)
+        write_rows(folder / f"{split}.jsonl", [{**row, "accent": "high"} for row in rows])
+    return folder
+
+
+def test_transcribed_minutes_cut_measured_wer(cli, trained, shifted, corpus, tmp_path):
+    data = [
+        "--labelled",
+        shifted / "train.jsonl",
+        "--dev",
+        shifted / "dev.jsonl",
+        "--source",
+        corpus / "US/train.jsonl",
+    ]
+    settings = flags([*QUICK, "trainer.max_steps=80", "optimizer.learning_rate=0.01", "augment.frequency_masks=0"])
+    status, out, err = cli("adapt", trained, *data, "--out", tmp_path, *settings)
+    assert status == 0 and "Baseline WER" in out and "not unsupervised" in out
+    assert err.index("Expected time") < err.index("Step 0 of 80")
+    dev = json.loads((tmp_path / "results.json").read_text())["overall"]
+    assert dev["wer"] < dev["baseline"]["wer"] / 2 and dev["change"]["wer_ci"][1] < 0
+
+
+def test_a_run_that_does_harm_keeps_the_starting_model(cli, trained, corpus, tmp_path):
+    settings = flags([*QUICK, "optimizer={learning_rate: 5, warmup: 0}"])
+    status, out, _ = cli("adapt", trained, "--target", corpus / "CN", "--out", tmp_path, *settings)
+    assert status == 0 and "starting model was kept" in out and "looked collapsed" in out and "not WER" in out
+    start = {k: v for k, v in stored(trained, "best.ckpt")["state_dict"].items() if not k.startswith("objectives")}
+    torch.testing.assert_close(stored(tmp_path, "best.ckpt")["state_dict"], start, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("now", "cause"),
+    [
+        ({}, None),
+        ({"blank_rate": 0.9}, "blank rate"),
+        ({"characters": 60}, "as long"),
+        ({"characters": 250}, "as long"),
+        ({"drift": 0.7}, "differ"),
+    ],
+)
+def test_each_sign_of_collapse(now, cause):
+    start = {"blank_rate": 0.6, "characters": 100, "drift": 0.2}
+    found = collapse(start, start | now)
+    assert cause in found if cause else found is None
+
+
+def test_target_transcripts_change_nothing(tiny, own_corpus, tmp_path):
+    manifest = own_corpus / "CN" / "train.jsonl"
+    first = adapt(tiny, tmp_path / "a", target=[manifest], overrides=LAST)
+    edit_rows(manifest, text="cc", model_labelled="someone")
+    assert adapt(tiny, tmp_path / "b", target=[manifest], overrides=LAST) == first
+    assert_same_weights(tmp_path / "a", tmp_path / "b")
+    assert min(logged(tmp_path / "a", "train/pseudo_labels_kept").values()) > 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "learns", "frozen"),
+    [
+        (["adapt.weights=all"], ["layers.0.attention.q_proj.weight", "feature_projection"], ["feature_extractor"]),
+        (["adapt.front_end=true"], ["feature_extractor"], []),
+        (["adapt={weights: top, top_layers: 1}"], ["layers.1.attention"], ["layers.0", "feature_"]),
+        (["adapt.weights=adapters"], ["layers.0.layer_norm"], ["attention", "dense.weight", "feature_extractor"]),
+    ],
+)
+def test_which_weights_learn_and_that_the_run_stands_alone(tiny, corpus, tmp_path, settings, learns, frozen):
+    copy = shutil.copytree(tiny, tmp_path / "model")
+    adapt(copy, tmp_path / "run", target=[corpus / "CN"], overrides=[*LAST, *settings])
+    shutil.rmtree(copy)
+    before, after = (speech_da.load(model, "cpu").encoder.state_dict() for model in (tiny, tmp_path / "run"))
+    changed = " ".join(name for name in before if not torch.equal(before[name], after[name]))
+    assert all(part in changed for part in learns) and not any(part in changed for part in frozen)
+    adapters = [weight.any() for name, weight in after.items() if "adapter.up" in name]
+    assert all(adapters) and bool(adapters) == ("adapters" in settings[0])
+    assert not any("teacher" in name for name in stored(tmp_path / "run", "best.ckpt")["state_dict"])
+
+
+def test_an_adapted_model_can_be_adapted_again(trained, corpus, tmp_path):
+    settings = [*LAST, "adapt.weights=adapters"]
+    adapt(trained, tmp_path / "a", target=[corpus / "CN"], overrides=settings)
+    again = adapt(
+        tmp_path / "a", tmp_path / "b", target=[corpus / "IN"], dev=[corpus / "US/dev.jsonl"], overrides=settings
+    )
+    assert again["adaptation"]["candidates"][0]["ctc_loss"] == pytest.approx(again["overall"]["baseline"]["ctc_loss"])
+    assert again["overall"]["wer"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("method", "source", "objectives"),
+    [
+        ("DAuto+self_training", True, {"adversarial", "reconstruction", "self_training"}),
+        ("dann", True, {"adversarial"}),
+        ("dauto", False, {"reconstruction"}),
+    ],
+)
+def test_methods_combine(cli, tiny, corpus, tmp_path, method, source, objectives):
+    data = ["--target", corpus / "CN", *(["--source", corpus / "US/train.jsonl"] if source else [])]
+    settings = flags([*QUICK, "objectives.reconstruction.layer=1"])
+    status, _, err = cli("adapt", tiny, *data, "--method", method, "--out", tmp_path, *settings)
+    names = ("adversarial", "reconstruction", "self_training")
+    assert status == 0 and {name for name in names if logged(tmp_path, f"train/{name}_loss")} == objectives
+    assert ("reconstruction is used alone" in err) != source
+
+
+def test_a_crash_after_any_save_changes_nothing(tiny, corpus, tmp_path, monkeypatch):
+    options = {"target": [corpus / "CN"], "source": [corpus / "US/train.jsonl"], "dev": [corpus / "IN/dev.jsonl"]}
+    options["overrides"] = [*QUICK, "optimizer.learning_rate=0.003", "selection.metric=ctc_loss"]
+    unbroken = adapt(tiny, tmp_path / "unbroken", **options)
+    save, saves = AtomicCheckpointIO.save_checkpoint, []
+
+    def save_then_crash(self, checkpoint, path, storage_options=None):
+        save(self, checkpoint, path)
+        if (saved := (checkpoint["global_step"], str(path))) not in saves:
+            saves.append(saved)
+            raise ZeroDivisionError
+
+    monkeypatch.setattr(AtomicCheckpointIO, "save_checkpoint", save_then_crash)
+    results = None
+    while not results:
+        with contextlib.suppress(ZeroDivisionError):
+            results = adapt(tiny, tmp_path / "broken", resume=True, **options)
+    assert len(saves) > 5 and results == unbroken
+    assert_same_weights(tmp_path / "broken", tmp_path / "unbroken")
+    with pytest.raises(InputError, match="was started from"):
+        adapt(tmp_path / "unbroken" / "last.ckpt", tmp_path / "broken", resume=True, **options)
+
+
+def test_hours_of_audio_are_sampled_and_kept_apart(tmp_path, caplog):
+    (tmp_path / "calls").mkdir()
+    samples = np.random.default_rng(0).normal(0, 0.1, 8000 * 600)
+    soundfile.write(tmp_path / "calls" / "LONG.WAV", samples, 8000)
+    (tmp_path / "calls" / "broken.wav").write_text("not audio")
+    write_rows(tmp_path / "dev.jsonl", [{"audio_filepath": "calls/LONG.WAV", "duration": 100, "text": "a"}])
+    given = read_given([tmp_path / "calls"] * 2, [], [], [tmp_path / "dev.jsonl"])
+    recipe = load_recipe("adapt/pretrained", ["adapt={minutes: 6, held_out_minutes: 1}"])
+    chosen = choose(given, recipe, Limits(Vocabulary(), 30, None))
+    assert 360 <= seconds(chosen.target) + 15 < 390 and 60 <= seconds(chosen.held_out) < 75
+    spans = sorted((u.offset, u.offset + u.duration) for u in chosen.target + chosen.held_out)
+    assert spans[0][0] > 98 and all(end <= start + 1e-3 for (_, end), (start, _) in pairwise(spans))
+    assert "broken.wav" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "nothing to adapt to"),
+        ("--target absent", "no such file or folder"),
+        ("--target .. --method selftraining", "Did you mean self-training?"),
+        ("--target CN/train0.wav", "holds one short clip"),
+        ("--target CN --method fine-tuning", "needs transcripts"),
+        ("--target CN --teacher absent.ckpt", "not a model"),
+        ("--target CN --set model.layers=2", "applies to `train` only"),
+        ("--target CN --set selection.rule=target-dev", "Pass --dev"),
+        ("--target CN --method dauto --set objectives.reconstruction.layer=9", "model's last is 2"),
+        ("--labelled CN/train.jsonl --method dauto", "Pass --target"),
+        ("--labelled CN/train.jsonl --dev CN/train.jsonl", "is in --dev and is trained on"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(cli, tiny, corpus, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(corpus)
+    status, out, err = cli("adapt", tiny, *arguments.split(), "--out", tmp_path / "run")
+    assert (status, out) == (2, "") and message in err and not (tmp_path / "run").exists()
