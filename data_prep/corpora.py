@@ -41,7 +41,8 @@ def corpus_kind(name: str) -> str:
     """The key in `CORPORA`, however it was typed."""
     if (kind := name.lower().replace("_", "-")) not in CORPORA:
         raise InputError(
-            f"{name} is not a corpus or a format. Did you mean {nearest(name, CORPORA)}? The choices: {', '.join(CORPORA)}."
+            f"{name} is not a corpus or a format. Did you mean {nearest(name, CORPORA)}? "
+            f"The choices: {', '.join(CORPORA)}."
         )
     return kind
 

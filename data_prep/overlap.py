@@ -19,7 +19,8 @@ def shared_speakers(splits: BySplit) -> list[str]:
     messages = []
     for speaker, places in firsts.items():
         clashes = (
-            f"{b.origin}: speaker {speaker} is in {later} and in {earlier} ({a.origin}). Keep each speaker in one split."
+            f"{b.origin}: speaker {speaker} is in {later} and in {earlier} ({a.origin}). "
+            "Keep each speaker in one split."
             for index, ((later, *_), b) in enumerate(places.items())
             for (earlier, *_), a in list(places.items())[:index]
             if later != earlier and (a.accent == b.accent or a.corpus == b.corpus)

@@ -179,7 +179,8 @@ def _report_clips(clips: Sequence[Clip], unmapped: Counter[str], settings: Setti
 
 
 def _report_splits(manifests: Mapping[Path, Sequence[Utterance]], accents: set[str], plan: SplitPlan) -> None:
-    by_split, lacking = defaultdict(list), []
+    by_split: dict[str, list[Utterance]] = defaultdict(list)
+    lacking = []
     for path, rows in manifests.items():
         by_split[path.stem] += rows
     for accent in sorted(accents - {OTHER, UNKNOWN} or accents):

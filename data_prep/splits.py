@@ -120,7 +120,8 @@ def _hold_out(groups: list[list[Clip]], shares: Mapping[str, float], keep_one: b
     for position, (split, share) in enumerate(shares.items(), start=1):
         candidates = [index for index, size in sizes.items() if size]
         room = len(sizes) - keep_one
-        chosen, missing = [], share * total
+        chosen: list[int] = []
+        missing = share * total
         for index in candidates:
             if sizes[index] < 2 * missing and len(chosen) < room - (len(shares) - position):
                 chosen.append(index)

@@ -29,8 +29,9 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
             records = _records(path, sheet, reading)
             yield from clips_from(path, records, reading, split_named(sheet.title) or listing_split(path))
         if not found:
+            expected = reading.columns.get("audio", "audio, file_name or path")
             raise InputError(
-                f"{path}: no header names the audio column ({reading.columns.get('audio', 'audio, file_name or path')}). "
+                f"{path}: no header names the audio column ({expected}). "
                 "Add a row such as audio,text,speaker,accent, or name yours with --column audio=NAME."
             )
 

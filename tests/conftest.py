@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from support import make_corpus, tiny_recipe
+from support import make_corpus, prepared_rows, tiny_recipe
 
 from speech_da.cli import main
 from speech_da.training import train
@@ -45,12 +45,21 @@ def trained(corpus, tmp_path_factory):
     return out
 
 
+def real_data(name):
+    folder = Path(os.environ.get("SPEECH_DA_DATA", "absent")) / name
+    if not folder.is_dir():
+        pytest.skip(f"$SPEECH_DA_DATA does not hold {name}")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def passage():
-    folder = Path(os.environ.get("SPEECH_DA_DATA", "absent")) / "speech" / "passage"
-    if not folder.is_dir():
-        pytest.skip("$SPEECH_DA_DATA does not hold speech/passage")
-    return folder
+    return real_data("speech/passage")
+
+
+@pytest.fixture(scope="session")
+def formats():
+    return real_data("formats")
 
 
 @pytest.fixture
@@ -66,5 +75,29 @@ def cli(monkeypatch, capsys):
         with pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def prepare(cli, tmp_path):
+    """Runs `prepare` into one folder, and returns all the rows there, each with its `split`."""
+
+    def run(*arguments, out=tmp_path / "prepared"):
+        status, _, err = cli("prepare", *arguments, "--out", out)
+        assert status == 0, err
+        return prepared_rows(out)
+
+    return run
+
+
+@pytest.fixture
+def refused(cli, tmp_path):
+    """Runs a `prepare` that must fail without writing a manifest, and returns its message."""
+
+    def run(*arguments):
+        status, out, err = cli("prepare", *arguments, "--out", tmp_path / "refused")
+        assert (status, out) == (2, "") and not list((tmp_path / "refused").glob("*/*.jsonl")), err
+        return err
 
     return run

@@ -57,8 +57,32 @@ def make_corpus(folder):
     return folder
 
 
+def write_noise(path, seconds=1.0, rate=16000, channels=1):
+    """Audio that differs from that of any file with another name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(list("/".join(path.parts[-3:]).encode()))
+    soundfile.write(path, random.normal(0, 0.1, (round(seconds * rate), channels)), rate)
+    return path
+
+
+def write_files(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8", newline="")
+    return folder
+
+
+def prepared_rows(folder):
+    rows = [{**row, "split": path.stem} for path in folder.glob("*/*.jsonl") for row in read_rows(path)]
+    return sorted(rows, key=lambda row: (row["audio_filepath"], row.get("offset", 0), row.get("channel", 0)))
+
+
+def columns(rows, *keys):
+    return [tuple(row.get(key) for key in keys) for row in rows]
+
+
 def read_rows(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def write_rows(path, rows):

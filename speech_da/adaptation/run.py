@@ -30,7 +30,7 @@ from speech_da.inference.english import english
 from speech_da.models.build import Network, build_augment, load_network
 from speech_da.models.finetuning import add_adapters, choose_weights
 from speech_da.training import folder as run_folder
-from speech_da.training.build import assemble_module, seeded
+from speech_da.training.build import assemble_module, check_layers, seeded
 from speech_da.training.fit import fit
 from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size
 
@@ -72,6 +72,7 @@ def adapt(
     recipe = settings.adaptation_recipe("pretrained" in network.about, objectives, bool(source), has_dev, overrides)
     if "recipe" in network.about:
         recipe = recipe.model_copy(update={"model": Recipe.model_validate(network.about["recipe"]).model})
+    check_layers(recipe, network.encoder)
     hardware = trainer_hardware(recipe, devices)
     limits = Limits(network.head.vocabulary, recipe.data.max_seconds, network.encoder.output_frames)
     chosen = _usable(choose(given, recipe, limits), given, recipe, teacher)
@@ -152,7 +153,7 @@ def _prepare(network: Network, recipe: Recipe, name: str) -> None:
     """Sets which weights learn, and what the run's checkpoints say of their origin."""
     adapt = recipe.adapt
     digest = hashlib.sha256(network.head.output.weight.detach().cpu().numpy().tobytes()).hexdigest()
-    kept = {key: network.about[key] for key in ("pretrained", "adapter_rank") if key in network.about}
+    kept: dict[str, Any] = {key: network.about[key] for key in ("pretrained", "adapter_rank") if key in network.about}
     network.about = {**kept, "adapted_from": name, "start_digest": digest}
     if adapt.weights == "adapters" and "adapter_rank" not in kept:
         with seeded(recipe.seed):

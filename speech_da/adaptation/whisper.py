@@ -28,7 +28,8 @@ class WhisperTeacher:
 
     def __call__(self, clips: Sequence[Utterance], guesses: Sequence[str]) -> list[str | None]:
         """A text for each clip. `guesses` are the student's, and show where one clip's words end."""
-        windows, texts = pack([clip.duration for clip in clips]), {}
+        windows = pack([clip.duration for clip in clips])
+        texts: dict[int, str] = {}
         for first in range(0, len(windows), _WINDOWS_A_BATCH):
             batch = windows[first : first + _WINDOWS_A_BATCH]
             for rows, text in zip(

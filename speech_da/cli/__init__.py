@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from speech_da.cli import adapt, demo, evaluate, recipes, train, transcribe
+from speech_da.cli import adapt, check, demo, evaluate, prepare, recipes, train, transcribe
 from speech_da.errors import DivergedError, InputError
 from speech_da.terminal import stderr
 
@@ -15,7 +15,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, adapt.adapt, train.train, evaluate.evaluate, transcribe.transcribe, recipes.recipes):
+for command in (
+    demo.demo,
+    adapt.adapt,
+    prepare.prepare,
+    check.check,
+    train.train,
+    evaluate.evaluate,
+    transcribe.transcribe,
+    recipes.recipes,
+):
     app.command()(command)
 
 

@@ -153,7 +153,8 @@ def _columns(pairs: Sequence[str], roles: Sequence[str]) -> dict[str, str]:
         role, equals, name = pair.partition("=")
         if not equals or (role := role.strip().lower()) not in roles:
             raise InputError(
-                f"--column {pair}: write ROLE=NAME, such as {nearest(role, roles)}=MyColumn. The roles: {', '.join(roles)}."
+                f"--column {pair}: write ROLE=NAME, such as {nearest(role, roles)}=MyColumn. "
+                f"The roles: {', '.join(roles)}."
             )
         columns[role] = name.strip()
     return columns

@@ -81,6 +81,14 @@ def assemble_module(
     )
 
 
+def check_layers(recipe: Recipe, encoder: SpeechEncoder) -> None:
+    last = len(encoder.layer_sizes) - 1
+    for name in ("adversarial", "reconstruction"):
+        objective = getattr(recipe.objectives, name)
+        if objective.weight and (objective.layer or 0) > last:
+            raise InputError(f"objectives.{name}.layer is {objective.layer}, but the model's last is {last}. Lower it.")
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """For initialising weights without moving the caller's random state."""
@@ -93,12 +101,9 @@ def _objectives(
     recipe: Recipe, encoder: SpeechEncoder, head: CTCHead, domains: int, search: BeamSearch | None
 ) -> dict[str, Objective]:
     def width(layer: int | None) -> int:
-        if layer is not None and layer >= len(encoder.layer_sizes):
-            raise InputError(
-                f"An objective's layer is {layer}, but the model's last is {len(encoder.layer_sizes) - 1}."
-            )
         return encoder.layer_sizes[-1 if layer is None else layer]
 
+    check_layers(recipe, encoder)
     objectives: dict[str, Objective] = {}
     adversarial, reconstruction = recipe.objectives.adversarial, recipe.objectives.reconstruction
     if adversarial.weight:
