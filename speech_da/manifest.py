@@ -157,11 +157,13 @@ def read_split(
 
 def find_accent(corpus: Path, accent: str) -> Path:
     """The accent's folder in a prepared corpus, in whichever letter case it was typed."""
+    named = (folder for folder in corpus.glob("*/") if folder.name == accent)
+    if folder := next((folder for folder in named if any(folder.glob("*.jsonl"))), None):
+        return folder  # without listing the other folders, which may hold all the audio
     folders = sorted({manifest.parent for manifest in corpus.glob("*/*.jsonl")})
     if not folders:
         raise InputError(f"{corpus}: not a prepared corpus. Give a folder that holds <accent>/<split>.jsonl.")
-    exact = [folder for folder in folders if folder.name == accent]
-    matches = exact or [folder for folder in folders if folder.name.casefold() == accent.casefold()]
+    matches = [folder for folder in folders if folder.name.casefold() == accent.casefold()]
     if len(matches) != 1:
         raise InputError(
             f"{corpus}: has no accent {accent!r}. Set data.source and data.target from: "
@@ -181,13 +183,13 @@ def _utterance(row: dict[str, Any], folder: str, origin: str, accent: str | None
     if text is not None and not isinstance(text, str):
         raise InputError(f'"text" is {text!r}. Put the transcript in double quotes.')
     return Utterance(
-        os.path.join(folder, audio),  # noqa: PTH118 (a Path for each row would double the time to read)
+        audio if audio[0] == "/" else os.path.join(folder, audio),  # noqa: PTH118 (a Path would double the time)
         duration,
         offset or 0.0,
         text,
         _name(row, "speaker"),
         accent or _name(row, "accent"),
-        _name(row, "model_labelled"),
+        _name(row, "model_labelled") if "model_labelled" in row else None,
         origin,
         _channel(row) if "channel" in row else None,
         _name(row, "corpus"),

@@ -19,9 +19,12 @@ def normalise(text: str, keep: Container[str] = ()) -> str:
     Digits, symbols and other scripts stay, since they stand for something that was said. So do the
     lower-case letters in `keep`, for a model that spells with diacritics.
     """
-    letters = unicodedata.normalize("NFC", _APOSTROPHES.sub("'", text)).lower()
-    text = "".join(letter if letter.isalpha() and letter in keep else _plain(letter) for letter in letters)
-    return " ".join(_QUOTE_MARKS.sub(" ", text).split())
+    if text.isascii():  # the same result, many times as fast
+        text = text.translate(_PLAIN_ASCII)
+    else:
+        letters = unicodedata.normalize("NFC", _APOSTROPHES.sub("'", text)).lower()
+        text = "".join(letter if letter.isalpha() and letter in keep else _plain(letter) for letter in letters)
+    return " ".join((_QUOTE_MARKS.sub(" ", text) if "'" in text else text).split())
 
 
 @lru_cache(maxsize=4096)
@@ -37,6 +40,9 @@ def _without_punctuation(character: str) -> str:
     if category[0] == "P" and character not in "'" + _SPOKEN_PUNCTUATION:
         return " "
     return character
+
+
+_PLAIN_ASCII = {code: _plain(chr(code)) for code in range(128)}
 
 
 @dataclass(frozen=True)
@@ -59,15 +65,17 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         """Label ids of the normalised text, less the characters that the model cannot emit."""
-        known = "".join(character for character in normalise(text, self._ids) if character in self._ids)
-        return [self._ids[character] for character in " ".join(known.split())]
+        known = "".join(filter(self._ids.__contains__, normalise(text, self._ids)))
+        return list(map(self._ids.__getitem__, " ".join(known.split())))
 
     def decode(self, labels: Iterable[int]) -> str:
         return " ".join("".join(self.symbols[label] for label in labels if label != self.blank).split())
 
     def unknown_characters(self, texts: Iterable[str]) -> Counter[str]:
         """How often each character that `encode` drops occurs."""
-        characters = (character for text in texts for character in normalise(text, self._ids))
+        known = "".join(chr(code) for code, plain in _PLAIN_ASCII.items() if plain in self._ids)
+        doubtful = filter(re.compile(f"[^\\s{re.escape(known)}]" if " " in self._ids else ".").search, texts)
+        characters = (character for text in doubtful for character in normalise(text, self._ids))
         return Counter(character for character in characters if character not in self._ids)
 
 

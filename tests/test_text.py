@@ -65,3 +65,9 @@ def test_errors_are_edit_distances(reference, hypothesis):
 def test_rates_sum_edits_and_skip_infinite_losses():
     scores = [score_transcript("a", "b", 4.0), score_transcript("a b c", "a b c", float("inf"))]
     assert error_rates(scores) == {"wer": 1 / 4, "cer": 1 / 6, "ctc_loss": 4.0}
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_the_quick_path_for_ascii_agrees_with_the_general_one(text):
+    assert normalise(text) == normalise(f"{text}\N{NO-BREAK SPACE}")
+    assert Vocabulary().unknown_characters([text]) == Vocabulary().unknown_characters([f"{text}\N{NO-BREAK SPACE}"])

@@ -19,8 +19,6 @@ objectives:
 optimizer:
   learning_rate: 5e-5
   weight_decay: 0
-trainer:
-  precision: 32
 selection:
   rule: label-free
   metric: wer

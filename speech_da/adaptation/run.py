@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from speech_da import checkpoint
 from speech_da.adaptation import settings
 from speech_da.adaptation.candidates import Candidates
@@ -83,7 +85,7 @@ def adapt(
 
     start = Recognizer(network.encoder, network.head, hardware["accelerator"] if is_first_rank() else "cpu")
     start.require_short_enough(chosen.dev)
-    is_english, pace = _listen(start, chosen, recipe)
+    is_english, pace = _listen(start, chosen, recipe, hardware["precision"])
     search = BeamSearch(network.head.vocabulary, english()) if is_english else None
     candidates = Candidates(recipe, scorer := LabelFreeScorer(network.head, search))
     _prepare(network, recipe, str(model))
@@ -136,12 +138,13 @@ def _usable(chosen: Chosen, given: Given, recipe: Recipe, teacher: str | None) -
     return replace(chosen, target=[])
 
 
-def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe) -> tuple[bool, float]:
+def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -> tuple[bool, float]:
     """Whether to use the English language model, and the seconds that a second of audio takes to transcribe."""
     sample = take(chosen.held_out or chosen.dev, _PROBE_SECONDS)
-    start.transcripts(sample[:1])  # the first call is slower
-    began = time.perf_counter()
-    heard = start.transcripts(sample)
+    with torch.autocast(start.device.type, enabled=precision != "32"):
+        start.transcripts(sample[:1])  # the first call is slower
+        began = time.perf_counter()
+        heard = start.transcripts(sample)
     pace = (time.perf_counter() - began) / seconds(sample)
     if (asked := recipe.objectives.self_training.language_model) != "auto":
         return asked == "english", pace

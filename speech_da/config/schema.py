@@ -95,7 +95,7 @@ class Adversarial(Section):
 
 class SelfTraining(Section):
     weight: Weight = 0.0
-    half_life_steps: Count = 50
+    half_life_steps: Count = 1000
     language_model: Annotated[Literal["auto", "english", "none"], AnyCase] = "auto"
     min_confidence: Fraction = 0.0
     max_disagreement: Weight = 1.0

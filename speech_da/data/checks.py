@@ -57,6 +57,8 @@ class Limits:
             return f"longer than {self.max_seconds:g} s; cut it up or raise data.max_seconds"
         if utterance.text and self.output_frames:
             frames = self.output_frames(round(utterance.duration * SAMPLE_RATE))
+            if utterance.text.isascii() and frames >= 2 * len(utterance.text):  # enough even if every letter repeats
+                return None
             needed = frames_needed(self.vocabulary.encode(utterance.text))
             if frames < needed:
                 return f"too short for its transcript ({frames} frames, and CTC needs {needed})"

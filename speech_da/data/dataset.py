@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 
 import torch
 import torchaudio
@@ -24,7 +23,7 @@ _PAD_TO_SAMPLES = 1920
 
 def frames_needed(labels: Sequence[int]) -> int:
     """CTC needs a frame for each label and a blank between equal neighbours."""
-    return len(labels) + sum(left == right for left, right in pairwise(labels))
+    return len(labels) + sum(map(operator.eq, labels, labels[1:]))
 
 
 class SpeechDataset(Dataset[Batch]):

@@ -69,7 +69,7 @@ def assemble_module(
         network.head,
         _objectives(recipe, network.encoder, network.head, len(domains), search),
         domains=domains,
-        optimizer=_optimizer(recipe, fused="pretrained" in network.about and recipe.trainer.precision == "32"),
+        optimizer=_optimizer(recipe, fused="pretrained" in network.about),
         schedule=partial(_rate_factor, warmup=recipe.optimizer.warmup, cosine=recipe.optimizer.schedule == "cosine"),
         task_only_steps=recipe.source_only_steps,
         reduction=recipe.objectives.reduction,
@@ -128,9 +128,14 @@ def _optimizer(recipe: Recipe, fused: bool) -> Callable[[Iterable[nn.Parameter]]
     settings = recipe.optimizer
     if settings.name == "sgd":
         return partial(torch.optim.SGD, lr=settings.learning_rate, weight_decay=settings.weight_decay, momentum=0.9)
-    return partial(
-        torch.optim.AdamW, lr=settings.learning_rate, weight_decay=settings.weight_decay, betas=(0.9, 0.98), fused=fused
-    )
+    return partial(_adamw, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=fused)
+
+
+def _adamw(weights: Iterable[nn.Parameter], lr: float, weight_decay: float, fused: bool) -> torch.optim.Optimizer:
+    optimizer = torch.optim.AdamW(weights, lr=lr, weight_decay=weight_decay, betas=(0.9, 0.98), fused=fused)
+    # Under mixed precision, Lightning refuses to clip for an optimiser that would unscale its own gradients.
+    optimizer._step_supports_amp_scaling = False
+    return optimizer
 
 
 def _rate_factor(progress: float, warmup: float, cosine: bool) -> float:
