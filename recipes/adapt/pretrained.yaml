@@ -16,6 +16,7 @@ objectives:
     skip_blanks: true
   self_training:
     weight: 1
+    max_disagreement: 0.2 # labels past this have about twice the errors, and teach the student to drop words
 optimizer:
   learning_rate: 5e-5
   weight_decay: 0
