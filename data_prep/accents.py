@@ -10,6 +10,7 @@ from pathlib import Path
 from speech_da.data_prep.clips import Clip, Corpus
 from speech_da.data_prep.sheets import column_key, read_sheets
 from speech_da.errors import InputError, raise_problems
+from speech_da.manifest import accent_key
 from speech_da.yaml_text import read_yaml
 
 log = logging.getLogger(__name__)
@@ -40,12 +41,12 @@ def assign_accents(
     """Set each clip's accent, spelled as in `folders` if it is there. Returns the labels that went to `other`."""
     built_in = {_key(label): accent for label, accent in corpus.accents.items()}
     counts = Counter(clip.labels for clip in clips)
-    spelling = {name.casefold(): name for name in (UNKNOWN, OTHER, "US", "CN", "IN", *folders)}
+    spelling = {accent_key(name): name for name in (UNKNOWN, OTHER, "US", "CN", "IN", *folders)}
     accents, unmapped = {}, Counter[str]()
     for labels, count in counts.most_common():
         accent = for_all or _mapped(labels, accent_map) or _mapped(labels, built_in)
         name = folder_name(accent or (UNKNOWN if not labels else OTHER if corpus.many_labels else labels[0]))
-        accents[labels] = spelling.setdefault(name.casefold(), name)
+        accents[labels] = spelling.setdefault(accent_key(name), name)
         if accents[labels] == OTHER:
             unmapped[",".join(labels)] = count
     if len(names := set(accents.values())) > MAX_ACCENTS:
@@ -63,7 +64,7 @@ def assign_accents(
 
 def folder_name(label: str) -> str:
     """Safe as a folder's name, in a shell, and in a list such as `data.target=CN,IN`."""
-    label = unicodedata.normalize("NFC", label)
+    label = unicodedata.normalize("NFKC", label).replace(".", "")
     name = "".join(c if c == "_" or unicodedata.category(c)[0] in "LMN" else " " for c in label)
     return "-".join(name.split())[:60] or OTHER
 

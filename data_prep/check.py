@@ -15,7 +15,7 @@ from speech_da.audio_file import DURATION_SLACK_SECONDS, in_threads, measure, op
 from speech_da.data_prep.columns import listing_split
 from speech_da.data_prep.overlap import shared_sentences, shared_speakers
 from speech_da.errors import InputError
-from speech_da.manifest import Utterance, default_accent, scan_manifest
+from speech_da.manifest import Utterance, accent_key, default_accent, scan_manifest
 from speech_da.terminal import progress_bar
 from speech_da.text import Vocabulary
 
@@ -45,13 +45,16 @@ class Findings:
 
 def check_manifests(paths: Iterable[Path], frame_ms: int, max_seconds: float) -> Findings:
     found = Findings()
+    spellings: dict[str, str] = {}
     for path in paths:
         try:
             rows, problems = scan_manifest(path)
         except InputError as error:
             rows, problems = [], [str(error)]
-        accent = default_accent(path)
-        found.rows += [u if u.accent else replace(u, accent=accent) for u in rows]
+        default = default_accent(path)
+        for u in rows:
+            accent = spellings.setdefault(accent_key(u.accent or default), u.accent or default)
+            found.rows.append(u if u.accent == accent else replace(u, accent=accent))
         found.splits += [listing_split(path)] * len(rows)
         found.problems += problems
     _check_audio(found)

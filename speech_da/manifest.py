@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -123,6 +124,11 @@ def default_accent(manifest: Path) -> str:
     )
 
 
+def accent_key(accent: str) -> str:
+    """Equal for the ways in which one accent gets typed, such as "US", "us" and "U.S."."""
+    return unicodedata.normalize("NFKC", accent).casefold().replace(".", "")
+
+
 def require_transcripts(utterances: Iterable[Utterance], purpose: str) -> None:
     raise_problems(
         [
@@ -163,7 +169,7 @@ def find_accent(corpus: Path, accent: str) -> Path:
     folders = sorted({manifest.parent for manifest in corpus.glob("*/*.jsonl")})
     if not folders:
         raise InputError(f"{corpus}: not a prepared corpus. Give a folder that holds <accent>/<split>.jsonl.")
-    matches = [folder for folder in folders if folder.name.casefold() == accent.casefold()]
+    matches = [folder for folder in folders if accent_key(folder.name) == accent_key(accent)]
     if len(matches) != 1:
         raise InputError(
             f"{corpus}: has no accent {accent!r}. Set data.source and data.target from: "

@@ -20,7 +20,7 @@ from speech_da.data.checks import Limits
 from speech_da.text import Vocabulary
 from speech_da.training.checkpoints import AtomicCheckpointIO
 
-QUICK = ["trainer={max_steps: 4, accelerator: cpu}", "adapt.batch_seconds=2", "logging.every_steps=1"]
+QUICK = ["trainer={max_steps: 4, precision: 32, accelerator: cpu}", "adapt.batch_seconds=2", "logging.every_steps=1"]
 QUICK += ["objectives.self_training.language_model=none", "augment.frequency_mask_bins=4"]
 LAST = [*QUICK, "selection.rule=last", "optimizer.learning_rate=0.001"]
 

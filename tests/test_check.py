@@ -18,6 +18,13 @@ def test_a_sound_corpus_is_described(cli, tmp_path):
     assert "CN 3 3 0.0250 2 20.0 / 30.0 / 40.0 8000 Hz 15 of 3 kinds" in " ".join(out.split())
 
 
+def test_spellings_of_one_accent_are_counted_together(cli, tmp_path):
+    write_noise(tmp_path / "a.wav", 5)
+    spellings = ["US", "us", "U.S.", "\uff35\uff33"]
+    write_rows(tmp_path / "m.jsonl", [row("a.wav", offset=n, accent=name) for n, name in enumerate(spellings)])
+    assert "US 4 4" in " ".join(cli("check", tmp_path / "m.jsonl")[1].split())
+
+
 def test_every_problem_is_named_with_its_line_in_one_pass(cli, tmp_path):
     us, cn = tmp_path / "US", tmp_path / "CN"
     for name in ("good", "cut", "longer", "wordy", "digits", "voice"):

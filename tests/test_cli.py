@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from support import TINY, edit_rows, read_rows, say, stored, tiny_recipe, write_rows
+from support import TINY, command, edit_rows, read_rows, say, stored, tiny_recipe, write_rows
 
 import speech_da
 from speech_da.training import train
@@ -133,3 +134,10 @@ def test_demo_trains_both_methods_and_can_be_run_again(cli, tmp_path, monkeypatc
     splits = [[r for m in tmp_path.glob(f"*/*/{split}.jsonl") for r in read_rows(m)] for split in ("train", "test")]
     for key in ("text", "speaker"):
         assert splits[0] and not {row[key] for row in splits[0]} & {row[key] for row in splits[1]}
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (tmp_path / "r.yaml").write_text("description: caf\u00e9", encoding="utf-8")
+    ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command("recipes", tmp_path / "r.yaml"), env=ascii_only, capture_output=True, check=True)
+    assert rb"caf\xe9" in done.stdout

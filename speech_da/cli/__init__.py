@@ -1,5 +1,6 @@
 """The `speech-da` command. Commands import torch inside their bodies, so that help is instant."""
 
+import io
 import logging
 import sys
 
@@ -36,6 +37,8 @@ class _StandardError(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not cost the result
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("speech_da")
     log.handlers, log.propagate = [_StandardError()], False
     log.setLevel(logging.INFO)

@@ -13,7 +13,7 @@ from speech_da.errors import bullet_list
 from speech_da.evaluation.intervals import ratio_interval
 from speech_da.files import write_atomically
 from speech_da.inference import Recognizer
-from speech_da.manifest import Utterance, require_transcripts
+from speech_da.manifest import Utterance, accent_key, require_transcripts
 from speech_da.scoring import Score, error_rates
 from speech_da.terminal import progress_bar
 from speech_da.text import describe_characters
@@ -54,7 +54,7 @@ def summarise(utterances: Sequence[Utterance], scores: Sequence[Score], before: 
     by_accent = defaultdict(list)
     for row, utterance in enumerate(utterances):
         accent = utterance.accent or NO_ACCENT
-        by_accent[spellings.setdefault(accent.casefold(), accent)].append(row)
+        by_accent[spellings.setdefault(accent_key(accent), accent)].append(row)
     return {
         "overall": summary(range(len(utterances))),
         "domains": {accent: summary(rows) for accent, rows in by_accent.items()},
