@@ -13,7 +13,7 @@ from support import assert_same_weights, edit_rows, logged, read_rows, say, stor
 import speech_da
 from speech_da import InputError
 from speech_da.adaptation import adapt
-from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse
+from speech_da.adaptation.evidence import collapse
 from speech_da.adaptation.inputs import choose, read_given, seconds
 from speech_da.config import load_recipe
 from speech_da.data.checks import Limits
@@ -76,7 +76,8 @@ def test_a_run_that_does_harm_keeps_the_starting_model(cli, trained, corpus, tmp
     [
         ({}, None),
         ({"blank_rate": 0.9}, "blank rate"),
-        ({"characters": 60}, "as long"),
+        ({"characters": 95}, None),
+        ({"characters": 85}, "as long"),
         ({"characters": 250}, "as long"),
         ({"drift": 0.7}, "differ"),
     ],
@@ -85,16 +86,6 @@ def test_each_sign_of_collapse(now, cause):
     start = {"blank_rate": 0.6, "characters": 100, "drift": 0.2}
     found = collapse(start, start | now)
     assert cause in found if cause else found is None
-
-
-def test_dropping_doubtful_words_is_no_gain():
-    def score(now):
-        return LabelFreeScorer(None, None).metrics([now.against(start)])["label_free_score"]
-
-    start = Evidence("oil praces rose sharply", 50, 20, doubt=1, extent=4, words_heard=4)
-    assert score(start) == 1 / 4
-    assert score(Evidence("oil prices rose sharply", 50, 20, doubt=0, extent=4, words_heard=4)) == 0
-    assert score(Evidence("oil rose sharply", 50, 25, doubt=0, extent=3, words_heard=3)) == 1 / 4
 
 
 @pytest.mark.skipif(not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="this processor has no bfloat16")

@@ -37,7 +37,6 @@ class Candidates(Callback):
         if dev := [score for name, scores in module.dev_scores.items() if name != HELD_OUT for score in scores]:
             figures |= module.head.metrics(dev)
         if held_out := module.dev_scores.get(HELD_OUT):
-            held_out = list(map(Evidence.against, held_out, self._start or held_out))
             self._start = self._start or held_out
             figures |= self._scorer.metrics(held_out) | {"drift": drift(self._start, held_out)}
             figures["collapse"] = collapse(self.history.get(0, figures), figures)

@@ -14,25 +14,19 @@ from speech_da.scoring import score_transcript
 from speech_da.text import normalise
 
 # Limits against the starting model, past which a checkpoint counts as collapsed.
-_SHORTEST, _LONGEST = 0.8, 2.0  # the ratio of characters put out
+_SHORTEST, _LONGEST = 0.9, 2.0  # the ratio of characters put out; dropping hard words would flatter the score
 _FEWEST_SPOKEN_FRAMES = 0.5  # the ratio of non-blank frames
 _MAX_DRIFT = 0.6  # CER between their transcripts
 
 
 class Evidence(NamedTuple):
-    """One clip's output. Its label-free score is `doubt / extent`. `words_heard` is the language model's count."""
+    """One clip's output. Its label-free score is `doubt / extent`."""
 
     hypothesis: str
     frames: int
     blank_frames: int
     doubt: float
     extent: int
-    words_heard: int = 0
-
-    def against(self, start: "Evidence") -> "Evidence":
-        """Words that went missing since the `start` are doubted too, or dropping hard ones would look like a gain."""
-        missing = max(0, start.words_heard - self.extent)
-        return self._replace(doubt=self.doubt + missing, extent=self.extent + missing)
 
 
 @dataclass(frozen=True)
@@ -48,7 +42,7 @@ class LabelFreeScorer:
 
     @property
     def name(self) -> str:
-        return "words lost or corrected by a language model" if self.search else "uncertainty on non-blank frames"
+        return "words corrected by a language model" if self.search else "uncertainty on non-blank frames"
 
     def score(self, encoded: Encoded, batch: Batch) -> list[Evidence]:
         assert encoded.log_probs is not None
@@ -70,7 +64,7 @@ class LabelFreeScorer:
         if not self.search:
             return Evidence(*output, float((1 - spoken.exp()).sum()), len(spoken))
         corrected = score_transcript(hypothesis, self.search(log_probs.numpy()), 0)
-        return Evidence(*output, corrected.word_errors, corrected.words, len(corrected.hypothesis.split()))
+        return Evidence(*output, corrected.word_errors, corrected.words)
 
 
 def drift(start: Sequence[Evidence], now: Sequence[Evidence]) -> float:

@@ -120,7 +120,7 @@ class Adapt(Section):
     labelled_ratio: Positive = 1.0
     source_ratio: Positive = 0.15
     piece_seconds: Annotated[float, Field(ge=1, le=60)] = 15.0
-    held_out_minutes: Positive = 3.0
+    held_out_minutes: Positive = 5.0
 
 
 class Optimizer(Section):
