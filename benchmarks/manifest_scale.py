@@ -47,13 +47,23 @@ def write_corpus(folder: Path, rows: int) -> None:
             manifest.write(json.dumps(fields) + "\n")
 
 
+def parse_only(folder: Path) -> dict[str, float]:
+    """The yardstick for the machine's speed: the standard library parses each line, and nothing is checked."""
+    with (folder / "US" / "train.jsonl").open() as manifest:
+        return _measured(lambda: [json.loads(line) for line in manifest])
+
+
 def ready_to_train(folder: Path) -> dict[str, float]:
     """From the manifest on disk to the first batch, with the checks that `train` makes."""
     from speech_da.config import load_recipe
     from speech_da.training import build_data
 
-    recipe = load_recipe("accent/no-adapt", ["data.target=[]"])
-    return _measured(lambda: next(iter(build_data(recipe, folder).train_dataloader())))
+    def get_ready() -> None:
+        data = build_data(load_recipe("accent/no-adapt", ["data.target=[]"]), folder)
+        data.fingerprint()
+        next(iter(data.train_dataloader()))
+
+    return _measured(get_ready)
 
 
 def prepare_table(folder: Path) -> dict[str, float]:
@@ -78,7 +88,7 @@ def _measured(work: Callable[[], object]) -> dict[str, float]:
 
 
 def main() -> None:
-    steps = {"ready_to_train": ready_to_train, "prepare_table": prepare_table}
+    steps = {"parse_only": parse_only, "ready_to_train": ready_to_train, "prepare_table": prepare_table}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, nargs="+", default=[75_000, 750_000])
     parser.add_argument("--steps", nargs="+", choices=steps, default=list(steps))

@@ -1,11 +1,13 @@
 """Manifests: JSON Lines with one utterance a line, and corpora made of them."""
 
+import gc
 import json
 import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -60,6 +62,19 @@ def read_manifest(path: str | os.PathLike[str]) -> list[Utterance]:
     return utterances
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Rows hold no cycles, and searching them again and again takes a third of a large manifest's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def scan_manifest(path: Path, accent: str | None = None) -> tuple[list[Utterance], list[str]]:
     """The good rows, and a message for each bad line. `accent` replaces the rows' own."""
     if path.is_dir():

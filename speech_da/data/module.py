@@ -2,10 +2,11 @@
 
 import hashlib
 import math
+import os
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
 from typing import NamedTuple
 
 from pytorch_lightning import LightningDataModule
@@ -94,9 +95,11 @@ class PlannedDataModule(LightningDataModule):
 
     def fingerprint(self) -> str:
         """Changes when the training rows do, but not when the corpus moves to another folder."""
-        digest = hashlib.sha256()
-        for u in self._train.utterances:
-            digest.update(repr((Path(u.audio_filepath).name, u.offset, u.duration, u.channel, u.text)).encode())
+        rows = self._train.utterances
+        digest = hashlib.sha256(array("d", [u.offset for u in rows] + [u.duration for u in rows]))
+        for u in rows:
+            name = u.audio_filepath.rpartition(os.sep)[2]
+            digest.update(f"{name}\0{u.channel}\0{u.text}\0".encode(errors="replace"))
         return digest.hexdigest()
 
     def _placement(self) -> tuple[int, int]:
