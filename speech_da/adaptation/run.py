@@ -70,8 +70,7 @@ def adapt(
     if teacher:
         is_whisper(teacher)
     network = load_network(model)
-    has_dev = any(u.text is not None for u in given.dev) or not (given.target or given.dev)
-    recipe = settings.adaptation_recipe("pretrained" in network.about, objectives, bool(source), has_dev, overrides)
+    recipe = settings.adaptation_recipe("pretrained" in network.about, objectives, given, overrides)
     if "recipe" in network.about:
         recipe = recipe.model_copy(update={"model": Recipe.model_validate(network.about["recipe"]).model})
     check_layers(recipe, network.encoder)

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 
+from speech_da.adaptation.inputs import Given
 from speech_da.config import Recipe, load_recipe
 from speech_da.errors import InputError, nearest
 
@@ -45,15 +46,15 @@ def check_overrides(overrides: Sequence[str]) -> None:
         raise InputError("--set selection.rule: `adapt` has label-free, target-dev and last. Choose one of those.")
 
 
-def adaptation_recipe(
-    pretrained: bool, objectives: set[str], has_source: bool, has_dev: bool, overrides: Sequence[str]
-) -> Recipe:
-    if "adversarial" in objectives and not has_source:
+def adaptation_recipe(pretrained: bool, objectives: set[str], given: Given, overrides: Sequence[str]) -> Recipe:
+    if "adversarial" in objectives and not given.source:
         log.warning("Without --source there is no second accent to tell apart, so reconstruction is used alone.")
         objectives = objectives - {"adversarial"} | {"reconstruction"}
     defaults = [f"objectives.{name}.weight={weight * (name in objectives)}" for name, weight in _WEIGHTS.items()]
+    has_dev = any(u.text is not None for u in given.dev) or not (given.target or given.dev)
     defaults.append(f"selection.rule={'target-dev' if has_dev else 'label-free'}")
-    return load_recipe("adapt/pretrained" if pretrained else "adapt/deepspeech", [*defaults, *overrides])
+    name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
+    return load_recipe(f"adapt/{name}", [*defaults, *overrides])
 
 
 def with_length(recipe: Recipe, audio_seconds: float, seconds_a_batch: float) -> Recipe:

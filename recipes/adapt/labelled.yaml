@@ -1,0 +1,8 @@
+extends: adapt/pretrained
+description: What `speech-da adapt` starts from for a Hugging Face model, given both --target and --labelled.
+adapt:
+  minutes: 90 # an hour of target audio, as without transcripts
+  labelled_ratio: 0.5
+objectives:
+  self_training:
+    half_life_steps: 40 # transcripts keep the student from drifting, so the teacher can follow it closely
