@@ -7,6 +7,13 @@ model:
   conv_channels: 96
   hidden_size: 64
   dropout: 0
+objectives:
+  start: 0.3
+  reconstruction:
+    weight: 0.02
+  adversarial:
+    weight: 0.5
+    ramp: false
 optimizer:
   learning_rate: 0.006
 trainer:

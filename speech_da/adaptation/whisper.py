@@ -51,7 +51,7 @@ class WhisperTeacher:
             tokens = self._model.generate(
                 features.to(self._model.device), max_new_tokens=_MAX_TOKENS, num_beams=1, **options
             )
-        return self._processor.batch_decode(tokens, skip_special_tokens=True)
+            return self._processor.batch_decode(tokens, skip_special_tokens=True)
 
 
 def pack(durations: Sequence[float]) -> list[list[int]]:
