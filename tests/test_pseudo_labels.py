@@ -35,10 +35,18 @@ def test_beam_search_finds_what_brute_force_does(seed):
         words = "".join(symbols[symbol] for symbol, _ in itertools.groupby(path)).split()
         pairs = itertools.pairwise(["<s>", *words, "</s>"])
         language = sum(-20 - len(w) if (p := model.log_prob(w, (before,))) is None else p for before, w in pairs)
-        return log_probs[range(6), path].sum() + 0.5 * language + len(words), " ".join(words)
+        return log_probs[range(6), path].sum() + 0.5 * language + len(words) - 0.3 * path.count(3), " ".join(words)
 
     best = max(map(scored, map(list, itertools.product(range(4), repeat=6))))[1]
-    assert BeamSearch(Vocabulary(symbols, 3), model, weight=0.5, word_bonus=1, beams=1000)(log_probs) == best
+    search = BeamSearch(Vocabulary(symbols, 3), model, weight=0.5, word_bonus=1, beams=1000, blank_penalty=0.3)
+    assert search(log_probs) == best
+
+
+def test_a_hesitant_model_keeps_its_words():
+    vocabulary, text = Vocabulary(), "oil prices rose"
+    probabilities = np.full((len(text), 29), 1e-9)
+    probabilities[:, 0], probabilities[range(len(text)), vocabulary.encode(text)] = 0.45, 0.55
+    assert BeamSearch(vocabulary, english())(np.log(probabilities)) == text
 
 
 def heard(*texts, sure=0.999):

@@ -16,7 +16,7 @@ objectives:
     skip_blanks: true
   self_training:
     weight: 1
-    max_disagreement: 0.2 # labels past this have about twice the errors, and teach the student to drop words
+    max_disagreement: 0.2 # past this, the language model has mostly made the words up
 optimizer:
   learning_rate: 5e-5
   weight_decay: 0

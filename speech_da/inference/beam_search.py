@@ -30,8 +30,10 @@ class LanguageModel(Protocol):
 
 @dataclass(frozen=True)
 class BeamSearch:
-    """Finds the path with the best `acoustic + weight * language + word_bonus * words`.
+    """Finds the path with the best `acoustic + weight * language + word_bonus * words - blank_penalty * blanks`.
 
+    Every word costs language score and silence costs none, so without the penalty a hesitant model loses a third
+    of its words, and a student that learns from the result grows more hesitant still.
     An unfinished word is charged for its commonest completion, so that it competes fairly with finished ones.
     """
 
@@ -40,6 +42,7 @@ class BeamSearch:
     weight: float = 1.2
     word_bonus: float = 0.5
     beams: int = 32
+    blank_penalty: float = 2.0
 
     def __call__(self, log_probs: NDArray[np.float32]) -> str:
         """`[T, classes]` to lower-case text."""
@@ -47,7 +50,7 @@ class BeamSearch:
         # A symbol such as "<unk>" spells nothing.
         letters = [symbol.lower() if len(symbol) == 1 else "" for symbol in self.vocabulary.symbols]
         beams: dict[_State, tuple[float, str]] = {((START,), "", blank): (0.0, "")}
-        for frame in log_probs:
+        for frame in log_probs - self.blank_penalty * (np.arange(log_probs.shape[1]) == blank):
             likely = [(int(i), float(frame[i])) for i in np.flatnonzero(frame >= frame.max() - _SYMBOL_MARGIN)]
             extended: dict[_State, tuple[float, str]] = {}
             for (history, word, previous), (so_far, finished) in beams.items():
