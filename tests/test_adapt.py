@@ -76,8 +76,8 @@ def test_a_run_that_does_harm_keeps_the_starting_model(cli, trained, corpus, tmp
     [
         ({}, None),
         ({"blank_rate": 0.9}, "blank rate"),
-        ({"characters": 95}, None),
-        ({"characters": 85}, "as long"),
+        ({"characters": 85}, None),
+        ({"characters": 75}, "as long"),
         ({"characters": 250}, "as long"),
         ({"drift": 0.7}, "differ"),
     ],

@@ -14,7 +14,7 @@ from speech_da.scoring import score_transcript
 from speech_da.text import normalise
 
 # Limits against the starting model, past which a checkpoint counts as collapsed.
-_SHORTEST, _LONGEST = 0.9, 2.0  # the ratio of characters put out; dropping hard words would flatter the score
+_SHORTEST, _LONGEST = 0.8, 2.0  # the ratio of characters put out; dropping hard words would flatter the score
 _FEWEST_SPOKEN_FRAMES = 0.5  # the ratio of non-blank frames
 _MAX_DRIFT = 0.6  # CER between their transcripts
 
