@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from speech_da.manifest import Utterance
+from speech_da.manifest import Utterance, speaker_key
 from speech_da.text import normalise
 
 BySplit = Mapping[str, Sequence[Utterance]]
@@ -15,11 +15,11 @@ def shared_speakers(splits: BySplit) -> list[str]:
     for split, rows in splits.items():
         for u in rows:
             if u.speaker:
-                firsts[u.speaker].setdefault((split, u.accent, u.corpus), u)
+                firsts[speaker_key(u.speaker)].setdefault((split, u.accent, u.corpus), u)
     messages = []
-    for speaker, places in firsts.items():
+    for places in firsts.values():
         clashes = (
-            f"{b.origin}: speaker {speaker} is in {later} and in {earlier} ({a.origin}). "
+            f"{b.origin}: speaker {b.speaker} is in {later} and in {earlier} ({a.origin}). "
             "Keep each speaker in one split."
             for index, ((later, *_), b) in enumerate(places.items())
             for (earlier, *_), a in list(places.items())[:index]

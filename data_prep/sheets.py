@@ -1,6 +1,7 @@
 """Rows of cells from CSV, TSV and xlsx files, however they were saved."""
 
 import csv
+import logging
 import re
 import warnings
 import zipfile
@@ -14,6 +15,8 @@ from typing import Any, NamedTuple
 
 from speech_da.errors import InputError
 from speech_da.files import MAX_LINE_CHARACTERS, read_lines
+
+log = logging.getLogger(__name__)
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_WORKBOOK_BYTES = 2 * 2**30  # unpacked
@@ -120,6 +123,9 @@ def _worksheets(path: Path, score: Callable[[list[str]], int]) -> Iterator[Sheet
             if best and sheet.sheet_state == "visible":
                 body = islice(rows(sheet), index, None)
                 yield Sheet(sheet.title, next(body)[1], body)
+            elif next(rows(sheet), None):
+                cause = "is hidden" if best else "has no header that names the expected columns"
+                log.warning("%s: not reading the sheet %r, which %s.", path, sheet.title, cause)
 
 
 def _cell_text(value: Any) -> str:

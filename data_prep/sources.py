@@ -1,5 +1,6 @@
 """Finding a source's files, and the audio that they name."""
 
+import logging
 import os
 import re
 from collections.abc import Iterable
@@ -8,8 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from speech_da.audio_file import SUFFIXES
-from speech_da.errors import InputError
+from speech_da.errors import InputError, bullet_list
 from speech_da.files import visible_files
+
+log = logging.getLogger(__name__)
 
 AUDIO_FOLDERS = ("audio", "clips", "recordings", "wav", "wavs")
 _TRIAL_NAMES = 50
@@ -22,6 +25,11 @@ def find_files(source: Path, pattern: str) -> list[Path]:
     if not found:
         raise InputError(f"{source}: holds no {pattern}. Give the corpus's own folder, with its archives unpacked.")
     return found
+
+
+def warn_of_unread(found: Iterable[Path], chosen: Iterable[Path]) -> None:
+    if unread := [str(path) for path in sorted(set(found) - set(chosen))]:
+        log.warning("Not reading these files. If one lists clips, prepare it too, by name:%s", bullet_list(unread))
 
 
 class AudioFinder:

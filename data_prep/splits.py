@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from speech_da.data_prep.accents import OTHER, UNKNOWN
 from speech_da.data_prep.clips import Clip
+from speech_da.manifest import speaker_key
 from speech_da.text import normalise
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ def assign_splits(
     `settled` holds the split of each accent and speaker that the prepared corpus has already.
     """
     clips = [clip for clip in clips if not clip.unused]
+    settled = {(accent, speaker_key(speaker)): split for (accent, speaker), split in settled.items()}
     own = {clip.split for clip in clips if clip.split}
     wanted = {split: share for split, share in (("test", plan.test), ("dev", plan.dev)) if share and split not in own}
     groups = defaultdict(list)
@@ -40,12 +42,14 @@ def assign_splits(
     free = defaultdict(list)
     for name in sorted(groups, key=lambda name: _lot(plan.seed, name)):
         group = groups[name]
-        earlier = (settled.get((clip.accent, clip.speaker)) for clip in group if plan.by != "clip")
-        places = {clip.split for clip in group} | set(earlier)
+        earlier = {settled.get((clip.accent, speaker_key(clip.speaker))) for clip in group if plan.by != "clip"} - {
+            None
+        }
+        places = {clip.split for clip in group} | earlier
         place = next((split for split in SPLITS[::-1] if split in places), "train")
         for clip in group:
             clip.split = clip.split or place
-        if place == "train" and not any((clip.accent, clip.speaker) in settled for clip in group if plan.by != "clip"):
+        if place == "train" and not earlier:
             accents = Counter(clip.accent for clip in group)
             free[max(sorted(accents), key=accents.__getitem__)].append(group)
     in_train = Counter(clip.accent for clip in clips if clip.split == "train")
@@ -91,7 +95,7 @@ def limit_hours(clips: Iterable[Clip], seed: int, max_hours: float | None, balan
 
 def _group(clip: Clip, plan: SplitPlan) -> str:
     """What stays together: a speaker's clips or, where nobody is named, a recording's."""
-    return _clip_name(clip) if plan.by == "clip" else clip.speaker or _file_name(clip)
+    return _clip_name(clip) if plan.by == "clip" else speaker_key(clip.speaker) or _file_name(clip)
 
 
 def _file_name(clip: Clip) -> str:

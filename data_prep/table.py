@@ -9,6 +9,7 @@ from speech_da.audio_file import SUFFIXES
 from speech_da.data_prep.clips import Clip, Corpus, Reading
 from speech_da.data_prep.columns import Record, clips_from, find_roles, json_records, listing_split, role_of
 from speech_da.data_prep.sheets import SHEET_SUFFIXES, Sheet, read_sheets
+from speech_da.data_prep.sources import warn_of_unread
 from speech_da.errors import InputError
 from speech_da.files import visible_files
 from speech_da.manifest import split_named
@@ -44,6 +45,7 @@ def _tables(source: Path) -> list[Path]:
     chosen = [path for path in tables if path.stem.lower() == "metadata"] or [p for p in beside if split_named(p.name)]
     if not chosen and len(beside) != 1:
         raise InputError(f"{source}: holds no metadata.csv, and {len(beside)} other tables. Name the table's file.")
+    warn_of_unread(tables, chosen or beside)
     return chosen or beside
 
 

@@ -144,6 +144,11 @@ def accent_key(accent: str) -> str:
     return unicodedata.normalize("NFKC", accent).casefold().replace(".", "")
 
 
+def speaker_key(speaker: str | None) -> str:
+    """Equal for "Ana" and "ana": taking two people for one costs little, and the reverse leaks a voice into test."""
+    return (speaker or "").casefold()
+
+
 def require_transcripts(utterances: Iterable[Utterance], purpose: str) -> None:
     raise_problems(
         [

@@ -61,6 +61,29 @@ def test_workbook_with_a_title_times_and_named_columns(prepare, data):
     assert columns(rows, *KEYS) == EXPECTED
 
 
+def test_whatever_is_not_read_is_named(cli, data, tmp_path):
+    def messages(*arguments):
+        status, _, err = cli("prepare", *arguments, "--out", tmp_path / arguments[0] / arguments[1].name)
+        assert status == 0, err
+        return err
+
+    write_files(data, {"train.csv": CLEAN, "extra.csv": CLEAN})
+    assert "extra.csv" in messages("table", data)
+
+    workbook = openpyxl.Workbook()
+    for sheet, header in ((workbook.active, "audio"), (workbook.create_sheet("April"), "take")):
+        sheet.append([header])
+        sheet.append(["a.wav"])
+    workbook.save(data / "t.xlsx")
+    assert "not reading the sheet 'April'" in messages("table", data / "t.xlsx")
+
+    (data / "old").mkdir()
+    write_rows(data / "train_manifest.json", [{"audio_filepath": "a.wav", "duration": 2, "text": "new"}])
+    write_rows(data / "old" / "sample.jsonl", [{"audio_filepath": "../b.wav", "duration": 2, "text": "old"}])
+    assert "sample.jsonl" in messages("nemo", data)
+    assert [row["text"] for row in prepared_rows(tmp_path / "nemo" / "data")] == ["new"]
+
+
 def test_hugging_face_audio_folder_keeps_its_splits(prepare, tmp_path):
     for split in ("train", "validation", "test"):
         write_noise(tmp_path / "hf" / split / "a.wav")

@@ -94,3 +94,12 @@ def test_balancing_brings_each_accent_within_a_clip_of_the_smallest(rows):
     limit_hours(clips, 0, None, balance=True)
     assert all(total > 0 and abs(total - smallest) < 20 for total in train_seconds(clips))
     assert all(clip.split == "train" for clip in clips if clip.unused)
+
+
+@given(ROWS, st.integers(0, 99))
+def test_the_letter_case_of_a_speaker_changes_nothing(rows, seed):
+    clips, settled = make_clips(rows), {("US", "s0"): "test"}
+    expected = places(split(clips, settled, seed=seed, by="speaker"))
+    for clip in clips[::2]:
+        clip.speaker = clip.speaker.upper()
+    assert places(split(clips, {("US", "S0"): "test"}, seed=seed, by="speaker")) == expected
