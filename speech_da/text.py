@@ -10,15 +10,17 @@ from functools import cached_property, lru_cache
 _APOSTROPHES = re.compile("[\u2018\u2019\u201b\u02bc\u00b4`]")
 _DIACRITICS = re.compile("[\u0300-\u036f]")
 _QUOTE_MARKS = re.compile(r"(?<!\w)'|'(?!\w)")
+_TAGS = re.compile(r"\[[^\[\]]*\]|<[^\s<>]+>")
 _SPOKEN_PUNCTUATION = "%&@"
 
 
 def normalise(text: str, keep: Container[str] = ()) -> str:
-    """Lower case, without diacritics or punctuation; an apostrophe stays inside a word.
+    """Lower case, without diacritics, punctuation or tags like [noise] and <unk>; an apostrophe stays inside a word.
 
     Digits, symbols and other scripts stay, since they stand for something that was said. So do the
     lower-case letters in `keep`, for a model that spells with diacritics.
     """
+    text = _TAGS.sub(" ", text)
     if text.isascii():  # the same result, many times as fast
         text = text.translate(_PLAIN_ASCII)
     else:

@@ -17,6 +17,7 @@ from speech_da.text import Vocabulary, normalise
         ("50% of $3 & #more", "50% of $3 & more"),
         ("\u0928\u092e\u0938\u094d\u0924\u0947", "\u0928\u092e\u0938\u094d\u0924\u0947"),
         ("?!", ""),
+        ("so[Background noise]it <UNK> is (well) a < b > c", "so it is well a < b > c"),
     ],
 )
 def test_normalise(written, expected):
