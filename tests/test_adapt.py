@@ -14,9 +14,11 @@ import speech_da
 from speech_da import InputError
 from speech_da.adaptation import adapt
 from speech_da.adaptation.evidence import collapse
-from speech_da.adaptation.inputs import choose, read_given, seconds
+from speech_da.adaptation.inputs import Chosen, choose, read_given, seconds
+from speech_da.adaptation.mixture import Mixture
 from speech_da.config import load_recipe
 from speech_da.data.checks import Limits
+from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
 from speech_da.training.checkpoints import AtomicCheckpointIO
 
@@ -190,6 +192,48 @@ def test_hours_of_audio_are_sampled_and_kept_apart(tmp_path, caplog):
     spans = sorted((u.offset, u.offset + u.duration) for u in chosen.target + chosen.held_out)
     assert spans[0][0] > 98 and all(end <= start + 1e-3 for (_, end), (start, _) in pairwise(spans))
     assert "broken.wav" in caplog.text
+
+
+def test_silence_and_damage_in_a_folder_are_left_out(tmp_path, caplog):
+    noise = np.random.default_rng(0).normal(0, 0.1, 32000)
+    for name, samples in {"a.wav": noise, "b.mp3": noise, "silent.wav": 0 * noise, "damaged.flac": noise}.items():
+        soundfile.write(tmp_path / name, samples, 16000)
+    with (tmp_path / "damaged.flac").open("r+b") as file:
+        file.seek(10_000)
+        file.write(bytes(6000))
+    recipe, limits = load_recipe("adapt/pretrained"), Limits(Vocabulary(), 30, None)
+    chosen = choose(read_given([tmp_path], [], [], []), recipe, limits)
+    assert {u.audio_filepath for u in chosen.target + chosen.held_out} == {f"{tmp_path}/a.wav", f"{tmp_path}/b.mp3"}
+    assert "damaged.flac" in caplog.text
+    write_rows(tmp_path / "m.jsonl", [{"audio_filepath": name, "duration": 2} for name in ("gone.wav", "lost.wav")])
+    with pytest.raises(InputError) as refusal:
+        choose(read_given([tmp_path / "m.jsonl"], [], [], []), recipe, limits)
+    assert "gone.wav" in str(refusal.value) and "lost.wav" in str(refusal.value)
+
+
+def test_a_batch_that_grows_for_many_devices_keeps_its_mix():
+    rows = [Utterance("a.wav", 10)]
+    chosen, recipe = Chosen(rows, [], rows, [], []), load_recipe("adapt/pretrained", ["adapt.source_ratio=0.25"])
+    for devices in (1, 2, 8):
+        mixture = Mixture.of(chosen, recipe, devices)
+        assert (mixture.seconds_a_batch("target"), mixture.seconds_a_batch("source")) == (10 * devices, 2.5 * devices)
+
+
+def test_resuming_may_run_longer_but_not_on_another_dev(tiny, corpus, tmp_path):
+    def run(accent, steps):
+        options = {"dev": [corpus / accent / "dev.jsonl"], "overrides": [*QUICK, f"trainer.max_steps={steps}"]}
+        return adapt(tiny, tmp_path, target=[corpus / "CN/train.jsonl"], resume=True, **options)
+
+    run("CN", 4)
+    with pytest.raises(InputError, match="other training or dev rows"):
+        run("IN", 8)
+    assert [c["step"] for c in run("CN", 8)["adaptation"]["candidates"]] == [0, 1, 2, 3, 4, 6, 8]
+
+
+def test_agreement_with_a_model_is_not_passed_off_as_accuracy(cli, tiny, own_corpus, tmp_path):
+    edit_rows(own_corpus / "CN/train.jsonl", model_labelled="big-model")
+    _, out, _ = cli("adapt", tiny, "--labelled", own_corpus / "CN/train.jsonl", "--out", tmp_path / "r", *flags(QUICK))
+    assert "references were model-labelled by big-model" in out
 
 
 @pytest.mark.parametrize(

@@ -69,5 +69,5 @@ def test_resume_refuses_another_recipe_or_other_data(own_corpus, tmp_path):
     moved = own_corpus.rename(tmp_path / "moved")
     assert train(tiny_recipe(), moved, run, resume=True)["overall"]["utterances"] == 12
     edit_rows(moved / "US" / "train.jsonl", text="a")
-    with pytest.raises(InputError, match="other training rows"):
+    with pytest.raises(InputError, match="other training or dev rows"):
         train(tiny_recipe(), moved, run, resume=True)

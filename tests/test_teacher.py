@@ -10,7 +10,7 @@ from pretrained_support import save_tiny_model
 from support import assert_same_weights, read_rows
 
 from speech_da import InputError
-from speech_da.adaptation import adapt, teacher
+from speech_da.adaptation import adapt, run, teacher
 from speech_da.adaptation.spelling import readings
 from speech_da.adaptation.whisper import WhisperTeacher, pack, unpack
 from speech_da.data.checks import Limits
@@ -34,6 +34,9 @@ from speech_da.text import Vocabulary, normalise
         ("50%", "fifty percent"),
         ("3:30", "three thirty"),
         ("7:00", "seven"),
+        ("12:05", "twelve oh five"),
+        ("$0.50", "fifty cents"),
+        ("-5", "minus five"),
         ("Mr.", "mister"),
         ("B2B", "b two b"),
     ],
@@ -66,6 +69,7 @@ def test_a_windows_text_goes_back_to_its_clips():
     ]
     parts = ["oil prices rose in nineteen eighty four", "call one nine eight four", "", "i want to", "it is at last"]
     assert unpack(text, guesses) == parts
+    assert unpack("Just $1.5 million.", ["JUST"]) == ["just one point five million dollars"]
     assert unpack("", ["A", "B"]) == ["", ""]
     assert unpack("Un café. Déjà 2.", ["UN CAFE", "DEJA DEUX"], english=False) == ["un café", "déjà 2"]
 
@@ -122,3 +126,17 @@ def test_a_ctc_teacher_labels_once_and_the_student_learns(trained, corpus, tmp_p
     assert_same_weights(tmp_path / "a", tmp_path / "b")
     with pytest.raises(InputError, match="was labelled by"):
         adapt(student, tmp_path / "b", teacher=str(student), **options)
+
+
+def test_whisper_is_told_to_write_english_without_a_language_model_too(trained, corpus, tmp_path, monkeypatch):
+    told = []
+    monkeypatch.setattr(run, "_ENGLISH_SHARE", 0)  # the corpus's words are made up
+    monkeypatch.setattr(run, "is_whisper", lambda name: True)
+    monkeypatch.setattr(teacher, "_open_teacher", lambda name, student, english: told.append(english) or echo)
+    settings = ["trainer={max_steps: 1, accelerator: cpu}", "objectives.self_training.language_model=none"]
+    results = adapt(trained, tmp_path, target=[corpus / "CN"], teacher="whisper", overrides=settings)
+    assert told == [True] and results["adaptation"]["label_free_score"].startswith("uncertainty")
+
+
+def echo(clips, guesses):
+    return guesses

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from speech_da.audio import audio_files, audio_seconds, check_audio
+from speech_da.audio import audio_files, check_audio
+from speech_da.audio_file import AudioInfo, measure, open_audio
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.errors import InputError, bullet_list, raise_problems
@@ -64,7 +65,7 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths) -> Giv
         [f"{u.name}: is in --dev and is trained on. Remove it from one." for u in dev_rows if u in trained_on]
     )
     rates = check_audio(labelled_rows + source_rows + dev_rows)
-    return Given(_distinct(map(_read_target, target)), labelled_rows, source_rows, dev_rows, rates)
+    return Given(_distinct(_read_target(name, rates) for name in target), labelled_rows, source_rows, dev_rows, rates)
 
 
 def choose(given: Given, recipe: Recipe, limits: Limits) -> Chosen:
@@ -80,7 +81,7 @@ def choose(given: Given, recipe: Recipe, limits: Limits) -> Chosen:
     elsewhere = _Spans(labelled + given.dev)
     pieces = (u for u in _pieces(given.target, longest, generator) if u not in elsewhere)
     target = take(pieces, 60 * settings.minutes + held_out_seconds)
-    given.rates.update(check_audio(target))
+    given.rates.update(check_audio([u for u in target if u.origin]))  # a folder's pieces have just been read
     if given.target and not target and not labelled:
         raise InputError("--target has no audio to learn from: it is all silent, or in --dev. Name other audio.")
     if target and not held_out:
@@ -112,14 +113,24 @@ def _set_aside(
 
 
 def _pieces(recordings: Sequence[Utterance], longest: float, generator: random.Random) -> Iterator[Utterance]:
-    """Short clips as they are, and long ones cut at pauses a minute at a time, in random order."""
+    """Short clips as they are, and long ones cut at pauses a minute at a time, in random order.
+
+    Silence is left out, and so is damage in a folder's files. A manifest's bad rows are the user's to mend.
+    """
     parts = [(recording, number) for recording in recordings for number in range(sections(recording))]
     generator.shuffle(parts)
     for recording, number in parts:
-        if recording.duration <= longest:
-            yield recording
-        else:
-            yield from cut_section(recording, number, longest)
+        is_short = recording.duration <= longest
+        try:
+            pieces = cut_section(recording, number, longest)
+        except InputError as error:
+            if not recording.origin:
+                log.warning("Leaving out audio that cannot be read. %s", error)
+                continue
+            if not is_short:
+                raise InputError(f"{recording.origin}: {error}") from None
+            pieces = [recording]  # for `check_audio`, which names all such rows at once
+        yield from [recording] if pieces and is_short else pieces
 
 
 def _read_rows(manifest: str | os.PathLike[str]) -> list[Utterance]:
@@ -127,7 +138,8 @@ def _read_rows(manifest: str | os.PathLike[str]) -> list[Utterance]:
     return [replace(u, accent=u.accent or accent) for u in read_manifest(manifest)]
 
 
-def _read_target(name: str | os.PathLike[str]) -> list[Utterance]:
+def _read_target(name: str | os.PathLike[str], rates: dict[str, int]) -> list[Utterance]:
+    """Adds the sample rates of a folder's files to `rates`."""
     path = Path(name)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Give --target a folder of audio or a manifest.")
@@ -136,8 +148,7 @@ def _read_target(name: str | os.PathLike[str]) -> list[Utterance]:
     rows, problems = [], []
     for file in audio_files(path) if path.is_dir() else [path]:
         try:
-            if not (duration := audio_seconds(file)):
-                raise InputError(f"{file}: is empty.")
+            rates[str(file)], _, duration = _glance_at(file)
             rows.append(Utterance(str(file), duration))
         except InputError as error:
             problems.append(str(error))
@@ -146,6 +157,14 @@ def _read_target(name: str | os.PathLike[str]) -> list[Utterance]:
     if problems:  # one bad recording among a thousand should not stop the run
         log.warning("Leaving out %d files of %s:%s", len(problems), path, bullet_list(problems))
     return rows
+
+
+def _glance_at(path: Path) -> AudioInfo:
+    """An MP3's header is trusted: measuring means decoding it, and most of a large folder is never heard."""
+    with open_audio(path) as file:
+        if file.format == "MP3" and file.frames:
+            return AudioInfo(file.samplerate, file.channels, file.frames / file.samplerate)
+        return measure(path, file)
 
 
 def _distinct(lists: Iterable[list[Utterance]]) -> list[Utterance]:

@@ -32,15 +32,18 @@ class Mixture:
             "labelled": (chosen.labelled, settings.labelled_ratio if chosen.target else 1.0, most),
             "source": (chosen.source, settings.source_ratio, most),
         }
+        clips = {
+            name: min(limit, ratio * settings.batch_seconds / _mean_seconds(rows))
+            for name, (rows, ratio, limit) in wanted.items()
+            if rows
+        }
+        # Where devices outnumber the first supply's clips, all supplies grow, so that the mix stays alike.
+        growth = max(1, devices / max(1, round(next(iter(clips.values())))))
         supplies: dict[str, Supply] = {}
-        for name, (rows, ratio, limit) in wanted.items():
-            if rows:
-                clips = min(limit, ratio * settings.batch_seconds * len(rows) / seconds(rows))
-                size, every = max(1, round(clips)), max(1, round(1 / clips))
-                by_domain = {"source" if name == "source" else "target": rows}
-                supplies[name] = (
-                    Supply(by_domain, size, 0, every) if supplies else Supply(by_domain, max(size, devices))
-                )
+        for name, count in clips.items():
+            size, every = max(1, round(growth * count)), max(1, round(1 / growth / count))
+            by_domain = {"source" if name == "source" else "target": wanted[name][0]}
+            supplies[name] = Supply(by_domain, size, 0, every) if supplies else Supply(by_domain, max(size, devices))
         validation = defaultdict(list, {HELD_OUT: chosen.held_out} if chosen.held_out else {})
         shuffled = random.Random(recipe.seed).sample(chosen.dev, len(chosen.dev))
         for utterance in take(shuffled, 60 * settings.held_out_minutes):

@@ -67,8 +67,7 @@ def adapt(
     if is_first_rank():
         run_folder.require_usable(out, resume)  # before the slower checks
     given = read_given(target, labelled, source, dev)
-    if teacher:
-        is_whisper(teacher)
+    whisper = is_whisper(teacher) if teacher else False
     network = load_network(model)
     recipe = settings.adaptation_recipe("pretrained" in network.about, objectives, given, overrides)
     if "recipe" in network.about:
@@ -77,19 +76,22 @@ def adapt(
     hardware = trainer_hardware(recipe, devices)
     limits = Limits(network.head.vocabulary, recipe.data.max_seconds, network.encoder.output_frames)
     chosen = _usable(choose(given, recipe, limits), given, recipe, teacher)
+    # Steps are counted as for one device: the learning rate and the teacher's half-life were tuned by steps.
+    alone = Mixture.of(chosen, recipe, devices=1).seconds_a_batch("target", "labelled")
+    recipe = settings.with_length(recipe, seconds(chosen.target + chosen.labelled), alone)
     mixture = Mixture.of(chosen, recipe, world_size(hardware))
-    recipe = settings.with_length(
-        recipe, seconds(chosen.target + chosen.labelled), mixture.seconds_a_batch("target", "labelled")
-    )
+    if (shared := mixture.seconds_a_batch("target", "labelled")) > alone:
+        log.info("A batch grows from %.0f to %.0f s of audio, to give each device a clip.", alone, shared)
 
     start = Recognizer(network.encoder, network.head, hardware["accelerator"] if is_first_rank() else "cpu")
     start.require_short_enough(chosen.dev)
     is_english, pace = _listen(start, chosen, recipe, hardware["precision"])
-    search = BeamSearch(network.head.vocabulary, english()) if is_english else None
+    has_lm = is_english and recipe.objectives.self_training.language_model != "none"
+    search = BeamSearch(network.head.vocabulary, english()) if has_lm else None
     candidates = Candidates(recipe, scorer := LabelFreeScorer(network.head, search))
     _prepare(network, recipe, str(model))
     expected = pace * (mixture.cost(recipe, bool(teacher)) + 2 * seconds(chosen.dev))
-    log.info("%s", describe_plan(network, out, recipe, given, chosen, teacher, is_english, hardware, expected))
+    log.info("%s", describe_plan(network, out, recipe, given, chosen, teacher, has_lm, hardware, expected))
 
     with ExitStack() as stack:
         if is_first_rank():
@@ -97,7 +99,8 @@ def adapt(
             if not (out / run_folder.RECIPE).exists():  # marks the folder as a run's, should labelling be cut short
                 run_folder.write_recipe(out, recipe)
         if teacher:
-            chosen = replace(chosen, target=with_teacher_labels(chosen.target, teacher, start, limits, is_english, out))
+            taught = with_teacher_labels(chosen.target, teacher, start, limits, is_english if whisper else has_lm, out)
+            chosen = replace(chosen, target=taught)
             mixture = Mixture.of(chosen, recipe, world_size(hardware))
         data = mixture.data_module(recipe, limits)
         saved = run_folder.resume_point(out, recipe, data.fingerprint()) if resume else None
@@ -138,15 +141,15 @@ def _usable(chosen: Chosen, given: Given, recipe: Recipe, teacher: str | None) -
 
 
 def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -> tuple[bool, float]:
-    """Whether to use the English language model, and the seconds that a second of audio takes to transcribe."""
+    """Whether the model writes English, and the seconds that a second of audio takes to transcribe."""
     sample = take(chosen.held_out or chosen.dev, _PROBE_SECONDS)
     with torch.autocast(start.device.type, enabled=precision != "32"):
         start.transcripts(sample[:1])  # the first call is slower
         began = time.perf_counter()
         heard = start.transcripts(sample)
     pace = (time.perf_counter() - began) / seconds(sample)
-    if (asked := recipe.objectives.self_training.language_model) != "auto":
-        return asked == "english", pace
+    if recipe.objectives.self_training.language_model == "english":
+        return True, pace
     letters = {symbol.lower() for symbol in start.head.vocabulary.symbols if len(symbol) == 1 and symbol.isalpha()}
     return letters == set(string.ascii_lowercase) and english().known_share(heard) >= _ENGLISH_SHARE, pace
 

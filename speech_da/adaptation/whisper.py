@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from rapidfuzz.distance import Levenshtein
 
-from speech_da.adaptation.spelling import readings
+from speech_da.adaptation.spelling import readings, written_words
 from speech_da.audio import SAMPLE_RATE, read_clip
 from speech_da.manifest import Utterance
 from speech_da.models import huggingface
@@ -71,7 +71,8 @@ def unpack(text: str, guesses: Sequence[str], english: bool = True) -> list[str]
 
     In English, a number is spelled in the way that is closest to its clip's guess.
     """
-    written, guesses = text.split(), [normalise(guess) for guess in guesses]
+    written = written_words(text) if english else text.split()
+    guesses = [normalise(guess) for guess in guesses]
     letters = () if english else set(text.lower())  # diacritics are the student's to keep or drop
     options = [[normalise(way, letters) for way in (readings(word) if english else [word])] for word in written]
     # best[n]: the cost of giving the first n words to the clips so far, and the parts that they got.

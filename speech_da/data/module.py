@@ -94,8 +94,8 @@ class PlannedDataModule(LightningDataModule):
         return DataLoader(self._dev, batch_size=None, sampler=batches[rank::world_size], num_workers=self._workers)
 
     def fingerprint(self) -> str:
-        """Changes when the training rows do, but not when the corpus moves to another folder."""
-        rows = self._train.utterances
+        """Changes when the training or dev rows do, but not when the corpus moves to another folder."""
+        rows = [*self._train.utterances, *self._dev.utterances]  # scores on two dev sets cannot be compared
         digest = hashlib.sha256(array("d", [u.offset for u in rows] + [u.duration for u in rows]))
         for u in rows:
             name = u.audio_filepath.rpartition(os.sep)[2]

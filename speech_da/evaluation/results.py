@@ -13,7 +13,7 @@ from speech_da.errors import bullet_list
 from speech_da.evaluation.intervals import ratio_interval
 from speech_da.files import write_atomically
 from speech_da.inference import Recognizer
-from speech_da.manifest import Utterance, accent_key, require_transcripts
+from speech_da.manifest import Utterance, accent_key, require_transcripts, speaker_key
 from speech_da.scoring import Score, error_rates
 from speech_da.terminal import progress_bar
 from speech_da.text import describe_characters
@@ -41,6 +41,7 @@ def evaluate(model: Recognizer, utterances: Sequence[Utterance], baseline: Recog
         "selection": model.selection,
         **({"baseline_selection": baseline.selection} if baseline else {}),
         "unknown_characters": dict(unknown),
+        "model_labelled_references": dict(Counter(u.model_labelled for u in utterances if u.model_labelled)),
         **summarise(utterances, scores, before),
     }
 
@@ -75,13 +76,13 @@ def write_results(path: Path, results: Results) -> None:
 
 
 def _summary(utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None) -> Results:
-    speakers: list[Hashable] = [u.speaker or row for row, u in enumerate(utterances)]
+    speakers: list[Hashable] = [speaker_key(u.speaker) or row for row, u in enumerate(utterances)]
     lone_speaker = len(set(speakers)) == 1
     groups: Sequence[Hashable] = range(len(utterances)) if lone_speaker else speakers
     summary = {
         **_figures(scores, groups),
         "utterances": len(scores),
-        "speakers": len({u.speaker for u in utterances if u.speaker}),
+        "speakers": len({speaker_key(u.speaker) for u in utterances if u.speaker}),
         "words": sum(score.words for score in scores),
         "too_short_for_ctc": sum(score.ctc_loss is None for score in scores),
         "resampled": "utterances" if len(set(groups)) == len(utterances) else "speakers",

@@ -23,6 +23,8 @@ def format_results(results: Results) -> str:
     by_clip = [name for name, s in summaries if s["resampled"] == "utterances"]
     exception = f" (over clips for {', '.join(by_clip)})" if by_clip else ""
     parts.append(f"Brackets: 95% bootstrap intervals over speakers{exception}. CTC loss: nats per clip.")
+    for model, count in results.get("model_labelled_references", {}).items():
+        parts.append(f"{count} references were model-labelled by {model}. Errors there only show disagreement with it.")
     for key, label in (("selection", "Checkpoint"), ("baseline_selection", "Baseline")):
         if results.get(key):
             parts.append(f"{label}: {results[key]}")

@@ -31,6 +31,7 @@ _MAY_CHANGE = (
     "trainer.checkpoint_every_steps",
     "trainer.max_steps",
     "trainer.precision",
+    "trainer.validate_every_steps",
 )
 
 
@@ -79,7 +80,7 @@ def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, An
             f"{folder} was started with other settings. Use those, or another --out:{bullet_list(changed)}"
         )
     if about.get("data_fingerprint") != fingerprint:
-        raise InputError(f"{folder} was started on other training rows. Use those, or another --out.")
+        raise InputError(f"{folder} was started on other training or dev rows. Use those, or another --out.")
     if recipe.trainer.max_steps < step:
         raise InputError(f"{folder} has reached step {step}. Set trainer.max_steps to at least that.")
     if was["trainer.max_steps"] != recipe.trainer.max_steps:
