@@ -46,7 +46,8 @@ def test_a_hesitant_model_keeps_its_words():
     vocabulary, text = Vocabulary(), "oil prices rose"
     probabilities = np.full((len(text), 29), 1e-9)
     probabilities[:, 0], probabilities[range(len(text)), vocabulary.encode(text)] = 0.45, 0.55
-    assert BeamSearch(vocabulary, english())(np.log(probabilities)) == text
+    free, charged = (BeamSearch(vocabulary, english(), blank_penalty=n)(np.log(probabilities)) for n in (0, 2))
+    assert charged == text and len(free) < len(text)
 
 
 def heard(*texts, sure=0.999):

@@ -6,3 +6,4 @@ adapt:
 objectives:
   self_training:
     half_life_steps: 40 # transcripts keep the student from drifting, so the teacher can follow it closely
+    blank_penalty: 2 # a teacher that follows grows hesitant, and its labels would lose ever more words

@@ -97,6 +97,7 @@ class SelfTraining(Section):
     weight: Weight = 0.0
     half_life_steps: Count = 1000
     language_model: Annotated[Literal["auto", "english", "none"], AnyCase] = "auto"
+    blank_penalty: Weight = 0.0
     min_confidence: Fraction = 0.0
     max_disagreement: Weight = 1.0
 

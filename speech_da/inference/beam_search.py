@@ -32,8 +32,8 @@ class LanguageModel(Protocol):
 class BeamSearch:
     """Finds the path with the best `acoustic + weight * language + word_bonus * words - blank_penalty * blanks`.
 
-    Every word costs language score and silence costs none, so without the penalty a hesitant model loses a third
-    of its words, and a student that learns from the result grows more hesitant still.
+    Every word costs language score and silence costs none, so without the penalty a hesitant model loses words.
+    With too much, an overconfident model keeps words that were never said. The default is fair to both.
     An unfinished word is charged for its commonest completion, so that it competes fairly with finished ones.
     """
 
@@ -42,7 +42,7 @@ class BeamSearch:
     weight: float = 1.2
     word_bonus: float = 0.5
     beams: int = 32
-    blank_penalty: float = 2.0
+    blank_penalty: float = 1.0
 
     def __call__(self, log_probs: NDArray[np.float32]) -> str:
         """`[T, classes]` to lower-case text."""

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import torch
@@ -119,6 +119,7 @@ def _objectives(
             width(reconstruction.layer), encoder.reconstruction_size, **reconstruction.model_dump()
         )
     if (settings := recipe.objectives.self_training).weight:
+        search = search and replace(search, blank_penalty=settings.blank_penalty)
         labeller = CTCLabeller(head, search, settings.min_confidence, settings.max_disagreement)
         objectives["self_training"] = SelfTraining(encoder, head, labeller, settings.weight, settings.half_life_steps)
     return objectives
