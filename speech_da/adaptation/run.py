@@ -35,6 +35,7 @@ from speech_da.training import folder as run_folder
 from speech_da.training.build import assemble_module, check_layers, seeded
 from speech_da.training.fit import fit
 from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size
+from speech_da.training.memory import ReturnFreedMemory, return_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -110,12 +111,14 @@ def adapt(
             with seeded(recipe.seed):
                 module = assemble_module(recipe, network, data.domains, search).train()
             module.scorers[HELD_OUT] = scorer
-            fit(recipe, module, data, candidates, out, hardware, saved, wandb, [candidates], validate_first=True)
+            watchers = [candidates, ReturnFreedMemory()]
+            fit(recipe, module, data, candidates, out, hardware, saved, wandb, watchers, validate_first=True)
             del module
         if not is_first_rank():
             return None
         del network, start, data
         gc.collect()  # the optimiser's state, before two more models are opened
+        return_freed_memory()
         results = _results(model, out, recipe, chosen, teacher, scorer.name, hardware["accelerator"])
         write_results(out / run_folder.RESULTS, results)
         return results
