@@ -2,6 +2,7 @@ import contextlib
 import json
 import shutil
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from support import assert_same_weights, edit_rows, logged, read_rows, say, stor
 import speech_da
 from speech_da import InputError
 from speech_da.adaptation import adapt
+from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.evidence import collapse
 from speech_da.adaptation.inputs import Chosen, choose, read_given, seconds
 from speech_da.adaptation.mixture import Mixture
@@ -256,3 +258,22 @@ def test_mistakes_are_refused_before_anything_is_written(cli, tiny, corpus, tmp_
     monkeypatch.chdir(corpus)
     status, out, err = cli("adapt", tiny, *arguments.split(), "--out", tmp_path / "run")
     assert (status, out) == (2, "") and message in err and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "offered", "kept"),
+    [("pretrained", [0, 1, 2, 3, 4], 1), ("labelled", [0, 1, 2, 3, 4], 2)]
+    + [(recipe, [0, 3, 4], 0) for recipe in ("pretrained", "labelled")],
+)
+def test_the_label_free_rule_keeps_only_what_clearly_beats_the_start(recipe, offered, kept):
+    candidates = Candidates(load_recipe(f"adapt/{recipe}"), scorer=None)
+    validations = [  # score, the interval of its change, collapse
+        (0.35, (0, 0), None),
+        (0.20, (-0.2, -0.1), None),
+        (0.21, (-0.2, -0.1), None),
+        (0.15, (-0.4, 0.01), None),
+        (0.05, (-0.4, -0.2), "its output is too short"),
+    ]
+    keys = ("label_free_score", "label_free_change_ci", "collapse")
+    candidates.history = {step: dict(zip(keys, row, strict=True)) for step, row in enumerate(validations)}
+    assert min(offered, key=lambda step: candidates.score(SimpleNamespace(global_step=step))) == kept

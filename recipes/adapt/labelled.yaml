@@ -7,3 +7,5 @@ objectives:
   self_training:
     half_life_steps: 40 # transcripts keep the student from drifting, so the teacher can follow it closely
     blank_penalty: 2 # a teacher that follows grows hesitant, and its labels would lose ever more words
+selection:
+  prefer_latest: true # transcripts go on teaching what the label-free score cannot see

@@ -58,11 +58,14 @@ class Candidates(Callback):
             return figures.get(self._selection.metric, math.inf)
         interval = figures["label_free_change_ci"]
         clearly_better = interval is not None and interval[1] < 0 and not figures["collapse"]
-        return figures["label_free_score"] if clearly_better or not module.global_step else math.inf
+        if module.global_step and not clearly_better:
+            return math.inf
+        return -module.global_step if self._selection.prefer_latest else figures["label_free_score"]
 
     def describe(self, step: int) -> str:
+        which = "the latest that is clearly lower than at the start" if self._selection.prefer_latest else "lowest"
         criterion = {
-            "label-free": f"lowest on held-out audio: {self._scorer.name}; reads no transcripts",
+            "label-free": f"{which} on held-out audio: {self._scorer.name}; reads no transcripts",
             "target-dev": f"lowest {METRIC_NAMES[self._selection.metric]} on dev; reads dev transcripts, so the run "
             "is not unsupervised",
             "last": "the final step; reads no transcripts",

@@ -146,6 +146,7 @@ class Selection(Section):
     rule: Annotated[Literal["source-dev", "target-dev", "label-free", "last"], AnyCase] = "source-dev"
     metric: Annotated[Literal["ctc_loss", "wer", "cer"], AnyCase] = "ctc_loss"
     patience: Count | None = None
+    prefer_latest: bool = False
 
     @model_validator(mode="after")
     def _patience_needs_a_score(self) -> Self:
