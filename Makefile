@@ -22,5 +22,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[demo,huggingface,dev]"
+	$(BIN)/python -m pip install -e ".[demo,huggingface,optuna,dev]"
 	touch $@ .venv/.demo

@@ -11,7 +11,7 @@ import torch
 from speech_da.errors import InputError
 
 FORMAT_VERSION = 1
-KEY = "speech_da"  # our part of the checkpoint: format_version, recipe, vocabulary, domains, selection
+KEY = "speech_da"  # our part of the checkpoint: format_version, recipe, domains, selection, and what rebuilds the model
 BEST = "best.ckpt"
 LAST = "last.ckpt"
 
@@ -23,6 +23,11 @@ def is_huggingface(model: str | os.PathLike[str]) -> bool:
         return (path / "config.json").is_file() and not (path / BEST).exists()
     mistyped_path = path.suffix == ".ckpt" or path.parent.is_dir()
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(model))) and not mistyped_path
+
+
+def is_speech(model: str | os.PathLike[str]) -> bool:
+    """Otherwise it is a model of images or texts."""
+    return is_huggingface(model) or "features" not in read_checkpoint(find_checkpoint(model))[KEY]
 
 
 def find_checkpoint(model: str | os.PathLike[str]) -> Path:

@@ -181,14 +181,19 @@ def read_split(
     return by_accent
 
 
+def accent_folders(corpus: Path) -> list[Path]:
+    folders = sorted({manifest.parent for manifest in corpus.glob("*/*.jsonl")})
+    if not folders:
+        raise InputError(f"{corpus}: not a prepared corpus. Give a folder that holds <accent>/<split>.jsonl.")
+    return folders
+
+
 def find_accent(corpus: Path, accent: str) -> Path:
     """The accent's folder in a prepared corpus, in whichever letter case it was typed."""
     named = (folder for folder in corpus.glob("*/") if folder.name == accent)
     if folder := next((folder for folder in named if any(folder.glob("*.jsonl"))), None):
         return folder  # without listing the other folders, which may hold all the audio
-    folders = sorted({manifest.parent for manifest in corpus.glob("*/*.jsonl")})
-    if not folders:
-        raise InputError(f"{corpus}: not a prepared corpus. Give a folder that holds <accent>/<split>.jsonl.")
+    folders = accent_folders(corpus)
     matches = [folder for folder in folders if accent_key(folder.name) == accent_key(accent)]
     if len(matches) != 1:
         raise InputError(

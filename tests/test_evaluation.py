@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from speech_da.evaluation.intervals import ratio_interval
 from speech_da.evaluation.results import summarise
-from speech_da.evaluation.tables import verdict
+from speech_da.intervals import ratio_interval
 from speech_da.manifest import Utterance
+from speech_da.metrics import verdict
 from speech_da.scoring import score_transcript
 
 

@@ -9,7 +9,9 @@ adapt:
   top_layers: 1
   minutes: 120
   max_passes: 10
+  ample_minutes: 0
   batch_seconds: 24
   source_ratio: 0.5
 optimizer:
   learning_rate: 5e-4
+  objective_rate_factor: 1

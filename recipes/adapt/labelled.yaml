@@ -2,6 +2,7 @@ extends: adapt/pretrained
 description: What `speech-da adapt` starts from for a Hugging Face model, given both --target and --labelled.
 adapt:
   minutes: 90 # an hour of target audio, as without transcripts
+  blend: 0.8 # transcripts move the model far enough to cost it on other speech
   labelled_ratio: 0.5
 objectives:
   self_training:

@@ -10,6 +10,8 @@ augment:
   frequency_mask_bins: 64
   time_masks: 4
   time_mask_fraction: 0.04
+adapt:
+  ample_minutes: 10 # a few minutes teach their own words at the cost of all others
 objectives:
   adversarial:
     conditional: true
@@ -19,6 +21,7 @@ objectives:
     max_disagreement: 0.2 # past this, the language model has mostly made the words up
 optimizer:
   learning_rate: 5e-5
+  objective_rate_factor: 100 # DAuto's heads start from nothing, and until they have learned, their gradient is noise
   weight_decay: 0
 selection:
   rule: label-free

@@ -9,9 +9,9 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse, drift
 from speech_da.adaptation.mixture import HELD_OUT
 from speech_da.config import Recipe
-from speech_da.evaluation.intervals import change_interval
+from speech_da.intervals import change_interval
+from speech_da.metrics import METRICS
 from speech_da.training.module import AdaptationModule
-from speech_da.training.selection import METRIC_NAMES
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Candidates(Callback):
         which = "the latest that is clearly lower than at the start" if self._selection.prefer_latest else "lowest"
         criterion = {
             "label-free": f"{which} on held-out audio: {self._scorer.name}; reads no transcripts",
-            "target-dev": f"lowest {METRIC_NAMES[self._selection.metric]} on dev; reads dev transcripts, so the run "
+            "target-dev": f"lowest {METRICS[self._selection.metric].name} on dev; reads dev transcripts, so the run "
             "is not unsupervised",
             "last": "the final step; reads no transcripts",
         }[self._selection.rule]

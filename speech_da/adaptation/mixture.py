@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from speech_da.adaptation.inputs import Chosen, seconds, take
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
-from speech_da.data.module import PlannedDataModule, Supply
+from speech_da.data.module import ClipDataModule, Supply
 from speech_da.manifest import Utterance
 from speech_da.training.fit import ENDLESS
 
@@ -42,6 +42,8 @@ class Mixture:
         supplies: dict[str, Supply] = {}
         for name, count in clips.items():
             size, every = max(1, round(growth * count)), max(1, round(1 / growth / count))
+            if name == "source" and recipe.objectives.adversarial.weight:
+                every = 1  # shown one accent alone, the discriminator learns a constant, and the encoder flees it
             by_domain = {"source" if name == "source" else "target": wanted[name][0]}
             supplies[name] = Supply(by_domain, size, 0, every) if supplies else Supply(by_domain, max(size, devices))
         validation = defaultdict(list, {HELD_OUT: chosen.held_out} if chosen.held_out else {})
@@ -70,8 +72,8 @@ class Mixture:
             map(seconds, self.validation.values())
         )
 
-    def data_module(self, recipe: Recipe, limits: Limits) -> PlannedDataModule:
-        return PlannedDataModule(
+    def data_module(self, recipe: Recipe, limits: Limits) -> ClipDataModule:
+        return ClipDataModule(
             list(self.supplies.values()),
             self.validation,
             limits,

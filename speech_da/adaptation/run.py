@@ -70,7 +70,7 @@ def adapt(
     given = read_given(target, labelled, source, dev)
     whisper = is_whisper(teacher) if teacher else False
     network = load_network(model)
-    recipe = settings.adaptation_recipe("pretrained" in network.about, objectives, given, overrides)
+    recipe = settings.adaptation_recipe(network, objectives, given, overrides)
     if "recipe" in network.about:
         recipe = recipe.model_copy(update={"model": Recipe.model_validate(network.about["recipe"]).model})
     check_layers(recipe, network.encoder)

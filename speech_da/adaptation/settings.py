@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from speech_da.adaptation.inputs import Given
 from speech_da.config import Recipe, load_recipe
 from speech_da.errors import InputError, nearest
+from speech_da.models.build import Network
 
 log = logging.getLogger(__name__)
 
@@ -46,15 +47,26 @@ def check_overrides(overrides: Sequence[str]) -> None:
         raise InputError("--set selection.rule: `adapt` has label-free, target-dev and last. Choose one of those.")
 
 
-def adaptation_recipe(pretrained: bool, objectives: set[str], given: Given, overrides: Sequence[str]) -> Recipe:
+def adaptation_recipe(network: Network, objectives: set[str], given: Given, overrides: Sequence[str]) -> Recipe:
     if "adversarial" in objectives and not given.source:
         log.warning("Without --source there is no second accent to tell apart, so reconstruction is used alone.")
         objectives = objectives - {"adversarial"} | {"reconstruction"}
     defaults = [f"objectives.{name}.weight={weight * (name in objectives)}" for name, weight in _WEIGHTS.items()]
     has_dev = any(u.text is not None for u in given.dev) or not (given.target or given.dev)
     defaults.append(f"selection.rule={'target-dev' if has_dev else 'label-free'}")
+    if pretrained := "pretrained" in network.about:
+        defaults += _for_heads(objectives, len(network.encoder.blocks()), bool(given.labelled))
     name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
     return load_recipe(f"adapt/{name}", [*defaults, *overrides])
+
+
+def _for_heads(objectives: set[str], depth: int, labelled: bool) -> list[str]:
+    """The top layers of a trained model hold little but characters, so DAuto's heads read lower ones."""
+    if not objectives - {"self_training"}:
+        return []
+    settings = [f"objectives.reconstruction.layer={depth // 4}", f"objectives.adversarial.layer={depth // 2}"]
+    anchored = labelled or "self_training" in objectives  # or nothing holds the target's transcripts in place
+    return settings if anchored else [*settings, "optimizer.learning_rate=2e-5"]
 
 
 def with_length(recipe: Recipe, audio_seconds: float, seconds_a_batch: float) -> Recipe:

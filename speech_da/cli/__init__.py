@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from speech_da.cli import adapt, check, demo, evaluate, prepare, recipes, train, transcribe
+from speech_da.cli import adapt, check, compare, demo, evaluate, predict, prepare, recipes, train, transcribe
 from speech_da.errors import DivergedError, InputError
 from speech_da.terminal import stderr
 
@@ -22,8 +22,10 @@ for command in (
     prepare.prepare,
     check.check,
     train.train,
+    compare.compare,
     evaluate.evaluate,
     transcribe.transcribe,
+    predict.predict,
     recipes.recipes,
 ):
     app.command()(command)

@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from speech_da.cli.options import Devices, Model, Out, Overrides, Resume, Wandb
-from speech_da.cli.train import quieten_lightning
 
 
 def adapt(
@@ -38,6 +37,7 @@ def adapt(
     """Make a trained recogniser better on your speakers, and show whether it is. Data options may repeat."""
     from speech_da import adaptation
     from speech_da.adaptation.summary import format_summary
+    from speech_da.training.hardware import quieten_lightning
 
     if out is None:  # no clock or counter in the name: every rank, and --resume, must arrive at the same one
         audio = [path.resolve().stem for path in (target or labelled or [])[:1]]

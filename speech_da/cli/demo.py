@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from speech_da import load
-from speech_da.cli.train import quieten_lightning
 from speech_da.terminal import progress_bar
 
 log = logging.getLogger(__name__)
@@ -27,6 +26,7 @@ def demo(
     from speech_da.evaluation.tables import format_results
     from speech_da.manifest import read_split
     from speech_da.training import train
+    from speech_da.training.hardware import quieten_lightning
 
     quieten_lightning()
     corpus = out / "synthetic-speech"

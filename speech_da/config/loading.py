@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
-from speech_da.config.schema import Recipe
+from speech_da.config.schema import Recipe, unflatten
 from speech_da.errors import InputError, nearest, raise_problems
 from speech_da.yaml_text import parse_yaml, read_yaml
 
@@ -98,15 +98,9 @@ def _leaves(key: str, value: Any, place: str) -> Iterator[Setting]:
 def _validate(settings: list[Setting], name: str) -> Recipe:
     """Later settings win."""
     raise_problems([problem for setting in settings if (problem := _shape_problem(*setting))])
-    tree: dict[str, Any] = {}
-    for key, value, _ in settings:
-        *sections, leaf = key.split(".")
-        branch = tree
-        for section in sections:
-            branch = branch.setdefault(section, {})
-        branch[leaf] = json.loads(json.dumps(value, default=str))  # sheds the YAML library's own types
+    plain = {key: json.loads(json.dumps(value, default=str)) for key, value, _ in settings}  # sheds YAML's own types
     try:
-        return Recipe.model_validate(tree)
+        return Recipe.model_validate(unflatten(plain))
     except ValidationError as error:
         places = {key: place for key, _, place in settings}
         problems = []

@@ -1,5 +1,6 @@
 """Every recipe key, with its default and range. docs/recipes.md explains them."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -11,7 +12,22 @@ def _as_tuple(value: Any) -> Any:
 
 
 def _as_names(value: Any) -> Any:
-    return tuple(part.strip() for part in value.split(",")) if isinstance(value, str) else _as_tuple(value)
+    names = value.split(",") if isinstance(value, str) else _as_tuple(value)
+    return tuple(str(name).strip() if type(name) in (str, int) else name for name in names)  # a domain may be a digit
+
+
+def _as_methods(value: Any) -> Any:
+    """Takes `DAuto`, `no_adapt` and `self-training+dauto` too."""
+    return tuple(
+        "+".join(sorted(part.strip() for part in name.lower().replace("_", "-").split("+")))
+        if isinstance(name, str)
+        else name
+        for name in _as_names(value)
+    )
+
+
+def _as_counts(value: Any) -> Any:
+    return tuple(map(int, value.split(","))) if isinstance(value, str) else _as_tuple(value)
 
 
 def _as_numbers(value: Any) -> Any:
@@ -33,6 +49,10 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Layer = Annotated[int, Field(ge=0)] | None
+Share = Annotated[float, Field(gt=0, le=1)]
+Weights = Annotated[tuple[Weight, ...], BeforeValidator(_as_numbers)]
+Positives = Annotated[tuple[Positive, ...], BeforeValidator(_as_numbers)]
+Method = Literal["no-adapt", "msda", "ladder", "dann", "dauto", "self-training", "dauto+self-training"]
 
 
 class Section(BaseModel):
@@ -49,6 +69,7 @@ class Data(Section):
     workers: Annotated[int, Field(ge=0)] = 0
     cache_megabytes: Annotated[int, Field(ge=0)] = 512
     score_split: Annotated[Literal["test", "dev"], AnyCase] = "test"
+    untranscribed_speakers: Fraction = 0.0
 
     @model_validator(mode="after")
     def _no_repeats(self) -> Self:
@@ -66,6 +87,34 @@ class Model(Section):
     layers: Annotated[int, Field(ge=1, le=16)] = 3
     residual: bool = True
     dropout: Fraction = 0.1
+
+
+class Examples(Section):
+    """How images and texts become vectors and labels."""
+
+    labels: Annotated[Literal["classes", "numbers"], AnyCase] = "classes"
+    label_fraction: Share = 1.0
+    image_size: Annotated[int, Field(ge=1, le=128)] = 16
+    vocabulary: Annotated[int, Field(ge=1, le=100_000)] = 5000
+    weighting: Annotated[Literal["tf-idf", "counts"], AnyCase] = "tf-idf"
+    tasks: Accents = ()
+    tasks_from: str = "mnist"
+
+
+class Classifier(Section):
+    network: Annotated[Literal["mlp", "ladder", "msda"], AnyCase] = "mlp"
+    hidden_sizes: Annotated[
+        tuple[Annotated[int, Field(ge=1, le=8192)], ...],
+        BeforeValidator(_as_counts),
+        Field(min_length=1, max_length=16),
+    ] = (500,)
+    dropout: Fraction = 0.0
+    input_dropout: Fraction = 0.0
+    ladder_noise: Weight = 0.3
+    ladder_costs: Annotated[Weights, Field(min_length=1)] = (1.0, 0.1)
+    msda_layers: Annotated[int, Field(ge=1, le=8)] = 1
+    msda_noise: Fraction = 0.5
+    svm_costs: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
 
 
 class Augment(Section):
@@ -105,6 +154,7 @@ class SelfTraining(Section):
 class Objectives(Section):
     reduction: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
     start: Fraction = 0.0
+    pretrain: Fraction = 0.0
     reconstruction: Reconstruction = Reconstruction()
     adversarial: Adversarial = Adversarial()
     self_training: SelfTraining = SelfTraining()
@@ -117,6 +167,8 @@ class Adapt(Section):
     front_end: bool = False
     minutes: Positive = 60.0
     max_passes: Positive = 4.0
+    blend: Share = 1.0
+    ample_minutes: Weight = 0.0
     batch_seconds: Positive = 10.0
     labelled_ratio: Positive = 1.0
     source_ratio: Positive = 0.15
@@ -125,8 +177,9 @@ class Adapt(Section):
 
 
 class Optimizer(Section):
-    name: Annotated[Literal["adamw", "sgd"], AnyCase] = "adamw"
+    name: Annotated[Literal["adamw", "sgd", "adadelta"], AnyCase] = "adamw"
     learning_rate: Positive = 4e-3
+    objective_rate_factor: Positive = 1.0
     weight_decay: Weight = 0.05
     warmup: Fraction = 0.1
     schedule: Annotated[Literal["cosine", "constant"], AnyCase] = "cosine"
@@ -161,11 +214,28 @@ class Logging(Section):
     sample_transcripts: Annotated[int, Field(ge=0)] = 0
 
 
+class Compare(Section):
+    methods: Annotated[tuple[Method, ...], BeforeValidator(_as_methods), Field(min_length=1)] = (
+        "no-adapt",
+        "dann",
+        "dauto",
+    )
+    seeds: Annotated[int, Field(ge=1, le=100)] = 1
+    label_fractions: Annotated[tuple[Share, ...], BeforeValidator(_as_numbers)] = ()
+    search: Annotated[Literal["none", "grid", "optuna"], AnyCase] = "none"
+    lambdas: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
+    mus: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
+    trials: Annotated[int, Field(ge=1, le=1000)] = 20
+
+
 class Recipe(Section):
     description: str = ""
+    task: Annotated[Literal["speech", "images", "texts"], AnyCase] = "speech"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     data: Data = Data()
     model: Model = Model()
+    examples: Examples = Examples()
+    classifier: Classifier = Classifier()
     augment: Augment = Augment()
     objectives: Objectives = Objectives()
     adapt: Adapt = Adapt()
@@ -173,19 +243,39 @@ class Recipe(Section):
     trainer: Trainer = Trainer()
     selection: Selection = Selection()
     logging: Logging = Logging()
+    compare: Compare = Compare()
 
     @property
     def adapts(self) -> bool:
-        """Whether any objective learns from target audio."""
+        """Whether any objective learns from the target's inputs."""
         objectives = self.objectives
-        return any(
+        return self.classifier.network != "mlp" or any(
             term.weight for term in (objectives.reconstruction, objectives.adversarial, objectives.self_training)
         )
+
+    @property
+    def has_classes(self) -> bool:
+        return self.task != "speech" and self.examples.labels == "classes"
 
     @property
     def source_only_steps(self) -> int:
         """Steps taken before the objectives start."""
         return int(self.objectives.start * self.trainer.max_steps)
+
+    @property
+    def source_only_batches(self) -> int:
+        """Batches drawn before any objective needs the target."""
+        return 0 if self.pretraining_steps else self.source_only_steps * self.trainer.accumulate
+
+    @property
+    def pretraining_steps(self) -> int:
+        """Steps taken without labels. A run with nothing to pretrain spends them on the task."""
+        can_pretrain = self.objectives.reconstruction.weight or self.classifier.network == "ladder"
+        return int(self.objectives.pretrain * self.trainer.max_steps) if can_pretrain else 0
+
+    def replace(self, changes: Mapping[str, Any]) -> Self:
+        """A checked copy with other values for some dotted keys."""
+        return self.model_validate(unflatten({**self.flat(), **changes}))
 
     def flat(self) -> dict[str, Any]:
         """Every value by its dotted key."""
@@ -198,12 +288,37 @@ class Recipe(Section):
         if not self.data.target and self.objectives.adversarial.weight > 0 and len(self.data.source) < 2:
             raise ValueError("objectives.adversarial needs two accents, so data.target must name one")
         shared = {a.casefold() for a in self.data.source} & {a.casefold() for a in self.data.target}
-        if shared and self.adapts:
+        if shared and self.adapts and self.task == "speech" and not self.data.untranscribed_speakers:
             raise ValueError(
                 "data.source and data.target share an accent, whose transcripts would then be trained on. "
-                "Name it in only one of them"
+                "Name it in only one of them, or set data.untranscribed_speakers"
             )
         return self
+
+    @model_validator(mode="after")
+    def _fits_the_task(self) -> Self:
+        labels_some = self.examples.label_fraction < 1 or self.compare.label_fractions
+        if self.task == "speech" and (labels_some or self.classifier.network != "mlp"):
+            raise ValueError("label fractions, Ladder and mSDA are for images and texts, but task is speech")
+        objectives = self.objectives
+        needs_classes = objectives.self_training.weight or objectives.adversarial.conditional or self.examples.tasks
+        if self.examples.labels == "numbers" and (needs_classes or self.classifier.network != "mlp"):
+            raise ValueError(
+                "examples.labels is numbers, but Ladder, mSDA, self-training, a conditional discriminator and "
+                "examples.tasks all need classes"
+            )
+        return self
+
+
+def unflatten(flat: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, leaf = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[leaf] = value
+    return tree
 
 
 def flatten(tree: dict[Any, Any], prefix: str = "") -> dict[str, Any]:

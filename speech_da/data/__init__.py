@@ -1,5 +1,6 @@
-"""From manifests to batches that pair transcribed source clips with untranscribed target clips."""
+"""Batches that pair labelled source rows with unlabelled target rows."""
 
 from speech_da.data.module import SpeechDataModule
+from speech_da.data.vectors import VectorDataModule, Vectors
 
-__all__ = ["SpeechDataModule"]
+__all__ = ["SpeechDataModule", "VectorDataModule", "Vectors"]

@@ -32,17 +32,18 @@ class BatchPlan:
     Each pool is sorted by duration and cut into buckets of equal size. A batch takes the same quantile of
     every pool, so its clips are alike in length, and each bucket is read in shuffled passes. A pool's
     draws do not depend on the pools after it: every method sees the same source clips, augmented alike.
+    Rows without `durations` make one bucket.
     """
 
-    def __init__(self, pools: Sequence[Pool], durations: Sequence[float], seed: int) -> None:
-        self._pools, self._seed = pools, seed
+    def __init__(self, pools: Sequence[Pool], durations: Sequence[float] | None, seed: int) -> None:
+        self.pools, self._seed = pools, seed
         self._buckets = [_cut_into_buckets(pool, durations) for pool in pools]
         self._shuffled: dict[tuple[int, int], tuple[int, NDArray[np.int64]]] = {}
 
     def batch(self, index: int, rank: int = 0, world_size: int = 1) -> list[Draw]:
         """One rank's share of batch `index`. The shares together are the same for any `world_size`."""
         draws = []
-        for number, (pool, buckets) in enumerate(zip(self._pools, self._buckets, strict=True)):
+        for number, (pool, buckets) in enumerate(zip(self.pools, self._buckets, strict=True)):
             if index < pool.first_batch or index % pool.every:
                 continue
             cycle, position = divmod(index // pool.every, _BUCKETS)
@@ -96,7 +97,9 @@ def batches_by_duration(durations: Sequence[float], max_seconds: float = 120.0) 
     return batches
 
 
-def _cut_into_buckets(pool: Pool, durations: Sequence[float]) -> list[NDArray[np.int64]]:
+def _cut_into_buckets(pool: Pool, durations: Sequence[float] | None) -> list[NDArray[np.int64]]:
+    if durations is None:
+        return [np.array(pool.rows)]
     count = _BUCKETS
     while count > 1 and len(pool.rows) < 2 * count * pool.batch_size:  # or batches would hardly vary
         count //= 2

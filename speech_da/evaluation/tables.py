@@ -1,28 +1,31 @@
 """A results document as text for the terminal."""
 
 from speech_da.evaluation.results import Results
+from speech_da.metrics import METRICS, metrics_in, verdict
 from speech_da.terminal import format_table
-
-_METRICS = (("wer", "WER %", 100), ("cer", "CER %", 100), ("ctc_loss", "CTC loss", 1))
-# Fewer speakers all move the same way by chance more than 5% of the time, and the bootstrap cannot see that.
-_GROUPS_FOR_A_VERDICT = 6
 
 
 def format_results(results: Results) -> str:
     summaries = [*results["domains"].items(), ("overall", results["overall"])]
-    header = ["Accent", "Clips", "Speakers", *(title for _, title, _ in _METRICS)]
-    rows = [[name, str(s["utterances"]), str(s["speakers"] or "-"), *_cells(s)] for name, s in summaries]
-    parts = [format_table(header, rows), ""]
+    keys = metrics_in(results["overall"])
+    headline, titles, is_speech = METRICS[keys[0]], [METRICS[key].title for key in keys], "wer" in keys
+    domain = "Accent" if is_speech else "Domain"
+    counts = {"utterances": "Clips", "speakers": "Speakers"} if is_speech else {"examples": "Examples"}
+    rows = [[name, *(str(s[count] or "-") for count in counts), *_cells(s)] for name, s in summaries]
+    parts = [format_table([domain, *counts.values(), *titles], rows), ""]
     if "change" in results["overall"]:
-        header = ["Accent", "Baseline WER %", *(f"{title} change" for _, title, _ in _METRICS), "WER is"]
+        header = [domain, f"Baseline {headline.title}", *(f"{title} change" for title in titles)]
         rows = [
-            [name, f"{100 * s['baseline']['wer']:.1f}", *_cells(s["change"], "+"), verdict(s["change"])]
+            [name, headline.show(s["baseline"][keys[0]]), *_cells(s["change"], "+"), verdict(s["change"])]
             for name, s in summaries
         ]
-        parts += [format_table(header, rows), ""]
-    by_clip = [name for name, s in summaries if s["resampled"] == "utterances"]
-    exception = f" (over clips for {', '.join(by_clip)})" if by_clip else ""
-    parts.append(f"Brackets: 95% bootstrap intervals over speakers{exception}. CTC loss: nats per clip.")
+        parts += [format_table([*header, f"{headline.title.removesuffix(' %')} is"], rows), ""]
+    if is_speech:
+        by_clip = [name for name, s in summaries if s["resampled"] == "utterances"]
+        exception = f" (over clips for {', '.join(by_clip)})" if by_clip else ""
+        parts.append(f"Brackets: 95% bootstrap intervals over speakers{exception}. CTC loss: nats per clip.")
+    else:
+        parts.append("Brackets: 95% bootstrap intervals over examples.")
     for model, count in results.get("model_labelled_references", {}).items():
         parts.append(f"{count} references were model-labelled by {model}. Errors there only show disagreement with it.")
     for key, label in (("selection", "Checkpoint"), ("baseline_selection", "Baseline")):
@@ -31,20 +34,5 @@ def format_results(results: Results) -> str:
     return "\n".join(parts)
 
 
-def verdict(change: Results) -> str:
-    """Claims a difference only when the paired interval excludes zero."""
-    if change["groups"] < _GROUPS_FOR_A_VERDICT:
-        return "too few to tell"
-    low, high = change["wer_ci"]
-    return "better" if high < 0 else "worse" if low > 0 else "not clearly different"
-
-
 def _cells(figures: Results, sign: str = "") -> list[str]:
-    cells = []
-    for key, _, scale in _METRICS:
-        value, interval = figures[key], figures[f"{key}_ci"]
-        cell = "-" if value is None else f"{scale * value:{sign}.1f}"
-        if interval:
-            cell += f" [{scale * interval[0]:{sign}.1f}, {scale * interval[1]:{sign}.1f}]"
-        cells.append(cell)
-    return cells
+    return [METRICS[key].show(figures[key], figures[f"{key}_ci"], sign) for key in metrics_in(figures)]

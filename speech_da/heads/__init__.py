@@ -1,5 +1,6 @@
 """Task heads: objectives that also predict."""
 
+from speech_da.heads.classifier import ClassifierHead, RegressionHead
 from speech_da.heads.ctc import CTCHead
 
-__all__ = ["CTCHead"]
+__all__ = ["CTCHead", "ClassifierHead", "RegressionHead"]

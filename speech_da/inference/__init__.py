@@ -1,5 +1,6 @@
 """Using a trained model."""
 
+from speech_da.inference.predictor import Predictor
 from speech_da.inference.recognizer import Recognizer
 
-__all__ = ["Recognizer"]
+__all__ = ["Predictor", "Recognizer"]

@@ -76,6 +76,14 @@ class Recognizer:
                 on_progress(len(rows))
         return [scores[row] for row in range(len(utterances))]
 
+    def representations(self, utterances: Sequence[Utterance]) -> Tensor:
+        """`[N, H]`, the mean over each utterance's frames of the last hidden layer."""
+        means: dict[int, Tensor] = {}
+        for rows, _, encoded in self.encode(utterances):
+            sums = encoded.hidden.masked_fill(~encoded.valid[..., None], 0).sum(dim=1)
+            means.update(zip(rows, (sums / encoded.lengths[:, None]).cpu(), strict=True))
+        return torch.stack([means[row] for row in range(len(utterances))])
+
     def encode(self, utterances: Sequence[Utterance]) -> Iterator[tuple[list[int], Batch, Encoded]]:
         """Batches in order of duration: their positions in `utterances`, and the model's input and output."""
         self.require_short_enough(utterances)

@@ -1,6 +1,7 @@
 """From a recipe, a checkpoint or a Hugging Face name to the network that training and inference use."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +10,11 @@ from torch import nn
 
 from speech_da import checkpoint
 from speech_da.config import Recipe
-from speech_da.heads import CTCHead
+from speech_da.errors import InputError
+from speech_da.examples import Features
+from speech_da.heads import ClassifierHead, CTCHead, RegressionHead
+from speech_da.heads.classifier import output_units
+from speech_da.models import MLP, MSDA, LadderEncoder
 from speech_da.models.deepspeech import DeepSpeech2
 from speech_da.models.finetuning import SpeechEncoder, add_adapters
 from speech_da.models.pretrained import PretrainedEncoder
@@ -26,6 +31,53 @@ class Network:
     about: dict[str, Any]
 
 
+@dataclass
+class Classifier:
+    """A network for images or texts. Without `classes`, it predicts numbers."""
+
+    encoder: MLP | LadderEncoder | MSDA
+    head: ClassifierHead | RegressionHead
+    features: Features
+    classes: Sequence[str]
+    selection: str | None = None
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return {"features": vars(self.features), "classes": self.classes}
+
+
+def build_classifier(recipe: Recipe, features: Features, classes: Sequence[str]) -> Classifier:
+    settings, size = recipe.classifier, features.size
+    encoder: MLP | LadderEncoder | MSDA
+    if settings.network == "ladder":
+        outputs = output_units(len(classes))
+        encoder = LadderEncoder(size, settings.hidden_sizes, outputs, settings.ladder_noise, settings.input_dropout)
+        return Classifier(encoder, ClassifierHead(None, len(classes)), features, classes)
+    if settings.network == "msda":
+        encoder = MSDA(size, settings.msda_layers)
+    else:
+        encoder = MLP(size, settings.hidden_sizes, settings.dropout, settings.input_dropout)
+    width = encoder.layer_sizes[-1]
+    return Classifier(
+        encoder, ClassifierHead(width, len(classes)) if classes else RegressionHead(width), features, classes
+    )
+
+
+def load_classifier(model: str | os.PathLike[str]) -> Classifier:
+    """Open a run folder or a checkpoint file."""
+    if checkpoint.is_speech(model):
+        raise InputError(f"{model}: is a speech model. Use `transcribe`, or name a model of images or texts.")
+    stored = checkpoint.read_checkpoint(checkpoint.find_checkpoint(model))
+    about = stored[checkpoint.KEY]
+    with torch.device("meta"):
+        network = build_classifier(
+            Recipe.model_validate(about["recipe"]), Features(**about["features"]), about["classes"]
+        )
+    _load_weights(network.encoder, network.head, stored)
+    network.selection = about.get("selection")
+    return network
+
+
 def build_augment(recipe: Recipe) -> SpecAugment:
     return SpecAugment(**recipe.augment.model_dump(exclude={"speeds"}))
 
@@ -39,6 +91,8 @@ def load_network(model: str | os.PathLike[str]) -> Network:
     with torch.random.fork_rng(devices=[]):  # loading a model should not move the caller's random state
         if checkpoint.is_huggingface(model):
             return _from_huggingface(str(model))
+        if not checkpoint.is_speech(model):
+            raise InputError(f"{model}: is a model of images or texts. Use `predict`, or name a speech model.")
         return _from_checkpoint(checkpoint.read_checkpoint(checkpoint.find_checkpoint(model)))
 
 
@@ -64,6 +118,10 @@ def _from_checkpoint(stored: dict[str, Any]) -> Network:
     if rank := about.get("adapter_rank"):
         add_adapters(encoder, rank)
     head = CTCHead(encoder.layer_sizes[-1], Vocabulary(**about["vocabulary"]))
+    _load_weights(encoder, head, stored)
+    return Network(encoder, head, about)
+
+
+def _load_weights(encoder: nn.Module, head: nn.Module, stored: dict[str, Any]) -> None:
     weights = {key: value.clone() for key, value in stored["state_dict"].items() if not key.startswith("objectives.")}
     nn.ModuleDict({"encoder": encoder, "head": head}).load_state_dict(weights, assign=True)
-    return Network(encoder, head, about)

@@ -68,8 +68,4 @@ class DeepSpeech2(nn.Module):
         return Encoded(self._drop(layers[-1], random), lengths, target, layers)
 
     def _drop(self, hidden: Tensor, random: RowRandom | None) -> Tensor:
-        """Drop the same units on every frame of a clip (Gal and Ghahramani 2016)."""
-        if random is None or self.dropout == 0:
-            return hidden
-        keep = (random.uniform(hidden.shape[2]) >= self.dropout) / (1 - self.dropout)
-        return hidden * keep[:, None, :].to(hidden.dtype)
+        return random.dropout(hidden, self.dropout) if random else hidden

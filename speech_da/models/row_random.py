@@ -22,3 +22,15 @@ class RowRandom:
         """`[B, count]` values in [0, 1)."""
         values = np.stack([generator.random(count, dtype=np.float32) for generator in self._generators])
         return torch.from_numpy(values).to(self._device)
+
+    def normal(self, count: int) -> Tensor:
+        """`[B, count]` standard normal values."""
+        values = np.stack([generator.standard_normal(count, dtype=np.float32) for generator in self._generators])
+        return torch.from_numpy(values).to(self._device)
+
+    def dropout(self, values: Tensor, rate: float) -> Tensor:
+        """Drops the same units of `[B, T, H]` on every frame of a row (Gal and Ghahramani 2016)."""
+        if rate == 0:
+            return values
+        keep = (self.uniform(values.shape[2]) >= rate) / (1 - rate)
+        return values * keep[:, None, :].to(values.dtype)

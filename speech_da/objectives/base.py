@@ -26,6 +26,8 @@ class Loss:
 class Objective(nn.Module, ABC):
     """One term of the loss. `progress` runs from 0 to 1 over its part of training; the LightningModule sets it."""
 
+    pretrains = False  # whether it can train the encoder before any label is seen
+
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()
         self.weight = weight
@@ -44,7 +46,7 @@ class TaskHead(Objective):
 
     @abstractmethod
     def log_probs(self, encoded: Encoded) -> Tensor:
-        """`[B, T, classes]` in float32."""
+        """`[B, T, classes]` in float32. A head that predicts numbers gives those instead."""
 
     @abstractmethod
     def score(self, encoded: Encoded, batch: Batch) -> list[Any]:

@@ -18,6 +18,8 @@ class Reconstruction(Objective):
     The Gaussian kernel gives squared error and the Laplacian absolute error, counted per target value.
     """
 
+    pretrains = True
+
     def __init__(
         self,
         input_size: int,

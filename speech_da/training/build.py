@@ -2,26 +2,31 @@
 
 import math
 import os
+import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
 
 from speech_da.config import Recipe
 from speech_da.data import SpeechDataModule
+from speech_da.data.loaders import unlabelled_name
 from speech_da.errors import InputError
 from speech_da.heads import CTCHead
 from speech_da.inference.beam_search import BeamSearch
 from speech_da.inference.english import english
-from speech_da.manifest import read_split
-from speech_da.models.build import Network, build_encoder
+from speech_da.manifest import Utterance, read_split, speaker_key
+from speech_da.models import MLP, LadderEncoder
+from speech_da.models.build import Classifier, Network, build_encoder
 from speech_da.models.finetuning import SpeechEncoder
-from speech_da.objectives import Adversarial, Objective, Reconstruction, SelfTraining
+from speech_da.objectives import Adversarial, Ladder, Objective, Reconstruction, SelfTraining, TaskHead
+from speech_da.objectives.self_training import Labeller
 from speech_da.training.module import AdaptationModule
-from speech_da.training.pseudo_labels import CTCLabeller
+from speech_da.training.pseudo_labels import ClassLabeller, CTCLabeller
 
 
 def build_data(
@@ -31,13 +36,18 @@ def build_data(
     data = recipe.data
     with torch.device("meta"):  # only its frame rate is needed
         encoder = build_encoder(recipe)
+    source = read_split(corpus, data.source, "train")
+    target = read_split(corpus, data.target if recipe.adapts else (), "train")
+    shared = {accent.casefold() for accent in data.target if data.untranscribed_speakers}
+    for accent in [accent for accent in source if accent.casefold() in shared]:
+        source[accent], target[accent] = _divide_speakers(accent, source[accent], data.untranscribed_speakers)
     return SpeechDataModule(
-        source=read_split(corpus, data.source, "train"),
-        target=read_split(corpus, data.target if recipe.adapts else (), "train"),
+        source=source,
+        target={unlabelled_name(accent, source): rows for accent, rows in target.items() if recipe.adapts},
         dev=read_split(corpus, data.source + data.target, "dev", transcribed_only=True),
         batch_size=data.batch_size,
         target_batch_size=data.target_batch_size,
-        source_only_batches=recipe.source_only_steps * recipe.trainer.accumulate,
+        source_only_batches=recipe.source_only_batches,
         speeds=recipe.augment.speeds,
         output_frames=encoder.output_frames,
         max_seconds=data.max_seconds,
@@ -46,6 +56,17 @@ def build_data(
         batches_per_epoch=batches_per_epoch,
         seed=recipe.seed,
     )
+
+
+def _divide_speakers(accent: str, rows: list[Utterance], share: float) -> tuple[list[Utterance], list[Utterance]]:
+    """The rows that keep their transcripts, and the others. Every method and seed divides them alike."""
+    speakers = [speaker_key(u.speaker) or f"row {row}" for row, u in enumerate(rows)]
+    names = sorted(set(speakers))
+    if len(names) < 2:
+        raise InputError(f"{accent} has one training speaker, so it cannot be its own target. Change data.target.")
+    withheld = set(random.Random(0).sample(names, min(len(names) - 1, max(1, round(share * len(names))))))
+    pairs = list(zip(rows, speakers, strict=True))
+    return [u for u, name in pairs if name not in withheld], [u for u, name in pairs if name in withheld]
 
 
 def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
@@ -63,25 +84,52 @@ def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
 def assemble_module(
     recipe: Recipe, network: Network, domains: Sequence[str], search: BeamSearch | None
 ) -> AdaptationModule:
-    """Adds the recipe's objectives and optimiser to a network. `search` decodes pseudo-labels."""
+    """Adds the recipe's objectives and optimiser to a speech network. `search` decodes pseudo-labels."""
+    settings, vocabulary = recipe.objectives.self_training, network.head.vocabulary
+    search = search and replace(search, blank_penalty=settings.blank_penalty)
+    labeller = CTCLabeller(network.head, search, settings.min_confidence, settings.max_disagreement)
+    objectives = _objectives(
+        recipe, network.encoder, network.head, len(domains), labeller, len(vocabulary), vocabulary.blank
+    )
+    about = {**network.about, "vocabulary": asdict(vocabulary)}
+    return _module(recipe, network.encoder, network.head, objectives, domains, about)
+
+
+def assemble_classifier(recipe: Recipe, network: Classifier, domains: Sequence[str]) -> AdaptationModule:
+    """The same for images and texts. Ladder brings its own objective, and mSDA has none."""
+    encoder, objectives = network.encoder, dict[str, Objective]()
+    if isinstance(encoder, LadderEncoder):
+        objectives["ladder"] = Ladder(encoder.widths, recipe.classifier.ladder_costs)
+    elif isinstance(encoder, MLP):
+        labeller = ClassLabeller(recipe.objectives.self_training.min_confidence)
+        objectives = _objectives(recipe, encoder, network.head, len(domains), labeller, len(network.classes), None)
+    return _module(recipe, encoder, network.head, objectives, domains, network.about)
+
+
+def _module(
+    recipe: Recipe,
+    encoder: nn.Module,
+    head: TaskHead,
+    objectives: dict[str, Objective],
+    domains: Sequence[str],
+    about: dict[str, Any],
+) -> AdaptationModule:
     return AdaptationModule(
-        network.encoder,
-        network.head,
-        _objectives(recipe, network.encoder, network.head, len(domains), search),
+        encoder,
+        head,
+        objectives,
         domains=domains,
-        optimizer=_optimizer(recipe, fused="pretrained" in network.about),
+        optimizer=_optimizer(recipe, fused="pretrained" in about or recipe.task != "speech"),
         schedule=partial(_rate_factor, warmup=recipe.optimizer.warmup, cosine=recipe.optimizer.schedule == "cosine"),
         task_only_steps=recipe.source_only_steps,
+        pretraining_steps=recipe.pretraining_steps,
+        objective_rate_factor=recipe.optimizer.objective_rate_factor,
         reduction=recipe.objectives.reduction,
-        about={
-            **network.about,
-            "recipe": recipe.model_dump(mode="json"),
-            "vocabulary": asdict(network.head.vocabulary),
-        },
+        about={**about, "recipe": recipe.model_dump(mode="json")},
     )
 
 
-def check_layers(recipe: Recipe, encoder: SpeechEncoder) -> None:
+def check_layers(recipe: Recipe, encoder: SpeechEncoder | MLP) -> None:
     last = len(encoder.layer_sizes) - 1
     for name in ("adversarial", "reconstruction"):
         objective = getattr(recipe.objectives, name)
@@ -98,7 +146,13 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def _objectives(
-    recipe: Recipe, encoder: SpeechEncoder, head: CTCHead, domains: int, search: BeamSearch | None
+    recipe: Recipe,
+    encoder: SpeechEncoder | MLP,
+    head: TaskHead,
+    domains: int,
+    labeller: Labeller,
+    classes: int,
+    blank: int | None,
 ) -> dict[str, Objective]:
     def width(layer: int | None) -> int:
         return encoder.layer_sizes[-1 if layer is None else layer]
@@ -110,8 +164,8 @@ def _objectives(
         objectives["adversarial"] = Adversarial(
             width(adversarial.layer),
             domains,
-            classes=len(head.vocabulary) if adversarial.conditional else None,
-            ignore_class=head.vocabulary.blank if adversarial.skip_blanks else None,
+            classes=classes if adversarial.conditional else None,
+            ignore_class=blank if adversarial.skip_blanks else None,
             **adversarial.model_dump(exclude={"conditional", "skip_blanks"}),
         )
     if reconstruction.weight:
@@ -119,8 +173,6 @@ def _objectives(
             width(reconstruction.layer), encoder.reconstruction_size, **reconstruction.model_dump()
         )
     if (settings := recipe.objectives.self_training).weight:
-        search = search and replace(search, blank_penalty=settings.blank_penalty)
-        labeller = CTCLabeller(head, search, settings.min_confidence, settings.max_disagreement)
         objectives["self_training"] = SelfTraining(encoder, head, labeller, settings.weight, settings.half_life_steps)
     return objectives
 
@@ -129,6 +181,8 @@ def _optimizer(recipe: Recipe, fused: bool) -> Callable[[Iterable[nn.Parameter]]
     settings = recipe.optimizer
     if settings.name == "sgd":
         return partial(torch.optim.SGD, lr=settings.learning_rate, weight_decay=settings.weight_decay, momentum=0.9)
+    if settings.name == "adadelta":
+        return partial(torch.optim.Adadelta, lr=settings.learning_rate, weight_decay=settings.weight_decay, rho=0.95)
     return partial(_adamw, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=fused)
 
 

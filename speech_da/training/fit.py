@@ -11,7 +11,7 @@ from pytorch_lightning.loggers import CSVLogger, Logger
 
 from speech_da import checkpoint
 from speech_da.config import Recipe
-from speech_da.data.module import PlannedDataModule
+from speech_da.data.loaders import PlannedDataModule
 from speech_da.training.checkpoints import AtomicCheckpointIO, Checkpoints
 from speech_da.training.folder import write_recipe
 from speech_da.training.hardware import is_first_rank
@@ -41,7 +41,8 @@ def fit(
     settings = recipe.trainer
     module.about |= {"data_fingerprint": data.fingerprint(), "wandb_id": saved and saved.get("wandb_id")}
     loggers: list[Logger] = [CSVLogger(out, name="logs")]
-    callbacks: list[Callback] = [Throughput(), Progress(), *watchers]
+    is_speech = recipe.task == "speech"
+    callbacks: list[Callback] = [*([Throughput()] if is_speech else []), Progress(), *watchers]
     if is_first_rank():
         write_recipe(out, recipe)
     with ExitStack() as stack:
@@ -51,7 +52,7 @@ def fit(
             logger = start_wandb(recipe, out, module.about["wandb_id"])
             module.about["wandb_id"] = stack.enter_context(logger.experiment).id
             loggers.append(logger)
-            if recipe.logging.sample_transcripts:
+            if recipe.logging.sample_transcripts and is_speech:
                 callbacks.append(SampleTranscripts(logger, recipe.logging.sample_transcripts))
         callbacks.append(Checkpoints(out, rule, settings.checkpoint_every_steps, settings.validate_every_steps))
         trainer = Trainer(

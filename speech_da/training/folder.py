@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +20,17 @@ RECIPE = "recipe.yaml"
 RESULTS = "results.json"
 _LOCK = ".lock"
 
-# These say how a run is carried out or how far it goes, not what it learns from.
-_MAY_CHANGE = (
+# These say how a run is carried out, not what it learns.
+INCIDENTAL = (
     "description",
     "data.workers",
     "data.cache_megabytes",
-    "data.score_split",
     "logging.",
     "trainer.accelerator",
     "trainer.checkpoint_every_steps",
-    "trainer.max_steps",
     "trainer.precision",
-    "trainer.validate_every_steps",
 )
+_MAY_CHANGE = (*INCIDENTAL, "compare.", "data.score_split", "trainer.max_steps", "trainer.validate_every_steps")
 
 
 def require_usable(folder: Path, resume: bool) -> None:
@@ -46,15 +44,18 @@ def require_usable(folder: Path, resume: bool) -> None:
         raise InputError(f"{folder} already holds a run. Pass --resume to continue it, or another --out.")
 
 
-@contextmanager
-def claim(folder: Path, resume: bool) -> Iterator[None]:
+def lock(folder: Path) -> AbstractContextManager[Any]:
     """The system frees the lock when its process dies, so a killed run leaves none behind."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+        return FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout:
         raise InputError(f"{folder} is in use by another run. Wait for it, or pass another --out.") from None
-    with lock:
+
+
+@contextmanager
+def claim(folder: Path, resume: bool) -> Iterator[None]:
+    with lock(folder):
         require_usable(folder, resume)
         yield
 

@@ -1,6 +1,8 @@
 """Devices, precision and launchers."""
 
+import logging
 import os
+import warnings
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ from lightning_fabric.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
+from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning.utilities import rank_zero_only
 
 from speech_da.config import Recipe
@@ -56,6 +59,16 @@ def world_size(hardware: dict[str, Any]) -> int:
 def is_first_rank() -> bool:
     """Known from the launcher's variables, before the ranks have met."""
     return getattr(rank_zero_only, "rank", 0) == 0
+
+
+def quieten_lightning() -> None:
+    """Hide advice about Trainer arguments, which a user of the command cannot pass, and other ranks' echoes."""
+    for library in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", category=FutureWarning, module="pytorch_lightning")
+    if not is_first_rank():
+        logging.getLogger("speech_da").setLevel(logging.ERROR)
 
 
 def _launcher() -> tuple[ClusterEnvironment, int, int | None]:

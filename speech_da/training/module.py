@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, Literal, Protocol
 
 import torch
@@ -32,6 +33,8 @@ class AdaptationModule(LightningModule):
     after `task_only_steps`. With `reduction="sum"`, losses are sums over the global batch, as in the DAuto
     paper, instead of means. `about` is stored in checkpoints, and must hold plain types only. The head
     scores dev rows, except in the domains that `scorers` names, whose rows must come in batches of their own.
+    The objectives' own weights learn at `objective_rate_factor` times the network's rate. For the first
+    `pretraining_steps`, only the objectives that need no labels are trained.
     """
 
     def __init__(
@@ -47,6 +50,8 @@ class AdaptationModule(LightningModule):
         reduction: Literal["mean", "sum"] = "mean",
         about: Mapping[str, Any] | None = None,
         scorers: Mapping[str, Scorer] | None = None,
+        objective_rate_factor: float = 1.0,
+        pretraining_steps: int = 0,
     ) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head
@@ -56,6 +61,7 @@ class AdaptationModule(LightningModule):
         self._terms = [head, *(objectives or {}).values()]
         self._make_optimizer = optimizer or partial(torch.optim.AdamW, lr=1e-3)
         self._schedule, self._task_only_steps = schedule, task_only_steps
+        self._objective_rate_factor, self._pretraining_steps = objective_rate_factor, pretraining_steps
         self._step_names: list[str] = []
         self._scored: dict[str, tuple[int, Any]] = {}
         self.dev_scores: dict[str, list[Any]] = {}  # the latest validation, by domain, from all ranks
@@ -66,7 +72,13 @@ class AdaptationModule(LightningModule):
         return encoded
 
     def configure_optimizers(self) -> Optimizer:
-        return self._make_optimizer(parameter for parameter in self.parameters() if parameter.requires_grad)
+        own = [weight for weight in self.objectives.parameters() if weight.requires_grad]
+        if not own or self._objective_rate_factor == 1:
+            return self._make_optimizer(weight for weight in self.parameters() if weight.requires_grad)
+        network = chain(self.encoder.parameters(), self.head.parameters())
+        optimizer = self._make_optimizer(weight for weight in network if weight.requires_grad)
+        optimizer.add_param_group({"params": own, "lr": optimizer.defaults["lr"] * self._objective_rate_factor})
+        return optimizer
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         """The schedule and the objectives' ramps follow from the step alone, so resuming needs no state."""
@@ -76,7 +88,7 @@ class AdaptationModule(LightningModule):
             steps = max(1, self.trainer.estimated_stepping_batches)
         now = self.global_step + 0.5  # mid-step, so that neither end has a rate of zero
         for term in self._terms:
-            start = 0 if term is self.head else self._task_only_steps
+            start = self._first_step(term)
             term.progress = max(0, now - start) / max(1, steps - start)
         if self._schedule:
             for group in self.trainer.optimizers[0].param_groups:
@@ -85,8 +97,10 @@ class AdaptationModule(LightningModule):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._step_names += batch.names
         encoded = self(batch)
-        waiting = self.global_step < self._task_only_steps
-        terms = [self.head] if waiting else self._terms
+        if self.global_step < self._pretraining_steps:
+            terms = [term for term in self._terms if term.pretrains]
+        else:
+            terms = [term for term in self._terms if self.global_step >= self._first_step(term)]
         losses = [term(encoded, batch) for term in terms]
         diagnostics = {name: pair for loss in losses for name, pair in loss.diagnostics.items()}
         means = global_means([*((loss.total, loss.count) for loss in losses), *diagnostics.values()])
@@ -95,8 +109,8 @@ class AdaptationModule(LightningModule):
             scale = term.weight * (mean.scale if self.reduction == "mean" else 1)
             local = local + (scale * loss.total).sum()
             overall = overall + (scale * mean.total).sum()
-        if waiting:  # DDP expects a gradient for every weight
-            local = local + 0 * sum(weight.sum() for weight in self.objectives.parameters() if weight.requires_grad)
+        if idle := [term for term in self._terms if term not in terms]:  # DDP expects a gradient for every weight
+            local = local + 0 * sum(w.sum() for term in idle for w in term.parameters() if w.requires_grad)
         if not overall.isfinite():
             self._stop_on("loss")
         logged = {
@@ -141,6 +155,10 @@ class AdaptationModule(LightningModule):
         stored[checkpoint.KEY] = {"format_version": checkpoint.FORMAT_VERSION, "domains": self.domains, **self.about}
         if "optimizer_states" not in stored:  # a model to use, not to resume: a teacher would double its size
             stored["state_dict"] = {k: v for k, v in stored["state_dict"].items() if ".teacher_" not in k}
+
+    def _first_step(self, term: Objective) -> int:
+        """After pretraining."""
+        return max(self._pretraining_steps, 0 if term is self.head else self._task_only_steps)
 
     def _domain_name(self, domain: int) -> str:
         return self.domains[domain] if self.domains else str(domain)

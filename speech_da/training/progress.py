@@ -8,6 +8,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 
 from speech_da.audio import SAMPLE_RATE
 from speech_da.batch import Batch
+from speech_da.metrics import METRICS, metrics_in
 from speech_da.terminal import progress_bar
 from speech_da.training.module import AdaptationModule
 
@@ -29,13 +30,13 @@ class Progress(Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = cast(AdaptationModule, pl_module)
-        rates = [
-            f"{accent} {module.head.metrics(module.dev_scores[accent])['wer']:.1%}"
-            for accent in module.domains
-            if accent in module.dev_scores and accent not in module.scorers
-        ]
-        if rates:
-            log.info("Step %d of %d: dev WER %s", trainer.global_step, trainer.max_steps, ", ".join(rates))
+        scored = [name for name in module.domains if name in module.dev_scores and name not in module.scorers]
+        by_domain = {name: figures for name in scored if (figures := module.head.metrics(module.dev_scores[name]))}
+        if by_domain:
+            key = metrics_in(next(iter(by_domain.values())))[0]
+            metric = METRICS[key]
+            shown = ", ".join(f"{name} {metric.show(f[key])}{'%' * metric.percent}" for name, f in by_domain.items())
+            log.info("Step %d of %d: dev %s %s", trainer.global_step, trainer.max_steps, metric.name, shown)
 
     def on_train_end(self, *_: Any) -> None:
         self._bar.stop()

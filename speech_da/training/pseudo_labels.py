@@ -1,4 +1,4 @@
-"""From a CTC teacher's output to labels that are worth learning from."""
+"""From a teacher's output to labels that are worth learning from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,3 +47,15 @@ class CTCLabeller:
             else:
                 texts.append(greedy)
         return texts
+
+
+@dataclass(frozen=True)
+class ClassLabeller:
+    """The likeliest class of each row, where its probability is at least `min_confidence`."""
+
+    min_confidence: float = 0.0
+
+    def __call__(self, encoded: Encoded, student_frames: Sequence[int]) -> list[list[int] | None]:
+        assert encoded.log_probs is not None
+        best, classes = encoded.log_probs[:, 0].exp().max(dim=1)
+        return [[c] if p >= self.min_confidence else None for p, c in zip(best.tolist(), classes.tolist(), strict=True)]

@@ -6,17 +6,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from speech_da.audio import check_audio
+from speech_da import checkpoint
 from speech_da.config import Recipe
-from speech_da.evaluation.results import Results, evaluate, write_results
-from speech_da.inference import Recognizer
-from speech_da.manifest import find_accent, read_split
+from speech_da.evaluation.results import Results, write_results
 from speech_da.training import folder as run_folder
-from speech_da.training.build import build_data, build_module
-from speech_da.training.fit import ENDLESS, fit
+from speech_da.training.fit import fit
 from speech_da.training.hardware import describe_hardware, is_first_rank, trainer_hardware
+from speech_da.training.keeper import Keeper
 from speech_da.training.module import AdaptationModule
-from speech_da.training.selection import SelectionRule
+from speech_da.training.msda import fit_msda
+from speech_da.training.selection import selection_rule
+from speech_da.training.tasks import open_task
 
 log = logging.getLogger(__name__)
 
@@ -34,43 +34,39 @@ def train(
 
     Returns the selected checkpoint's results, or None on ranks after the first or with nothing to score.
     """
-    corpus, out = Path(corpus), Path(out)
-    recipe = _with_accents_as_in(corpus, recipe)
+    task, out = open_task(recipe, Path(corpus)), Path(out)
+    recipe = task.recipe
     hardware = trainer_hardware(recipe, devices)
     if is_first_rank():
         run_folder.require_usable(out, resume)  # before the slower checks
-    data = build_data(recipe, corpus, ENDLESS)
-    rule = SelectionRule.from_recipe(recipe, data.dev_accents)
+    data = task.data(recipe)
+    rule = selection_rule(recipe, data.labelled_dev)
     split = recipe.data.score_split
-    held_out = read_split(corpus, recipe.data.source + recipe.data.target, split, transcribed_only=True)
-    to_score = [utterance for rows in held_out.values() for utterance in rows]
-    check_audio(to_score)
+    to_score = task.held_out(recipe.data.source + recipe.data.target, split)
 
     with ExitStack() as stack:
         if is_first_rank():
             stack.enter_context(run_folder.claim(out, resume))
         saved = run_folder.resume_point(out, recipe, data.fingerprint()) if resume else None
         if not run_folder.is_finished(out, recipe, saved):
-            module = build_module(recipe, data)
-            _announce(recipe, module, hardware, out, saved["step"] if saved else 0)
-            fit(recipe, module, data, rule, out, hardware, saved, wandb)
+            module = task.module(recipe, data)
+            if recipe.classifier.network != "msda":
+                _announce(recipe, module, hardware, out, saved["step"] if saved else 0)
+                fit(recipe, module, data, rule, out, hardware, saved, wandb)
+            elif is_first_rank():
+                run_folder.write_recipe(out, recipe)
+                fit_msda(recipe, module, data, keeper := Keeper([rule]))
+                keeper.kept[0].write(out / checkpoint.BEST, module)
         if not is_first_rank():
             return None
-        model = Recognizer.load(out, hardware["accelerator"])
+        model = task.load(out, hardware["accelerator"])
         if not to_score:
-            log.info("No %s transcripts to score. Checkpoint: %s", split, model.selection)
+            labels = "transcripts" if recipe.task == "speech" else "labels"
+            log.info("No %s %s to score. Checkpoint: %s", split, labels, model.selection)
             return None
-        results = {**evaluate(model, to_score), "split": split}
+        results = {**task.evaluate(model, to_score), "split": split}
         write_results(out / run_folder.RESULTS, results)
         return results
-
-
-def _with_accents_as_in(corpus: Path, recipe: Recipe) -> Recipe:
-    spelled = {
-        role: tuple(find_accent(corpus, accent).name for accent in getattr(recipe.data, role))
-        for role in ("source", "target")
-    }
-    return recipe.model_copy(update={"data": recipe.data.model_copy(update=spelled)})
 
 
 def _announce(recipe: Recipe, module: AdaptationModule, hardware: dict[str, Any], out: Path, step: int) -> None:
@@ -79,7 +75,7 @@ def _announce(recipe: Recipe, module: AdaptationModule, hardware: dict[str, Any]
         "%s %s: %s on %s%s; %.1fM weights; %s.",
         f"Resuming from step {step} in" if step else "Training in",
         out,
-        " + ".join(["CTC", *module.objectives]),
+        " + ".join(["CTC" if recipe.task == "speech" else recipe.examples.labels, *module.objectives]),
         "+".join(recipe.data.source),
         adapting,
         sum(weight.numel() for weight in module.parameters() if weight.requires_grad) / 1e6,

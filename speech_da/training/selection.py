@@ -1,15 +1,16 @@
 """The named rules by which a run chooses the checkpoint to keep."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Protocol
+from statistics import fmean
+from typing import Any, Protocol
 
 from speech_da.config import Recipe
 from speech_da.errors import InputError
+from speech_da.metrics import METRICS
 from speech_da.training.module import AdaptationModule
-
-METRIC_NAMES = {"ctc_loss": "CTC loss", "wer": "WER", "cer": "CER"}
 
 
 class Rule(Protocol):
@@ -26,41 +27,76 @@ class Rule(Protocol):
     def describe(self, step: int) -> str: ...
 
 
+def selection_rule(recipe: Recipe, labelled_dev: Collection[str]) -> Rule:
+    selection, data, is_speech = recipe.selection, recipe.data, recipe.task == "speech"
+    if selection.rule == "label-free" and not recipe.has_classes:
+        raise InputError("selection.rule is label-free, which only `adapt` and classifiers have. Set it to source-dev.")
+    domains = {"target-dev": data.target, "last": ()}.get(selection.rule, data.source)
+    if missing := [domain for domain in domains if domain not in labelled_dev]:
+        lack = "/dev.jsonl is missing or has no transcripts" if is_speech else " has no dev rows with labels"
+        raise InputError(
+            f"selection.rule is {selection.rule}, but {missing[0]}{lack}. Add them, or pass --set selection.rule=last."
+        )
+    if selection.rule == "label-free":
+        return LabelFreeRule(data.source, data.target or data.source, selection.patience)
+    metric = selection.metric if is_speech else "accuracy" if recipe.has_classes else "rmse"
+    return DevRule(selection.rule, metric, domains, selection.patience, "transcripts" if is_speech else "labels")
+
+
 @dataclass(frozen=True)
-class SelectionRule:
-    """Keeps the checkpoint with the lowest `metric` on the dev rows of `accents`, or the last if none."""
+class DevRule:
+    """Keeps the checkpoint with the best `metric` on the dev rows of `domains`, or the last if none."""
 
     name: str
     metric: str
-    accents: tuple[str, ...]
+    domains: tuple[str, ...]
     patience: int | None
-
-    @classmethod
-    def from_recipe(cls, recipe: Recipe, dev_accents: Collection[str]) -> "SelectionRule":
-        selection = recipe.selection
-        if selection.rule == "label-free":
-            raise InputError("selection.rule is label-free, which only `adapt` has. Set it to source-dev.")
-        accents = {"source-dev": recipe.data.source, "target-dev": recipe.data.target, "last": ()}[selection.rule]
-        if missing := [accent for accent in accents if accent not in dev_accents]:
-            raise InputError(
-                f"selection.rule is {selection.rule}, but {missing[0]}/dev.jsonl is missing or has no transcripts. "
-                "Add them, or pass --set selection.rule=last."
-            )
-        return cls(selection.rule, selection.metric, accents, selection.patience)
+    labels: str  # what they are called
 
     @property
     def scored(self) -> bool:
-        return bool(self.accents)
+        return bool(self.domains)
 
     def score(self, module: AdaptationModule) -> float:
-        scores = [score for accent in self.accents for score in module.dev_scores[accent]]
-        return module.head.metrics(scores).get(self.metric, math.inf)
+        figures = module.head.metrics(_dev_scores(module, self.domains))
+        return METRICS[self.metric].loss(figures[self.metric]) if self.metric in figures else math.inf
 
     def describe(self, step: int) -> str:
-        if not self.accents:
-            return f"step {step}, by rule last (the final step; reads no transcripts)."
-        sees = "reads no target transcripts"
+        if not self.domains:
+            return f"step {step}, by rule last (the final step; reads no {self.labels})."
+        sees = f"reads no target {self.labels}"
         if self.name == "target-dev":
-            sees = "reads target transcripts, so the run is not unsupervised"
-        criterion = f"lowest {METRIC_NAMES[self.metric]} on {'+'.join(self.accents)} dev"
-        return f"step {step}, by rule {self.name} ({criterion}; {sees})."
+            sees = f"reads target {self.labels}, so the run is not unsupervised"
+        metric = METRICS[self.metric]
+        best = "highest" if metric.higher_is_better else "lowest"
+        return f"step {step}, by rule {self.name} ({best} {metric.name} on {'+'.join(self.domains)} dev; {sees})."
+
+
+@dataclass(frozen=True)
+class LabelFreeRule:
+    """For classifiers, whose source error alone stops falling long before adaptation does.
+
+    It adds two signs of error on the target: the mean probability of the classes that were not chosen, and the
+    share of predictions that would have to change for the classes to be as common as on the source.
+    """
+
+    source: tuple[str, ...]
+    target: tuple[str, ...]
+    patience: int | None
+    scored: bool = True
+
+    def score(self, module: AdaptationModule) -> float:
+        source, target = _dev_scores(module, self.source), _dev_scores(module, self.target)
+        usual, found = (Counter(guess.value for guess in guesses) for guesses in (source, target))
+        excess = sum(max(0, count / len(target) - usual[value] / len(source)) for value, count in found.items())
+        return fmean(guess.error for guess in source) + fmean(1 - guess.confidence for guess in target) + excess
+
+    def describe(self, step: int) -> str:
+        return (
+            f"step {step}, by rule label-free (lowest sum of the error on {'+'.join(self.source)} dev, and the doubt "
+            f"and class imbalance on {'+'.join(self.target)} dev; reads no target labels)."
+        )
+
+
+def _dev_scores(module: AdaptationModule, domains: tuple[str, ...]) -> list[Any]:
+    return [score for domain in domains for score in module.dev_scores[domain]]

@@ -3,6 +3,7 @@
 import logging
 import os
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from speech_da.training.module import AdaptationModule
 log = logging.getLogger(__name__)
 
 
-def start_wandb(recipe: Recipe, folder: Path, run_id: str | None) -> WandbLogger:
+def start_wandb(recipe: Recipe, folder: Path, run_id: str | None, group: str | None = None) -> WandbLogger:
     """Without a login the run is kept offline, since a prompt would block a job that nobody watches."""
     mode: Any = wandb.setup().settings.mode
     try:
@@ -29,6 +30,7 @@ def start_wandb(recipe: Recipe, folder: Path, run_id: str | None) -> WandbLogger
             name=os.environ.get("WANDB_NAME", folder.resolve().name),
             id=run_id or uuid.uuid4().hex[:12],
             resume="allow" if mode == "online" else None,
+            group=group,
             dir=folder,
             mode=mode,
             # Captured terminal output would carry users' file names.
@@ -38,6 +40,16 @@ def start_wandb(recipe: Recipe, folder: Path, run_id: str | None) -> WandbLogger
         raise InputError(f"W&B did not start: {error} Run `wandb login`, or set WANDB_MODE=offline.") from None
     run.config.update(recipe.model_dump(mode="json"), allow_val_change=True)
     return WandbLogger(experiment=run)
+
+
+def log_comparison(recipe: Recipe, folder: Path, rows: Sequence[dict[str, Any]], group: str) -> None:
+    """One more run in the cells' group, with a table of their test figures."""
+    logger = start_wandb(recipe, folder, None, group)
+    with logger.experiment:
+        if rows:
+            keys = ["source", "target", "method", "seed", "label_fraction", "selection", "lambda", "mu"]
+            table = [[*(row[key] for key in keys), *row["metrics"].values()] for row in rows]
+            logger.log_table("results", [*keys, *rows[0]["metrics"]], table)
 
 
 class SampleTranscripts(Callback):

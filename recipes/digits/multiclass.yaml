@@ -1,0 +1,10 @@
+extends: digits/binary
+description: For `compare`. The paper's table 2, on MNIST, USPS and SVHN, or on your own folders of images.
+data:
+  batch_size: 400
+examples:
+  image_size: 16
+  tasks: []
+classifier:
+  hidden_sizes: [1024, 512]
+  dropout: 0.3

@@ -1,0 +1,147 @@
+"""One whole comparison: check the data, run the cells that are not finished, and gather the results."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from speech_da.comparison import analysis, workers
+from speech_da.comparison.cell import RESULT, SELECTIONS
+from speech_da.comparison.plan import Cell, plan_cells
+from speech_da.comparison.search import require_search
+from speech_da.config import Recipe
+from speech_da.errors import InputError
+from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
+from speech_da.metrics import METRICS, metrics_in
+from speech_da.report import write_comparison_report
+from speech_da.terminal import progress_bar
+from speech_da.training import folder as run_folder
+from speech_da.training.hardware import trainer_hardware
+from speech_da.training.tasks import Task, open_task
+
+log = logging.getLogger(__name__)
+
+CELLS = "cells"
+
+
+def compare(
+    recipe: Recipe,
+    corpus: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    devices: int | None = None,
+    wandb: bool = False,
+) -> Results:
+    """Compare into the folder `out`, as `speech-da compare` does. The results list the cells that `failed`.
+
+    Cells run in other processes, so a script must call this under `if __name__ == "__main__":`.
+    """
+    out = Path(out)
+    require_search(recipe)
+    if out.is_file() or (any(out.glob("[!.]*")) and not (out / CELLS).is_dir()):
+        raise InputError(f"{out} holds something other than a comparison. Give --out a new folder.")
+    accelerator = trainer_hardware(recipe, 1)["accelerator"]
+    if accelerator == "cuda" and devices:
+        trainer_hardware(recipe.replace({"data.batch_size": devices}), devices)  # refuses more GPUs than there are
+    task = open_task(recipe, Path(corpus))
+    sizes = _labelled_rows(task)
+    cells = plan_cells(task.recipe, {domain: task.digest(domain) for domain in sizes})
+    (out / CELLS).mkdir(parents=True, exist_ok=True)
+    with run_folder.lock(out):
+        group = {"WANDB_RUN_GROUP": os.environ.get("WANDB_RUN_GROUP", out.resolve().name)}
+        errors = _run(cells, task, out / CELLS, accelerator, devices, group, wandb)
+        results = _gather(task.recipe, cells, errors, sizes, out)
+        write_results(out / run_folder.RESULTS, results)
+        write_comparison_report(results, out)
+        if wandb:
+            from speech_da.training.tracking import log_comparison
+
+            log_comparison(task.recipe, out, results["rows"], group["WANDB_RUN_GROUP"])
+    return results
+
+
+def _labelled_rows(task: Task) -> dict[str, dict[str, int]]:
+    """How many each domain has in each split. It finds what would fail every cell before any has started."""
+    data = task.recipe.data
+    if not data.target:
+        raise InputError("data.target is empty, so there is nothing to compare on. Name domains, or `all`.")
+    domains = list(dict.fromkeys(data.source + data.target))
+    splits = {split: task.held_out(domains, split) for split in ("train", "dev", "test")}
+    needs = {"data.source": (data.source, ("train", "dev")), "data.target": (data.target, ("dev", data.score_split))}
+    for key, (names, needed) in needs.items():
+        for name in names:
+            if lacking := [split for split in needed if name not in splits[split]]:
+                raise InputError(
+                    f"{name} has no labelled {lacking[0]} rows, which `compare` needs. Add some, or set {key} to "
+                    f"other domains, from: {', '.join(domains)}."
+                )
+    return {name: {split: len(rows.get(name, ())) for split, rows in splits.items()} for name in domains}
+
+
+def _run(
+    cells: Sequence[Cell],
+    task: Task,
+    folder: Path,
+    accelerator: str,
+    devices: int | None,
+    environment: dict[str, str],
+    wandb: bool,
+) -> dict[str, str]:
+    """Returns the errors of the cells that failed, by name."""
+    waiting = [cell for cell in cells if not (folder / cell.name / RESULT).exists()]
+    done, errors = len(cells) - len(waiting), {}
+    slots = workers.slots(accelerator, devices, len(waiting), environment)
+    running = f"; running {len(waiting)}, {len(slots)} at a time on {accelerator.upper()}" if waiting else ""
+    log.info("%d cells in %s, %d finished already%s.", len(cells), folder.parent, done, running)
+    with progress_bar() as bar:
+        progress = bar.add_task("Comparing", total=len(cells), completed=done)
+        for number, (cell, error) in enumerate(workers.run_cells(waiting, task, folder, slots, wandb), start=done + 1):
+            bar.advance(progress)
+            if error:
+                errors[cell.name] = error
+                log.warning("%s failed. %s See %s.", cell.name, error, folder / cell.name / workers.LOG)
+            else:
+                log.info("%d of %d: %s", number, len(cells), _describe(cell, _rows(folder, cell)))
+    return errors
+
+
+def _describe(cell: Cell, rows: Sequence[Results]) -> str:
+    key = metrics_in(rows[0]["metrics"])[0]
+    scores = [f"{r['target']} {METRICS[key].show(r['metrics'][key])}" for r in rows if r["selection"] == SELECTIONS[0]]
+    fraction = f", {rows[0]['label_fraction']:.0%} of labels" if rows[0]["label_fraction"] < 1 else ""
+    return (
+        f"{cell.method} from {rows[0]['source']}, seed {cell.recipe.seed}{fraction}. "
+        f"{METRICS[key].title} by {SELECTIONS[0]}: {', '.join(scores)}"
+    )
+
+
+def _rows(folder: Path, cell: Cell) -> list[Results]:
+    rows = json.loads((folder / cell.name / RESULT).read_bytes())["rows"]
+    return [{**row, "model": f"{CELLS}/{cell.name}/{row['model']}"} for row in rows]
+
+
+def _gather(
+    recipe: Recipe, cells: Sequence[Cell], errors: Mapping[str, str], sizes: Mapping[str, Results], out: Path
+) -> Results:
+    rows = [row for cell in cells if cell.name not in errors for row in _rows(out / CELLS, cell)]
+    most_labels = max((row["label_fraction"] for row in rows), default=1)
+    headline = [row for row in rows if row["label_fraction"] == most_labels]
+    return {
+        "format_version": FORMAT_VERSION,
+        "recipe": recipe.model_dump(mode="json"),
+        "labelled_rows": sizes,
+        "rows": [{key: value for key, value in row.items() if key not in ("errors", "projection")} for row in rows],
+        "failed": [
+            {**cell.identity(target), "error": errors[cell.name]}
+            for cell in cells
+            if cell.name in errors
+            for target in cell.recipe.data.target
+        ],
+        "t_tests": {rule: analysis.t_tests([r for r in headline if r["selection"] == rule]) for rule in SELECTIONS},
+        "projections": [
+            {key: row[key] for key in ("source", "target", "method", "projection")}
+            for row in headline
+            if row["projection"] and (row["seed"], row["selection"]) == (recipe.seed, SELECTIONS[0])
+        ],
+    }

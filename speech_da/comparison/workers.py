@@ -1,0 +1,95 @@
+"""Runs each cell in a process of its own, so that a crash, or running out of memory, costs only that cell."""
+
+import logging
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from filelock import FileLock
+from threadpoolctl import threadpool_limits
+
+from speech_da.comparison.cell import RESULT, run_cell
+from speech_da.comparison.plan import Cell
+from speech_da.errors import DivergedError, InputError
+from speech_da.training.hardware import quieten_lightning
+from speech_da.training.tasks import Task
+
+LOG = "log.txt"
+_ERROR = "error.txt"
+
+
+class Slot(NamedTuple):
+    """What one worker may use."""
+
+    threads: int
+    environment: dict[str, str]
+
+
+def slots(accelerator: str, devices: int | None, cells: int, environment: dict[str, str]) -> list[Slot]:
+    """By default one for each GPU, or for each core: small models use cores best one at a time."""
+    cores = torch.get_num_threads()
+    count = min(cells, devices or (torch.cuda.device_count() if accelerator == "cuda" else cores))
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+    return [
+        Slot(max(1, cores // count), environment | ({"CUDA_VISIBLE_DEVICES": gpus[n]} if accelerator == "cuda" else {}))
+        for n in range(count)
+    ]
+
+
+def run_cells(
+    cells: Sequence[Cell], task: Task, folder: Path, free: list[Slot], wandb: bool
+) -> Iterator[tuple[Cell, str | None]]:
+    """Each cell as it ends, with its error if it failed."""
+    # A fork server imports torch once for all cells, and has never touched CUDA or started a thread pool.
+    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    context.set_forkserver_preload([__name__])
+    waiting, running = list(reversed(cells)), {}
+    try:
+        while waiting or running:
+            while waiting and free:
+                cell, slot = waiting.pop(), free.pop()
+                process = context.Process(target=_work, args=(cell, task, folder / cell.name, slot, wandb))
+                process.start()
+                running[process.sentinel] = (process, cell, slot)
+            for sentinel in wait(list(running)):
+                process, cell, slot = running.pop(sentinel)
+                process.join()
+                free.append(slot)
+                yield cell, _error(folder / cell.name, process.exitcode)
+    finally:
+        for process, *_ in running.values():
+            process.kill()
+            process.join()
+
+
+def _work(cell: Cell, task: Task, folder: Path, slot: Slot, wandb: bool) -> None:
+    os.environ.update(slot.environment)
+    torch.set_num_threads(slot.threads)
+    folder.mkdir(parents=True, exist_ok=True)
+    # The lock waits for a worker that outlived a killed comparison.
+    with FileLock(folder / ".lock"), (folder / LOG).open("a") as log, threadpool_limits(slot.threads):
+        for stream in (1, 2):
+            os.dup2(log.fileno(), stream)
+        logging.basicConfig(format="%(message)s", level=logging.INFO)
+        quieten_lightning()
+        (folder / _ERROR).unlink(missing_ok=True)
+        try:
+            if not (folder / RESULT).exists():
+                run_cell(cell, task, folder, wandb)
+        except Exception as error:
+            kind = "" if isinstance(error, InputError | DivergedError) else f"{type(error).__name__}: "
+            (folder / _ERROR).write_text(f"{kind}{error}", "utf-8", "backslashreplace")
+            raise
+
+
+def _error(folder: Path, status: int) -> str | None:
+    if (folder / RESULT).exists():
+        return None
+    if (folder / _ERROR).exists():
+        return (folder / _ERROR).read_text("utf-8")
+    return f"Its process ended with status {status}. If memory ran out, pass fewer --devices."

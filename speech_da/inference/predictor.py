@@ -1,0 +1,75 @@
+"""A trained model of images or texts, without the training heads."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from speech_da.batch import Batch, Encoded
+from speech_da.data.vectors import VectorDataset, Vectors, scoring_batches
+from speech_da.data_prep.example_sets import read_inputs
+from speech_da.data_prep.sheets import SHEET_SUFFIXES
+from speech_da.data_prep.texts import COUNT_SUFFIXES, as_texts
+from speech_da.examples import Examples
+from speech_da.heads.classifier import Guess
+from speech_da.models.build import Classifier, load_classifier
+
+
+class Prediction(NamedTuple):
+    """`label` is a class or a number. `probability` is the class's."""
+
+    name: str
+    label: str | float
+    probability: float | None
+
+
+class Predictor:
+    """`selection` says how the checkpoint was chosen. `classes` is empty for a model that predicts numbers."""
+
+    def __init__(self, network: Classifier, device: str | None = None) -> None:
+        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.encoder, self.head = network.encoder.to(self.device).eval(), network.head.to(self.device).eval()
+        self.features, self.classes, self.selection = network.features, network.classes, network.selection
+
+    @classmethod
+    def load(cls, model: str | os.PathLike[str], device: str | None = None) -> Self:
+        return cls(load_classifier(model), device)
+
+    def predict(self, *inputs: str | os.PathLike[str]) -> list[Prediction]:
+        """For every row of each file or folder. A model of texts takes any other string as a text."""
+        predictions = []
+        for given in inputs:
+            for examples in self._read(given):
+                for name, guess in zip(examples.names, self.score(examples, with_labels=False), strict=True):
+                    predictions.append(Prediction(name, self.label_of(guess), guess.confidence))
+        return predictions
+
+    def label_of(self, guess: Guess) -> str | float:
+        return self.classes[int(guess.value)] if self.classes else guess.value
+
+    def score(self, examples: Examples, with_labels: bool = True) -> list[Guess]:
+        vectors = Vectors(self.features(examples), examples.targets(self.classes) if with_labels else None)
+        return [guess for batch, encoded in self._encode(vectors) for guess in self.head.score(encoded, batch)]
+
+    def representations(self, examples: Examples) -> Tensor:
+        """`[N, H]`, the last hidden layer."""
+        return torch.cat([e.layers[-1][:, 0].cpu() for _, e in self._encode(Vectors(self.features(examples)))])
+
+    def _read(self, given: str | os.PathLike[str]) -> list[Examples]:
+        if isinstance(given, str) and not self.features.image_size:
+            names_a_file = given.lower().endswith((".txt", *SHEET_SUFFIXES, *COUNT_SUFFIXES))
+            if not names_a_file and not os.path.isdir(given):  # noqa: PTH112  (a Path refuses a long text)
+                return [as_texts([given], [None], [given])]
+        return list(read_inputs(Path(given), self.features).values())
+
+    @torch.no_grad()
+    def _encode(self, vectors: Vectors) -> Iterator[tuple[Batch, Encoded]]:
+        dataset = VectorDataset([(vectors, 0)])
+        for draws in scoring_batches(range(vectors.rows)):
+            batch = dataset[draws].to(self.device)
+            encoded = self.encoder(batch)
+            encoded.log_probs = self.head.log_probs(encoded)
+            yield batch, encoded

@@ -1,0 +1,51 @@
+"""How each figure is named and printed, and which way is better."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+# Fewer speakers all move the same way by chance more than 5% of the time, and the bootstrap cannot see that.
+_GROUPS_FOR_A_VERDICT = 6
+
+
+class Metric(NamedTuple):
+    name: str
+    percent: bool
+    higher_is_better: bool = False
+    digits: str = ".1f"
+
+    @property
+    def title(self) -> str:
+        return self.name[0].upper() + self.name[1:] + (" %" if self.percent else "")
+
+    def loss(self, value: float) -> float:
+        """Lower is better."""
+        return -value if self.higher_is_better else value
+
+    def show(self, value: float | None, interval: Sequence[float] | None = None, sign: str = "") -> str:
+        if value is None:
+            return "-"
+        text = f"{100 * value if self.percent else value:{sign}{self.digits}}"
+        return f"{text} [{', '.join(self.show(bound, None, sign) for bound in interval)}]" if interval else text
+
+
+METRICS = {
+    "wer": Metric("WER", percent=True),
+    "cer": Metric("CER", percent=True),
+    "ctc_loss": Metric("CTC loss", percent=False),
+    "accuracy": Metric("accuracy", percent=True, higher_is_better=True),
+    "rmse": Metric("RMSE", percent=False, digits=".4g"),
+}
+
+
+def metrics_in(figures: Mapping[str, Any]) -> list[str]:
+    """The headline comes first."""
+    return [key for key in METRICS if key in figures]
+
+
+def verdict(change: Mapping[str, Any]) -> str:
+    """Claims a difference in the headline figure only when its paired interval excludes zero."""
+    if change["groups"] < _GROUPS_FOR_A_VERDICT:
+        return "too few to tell"
+    key = metrics_in(change)[0]
+    low, high = sorted(map(METRICS[key].loss, change[f"{key}_ci"]))
+    return "better" if high < 0 else "worse" if low > 0 else "not clearly different"

@@ -1,0 +1,2 @@
+def write_comparison_report(results, out):
+    pass
