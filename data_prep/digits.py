@@ -4,7 +4,7 @@ import bz2
 import gzip
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -38,6 +38,17 @@ DOWNLOADS = {
     ],
 }
 MAX_FILE_BYTES = 2**31  # unpacked
+
+
+def download_digits(names: Sequence[str], out: Path) -> None:
+    """Into a folder for each of `names`, where `--data` reads them as they are."""
+    from speech_da.data_prep.download import fetch  # pooch is slow to import
+
+    if unknown := [name for name in names if name not in DOWNLOADS]:
+        raise InputError(f"digits has no part {unknown[0]!r}. Choose from: {', '.join(DOWNLOADS)}.")
+    for name in names:
+        for archive in DOWNLOADS[name]:
+            fetch(archive, out / name / archive.url.rpartition("/")[2])
 
 
 def digit_split(path: Path) -> str | None:

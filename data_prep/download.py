@@ -28,21 +28,26 @@ def download(archive: Archive, folder: Path) -> None:
     if not hasattr(tarfile, "data_filter"):
         raise InputError("Unpacking safely needs Python 3.11.4 or later. Upgrade it, or unpack the corpus yourself.")
     packed = folder.with_name(f".{folder.name}.archive")
+    fetch(archive, packed)
+    log.info("Unpacking it in %s.", folder)
+    _unpack(packed, folder, archive.url)
+    packed.unlink()
+
+
+def fetch(archive: Archive, path: Path) -> None:
+    """A file that is already at `path` is kept if its checksum is right."""
     log.info("Downloading %s.", archive.url)
     pooch.get_logger().setLevel(logging.WARNING)
     try:
-        downloader = partial(_resume, packed.with_suffix(".partial"))
-        pooch.retrieve(archive.url, archive.checksum, packed.name, packed.parent, downloader=downloader)
+        downloader = partial(_resume, path.with_name(f".{path.name}.partial"))
+        pooch.retrieve(archive.url, archive.checksum, path.name, path.parent, downloader=downloader)
     except InputError:
         raise
     except ValueError:
         raise InputError(
             f"{archive.url}: does not match its checksum, so it was deleted. Run the command again; "
-            "if that fails too, download and unpack it yourself, and give its folder as SOURCE."
+            "if that fails too, download it yourself."
         ) from None
-    log.info("Unpacking it in %s.", folder)
-    _unpack(packed, folder, archive.url)
-    packed.unlink()
 
 
 def _resume(unfinished: Path, url: str, output: str, _: Any) -> None:
@@ -59,7 +64,7 @@ def _resume(unfinished: Path, url: str, output: str, _: Any) -> None:
                 cause = f"status {status}" if status else error.strerror or "the connection failed"
                 raise InputError(
                     f"{url}: the download stopped ({cause}). Run the command again to resume it, "
-                    "or download and unpack it yourself, and give its folder as SOURCE."
+                    "or download it yourself."
                 ) from None
     unfinished.replace(output)
 
@@ -73,13 +78,13 @@ def _append(unfinished: Path, url: str) -> None:
             if response.status_code in (200, 206):
                 _check_size(url, int(response.headers.get("content-length", 0)), unfinished.parent)
 
-        fetch = pooch.HTTPDownloader(
+        downloader = pooch.HTTPDownloader(
             progressbar=stderr.is_terminal,
             chunk_size=2**16,
             headers={"Range": f"bytes={file.tell()}-", "Accept-Encoding": "identity"},
             hooks={"response": on_response},
         )
-        fetch(url, file, None)
+        downloader(url, file, None)
 
 
 def _unpack(packed: Path, folder: Path, url: str) -> None:

@@ -81,7 +81,7 @@ def with_splits(parts: Parts) -> Splits:
     if not given or not held_out:
         pieces = list(_dealt(everything.labelled(), ["train", "test", "train", "dev", "train"]).items())
     elif len(held_out) == 1:  # the paper takes dev from the test set
-        pieces += _dealt(*held_out.values(), ["test", "dev", "test", "test", "test"]).items()
+        pieces += _dealt(held_out.popitem()[1], ["test", "dev", "test", "test", "test"]).items()
     else:
         pieces += held_out.items()
     pieces.append(("train", everything.take(row for row, label in enumerate(everything.labels) if label is None)))

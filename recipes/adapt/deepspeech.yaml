@@ -9,7 +9,6 @@ adapt:
   top_layers: 1
   minutes: 120
   max_passes: 10
-  ample_minutes: 0
   batch_seconds: 24
   source_ratio: 0.5
 optimizer:

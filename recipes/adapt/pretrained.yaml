@@ -10,8 +10,6 @@ augment:
   frequency_mask_bins: 64
   time_masks: 4
   time_mask_fraction: 0.04
-adapt:
-  ample_minutes: 10 # a few minutes teach their own words at the cost of all others
 objectives:
   adversarial:
     conditional: true

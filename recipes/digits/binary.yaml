@@ -13,7 +13,7 @@ objectives:
   reconstruction:
     weight: 1
   adversarial:
-    weight: 0.1
+    weight: 1
 optimizer:
   name: adadelta
   learning_rate: 1
@@ -27,3 +27,6 @@ trainer:
   checkpoint_every_steps: 1000
 selection:
   rule: label-free
+compare: # the paper's grid, for compare.search
+  lambdas: [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100]
+  mus: [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100]

@@ -8,3 +8,5 @@ examples:
 classifier:
   hidden_sizes: [1024, 512]
   dropout: 0.3
+trainer:
+  validate_every_steps: 40

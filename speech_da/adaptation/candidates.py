@@ -6,10 +6,9 @@ from typing import Any, cast
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse, drift
+from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
 from speech_da.adaptation.mixture import HELD_OUT
 from speech_da.config import Recipe
-from speech_da.intervals import change_interval
 from speech_da.metrics import METRICS
 from speech_da.training.module import AdaptationModule
 
@@ -38,10 +37,7 @@ class Candidates(Callback):
             figures |= module.head.metrics(dev)
         if held_out := module.dev_scores.get(HELD_OUT):
             self._start = self._start or held_out
-            figures |= self._scorer.metrics(held_out) | {"drift": drift(self._start, held_out)}
-            figures["collapse"] = collapse(self.history.get(0, figures), figures)
-            before, after = ([(clip.doubt, clip.extent) for clip in clips] for clips in (self._start, held_out))
-            figures["label_free_change_ci"] = change_interval(before, after)
+            figures |= self._scorer.against(self._start, held_out)
             log.info(
                 "Step %d of %d: label-free score %.1f%%", step, trainer.max_steps, 100 * figures["label_free_score"]
             )

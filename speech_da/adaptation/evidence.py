@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jiwer
 import torch
@@ -10,6 +10,7 @@ import torch
 from speech_da.batch import Batch, Encoded
 from speech_da.heads import CTCHead
 from speech_da.inference.beam_search import BeamSearch
+from speech_da.intervals import change_interval
 from speech_da.scoring import score_transcript
 from speech_da.text import normalise
 
@@ -55,6 +56,15 @@ class LabelFreeScorer:
             "label_free_score": sum(clip.doubt for clip in scores) / extent if extent else 1.0,
             "blank_rate": sum(clip.blank_frames for clip in scores) / sum(clip.frames for clip in scores),
             "characters": float(sum(len(clip.hypothesis) for clip in scores)),
+        }
+
+    def against(self, start: Sequence[Evidence], now: Sequence[Evidence]) -> dict[str, Any]:
+        """`metrics`, and how they differ from the starting model's on the same clips."""
+        figures = self.metrics(now) | {"drift": drift(start, now)}
+        before, after = ([(clip.doubt, clip.extent) for clip in clips] for clips in (start, now))
+        return figures | {
+            "collapse": collapse(self.metrics(start), figures),
+            "label_free_change_ci": change_interval(before, after),
         }
 
     def _evidence(self, log_probs: torch.Tensor, hypothesis: str) -> Evidence:

@@ -16,8 +16,9 @@ import torch
 
 from speech_da import checkpoint
 from speech_da.adaptation import settings
+from speech_da.adaptation.blend import blend_with_start
 from speech_da.adaptation.candidates import Candidates
-from speech_da.adaptation.evidence import LabelFreeScorer
+from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
 from speech_da.adaptation.inputs import Chosen, Given, Paths, choose, read_given, seconds, take
 from speech_da.adaptation.mixture import HELD_OUT, Mixture
 from speech_da.adaptation.summary import describe_plan
@@ -29,8 +30,10 @@ from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate, writ
 from speech_da.inference import Recognizer
 from speech_da.inference.beam_search import BeamSearch
 from speech_da.inference.english import english
+from speech_da.manifest import Utterance
 from speech_da.models.build import Network, build_augment, load_network
 from speech_da.models.finetuning import add_adapters, choose_weights
+from speech_da.report import write_evaluation_report
 from speech_da.training import folder as run_folder
 from speech_da.training.build import assemble_module, check_layers, seeded
 from speech_da.training.fit import fit
@@ -57,6 +60,7 @@ def adapt(
     devices: int | None = None,
     resume: bool = False,
     wandb: bool = False,
+    private: bool = False,
 ) -> Results | None:
     """Adapt into the folder `out`, as `speech-da adapt` does. Returns None on ranks after the first.
 
@@ -119,8 +123,10 @@ def adapt(
         del network, start, data
         gc.collect()  # the optimiser's state, before two more models are opened
         return_freed_memory()
-        results = _results(model, out, recipe, chosen, teacher, scorer.name, hardware["accelerator"])
+        blend_with_start(out / checkpoint.BEST, model, recipe.adapt.blend)
+        results = _results(model, out, recipe, chosen, teacher, scorer, hardware["accelerator"])
         write_results(out / run_folder.RESULTS, results)
+        write_evaluation_report(results, out / run_folder.REPORT, str(out), private)
         return results
 
 
@@ -177,7 +183,7 @@ def _results(
     recipe: Recipe,
     chosen: Chosen,
     teacher: str | None,
-    score_name: str,
+    scorer: LabelFreeScorer,
     device: str,
 ) -> Results:
     best, last = (checkpoint.read_checkpoint(out / name) for name in (checkpoint.BEST, checkpoint.LAST))
@@ -189,10 +195,17 @@ def _results(
         "rule": recipe.selection.rule,
         "selected_step": best["global_step"],
         "minutes": {name: seconds(rows) / 60 for name, rows in vars(chosen).items()},
-        "label_free_score": score_name,
+        "label_free_score": scorer.name,
         "candidates": list(last["callbacks"][Candidates.__qualname__]["history"].values()),
     }
     results = {"format_version": FORMAT_VERSION, "selection": best[checkpoint.KEY]["selection"]}
     if chosen.dev:
         results = evaluate(Recognizer.load(out, device), chosen.dev, Recognizer.load(model, device))
+    elif "blend" in best[checkpoint.KEY]:  # no candidate is quite the model that was kept
+        heard = (_evidence(Recognizer.load(name, device), scorer, chosen.held_out) for name in (model, out))
+        adaptation["blended"] = scorer.against(*heard)
     return {**results, "adaptation": adaptation}
+
+
+def _evidence(model: Recognizer, scorer: LabelFreeScorer, clips: Sequence[Utterance]) -> list[Evidence]:
+    return [clip for _, batch, encoded in model.encode(clips) for clip in scorer.score(encoded, batch)]

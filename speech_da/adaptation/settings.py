@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from speech_da.adaptation.inputs import Given
+from speech_da.adaptation.inputs import Given, seconds
 from speech_da.config import Recipe, load_recipe
 from speech_da.errors import InputError, nearest
 from speech_da.models.build import Network
@@ -20,6 +20,7 @@ _METHODS = {
 }
 _WEIGHTS = {"self_training": 1.0, "adversarial": 0.1, "reconstruction": 0.1}
 _VALIDATIONS = 4
+_LITTLE_AUDIO_SECONDS = 600
 # These describe a corpus or a new network. An adaptation run has its options and its model instead.
 _FOR_TRAIN_ONLY = ("model.", "data.source", "data.target", "data.score_split")
 
@@ -56,6 +57,9 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
     defaults.append(f"selection.rule={'target-dev' if has_dev else 'label-free'}")
     if pretrained := "pretrained" in network.about:
         defaults += _for_heads(objectives, len(network.encoder.blocks()), bool(given.labelled))
+        # A few minutes teach their own words at the cost of all others, which only transcripts could show.
+        if not (given.labelled or has_dev) and seconds(given.target) < _LITTLE_AUDIO_SECONDS:
+            defaults.append("adapt.blend=0.5")
     name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
     return load_recipe(f"adapt/{name}", [*defaults, *overrides])
 

@@ -9,6 +9,7 @@ from speech_da.config import Recipe
 from speech_da.evaluation.results import Results
 from speech_da.evaluation.tables import format_results
 from speech_da.models.build import Network
+from speech_da.report.adaptation import label_free_change, label_free_table, outcome
 from speech_da.terminal import format_table
 from speech_da.training.hardware import describe_hardware
 
@@ -53,32 +54,15 @@ def describe_plan(
 
 def format_summary(results: Results) -> str:
     run = results["adaptation"]
-    by_step = {candidate["step"]: candidate for candidate in run["candidates"]}
-    before, after = by_step[0], by_step[run["selected_step"]]
-    if run["selected_step"]:
-        parts = [f"Adapted {run['model']}: kept step {after['step']} of {max(by_step)}."]
-    else:
-        parts = [f"No checkpoint beat {run['model']}, so the starting model was kept, unchanged."]
-    parts += [f"Step {step} looked collapsed: {c['collapse']}." for step, c in by_step.items() if c.get("collapse")]
-    if run["model_labelled_by"]:
-        parts.append(f"It trained on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
+    parts = outcome(run, run["model"])
     if "overall" in results:
         parts += ["", f"Measured on {run['minutes']['dev']:.1f} min of dev speech:", "", format_results(results)]
         if run["rule"] == "target-dev":
             parts.append("Dev also chose the checkpoint, which flatters it a little. Confirm on other speakers.")
         return "\n".join(parts)
-    shown = after if run["selected_step"] else by_step[max(by_step)]
-    rows = [
-        [run["label_free_score"].capitalize(), *(f"{c['label_free_score']:.1%}" for c in (before, shown))],
-        ["Blank frames", *(f"{c['blank_rate']:.1%}" for c in (before, shown))],
-        ["Characters put out", *(f"{c['characters']:.0f}" for c in (before, shown))],
-        ["Characters changed", "", f"{shown['drift']:.1%}"],
-    ]
+    header, *rows = label_free_table(run)
     parts += ["", f"Label-free evidence on {run['minutes']['held_out']:.1f} min of held-out audio:", ""]
-    parts += [format_table(["", "Before", f"Step {shown['step']}"], rows), ""]
-    if interval := shown["label_free_change_ci"]:
-        low, high = (100 * bound for bound in interval)
-        parts.append(f"The first row's change is {low:+.1f} to {high:+.1f} points (95% interval over clips).")
+    parts += [format_table(header, rows), "", *label_free_change(run)]
     parts.append(f"Checkpoint: {results['selection']}")
     parts.append("This is not WER. To measure that, transcribe a few minutes and run `evaluate` with --baseline.")
     return "\n".join(parts)

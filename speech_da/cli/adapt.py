@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from speech_da.cli.options import Devices, Model, Out, Overrides, Resume, Wandb
+from speech_da.cli.options import Devices, Model, Out, Overrides, Private, Resume, Wandb
 
 
 def adapt(
@@ -33,6 +33,7 @@ def adapt(
     devices: Devices = None,
     resume: Resume = False,
     wandb: Wandb = False,
+    private: Private = False,
 ) -> None:
     """Make a trained recogniser better on your speakers, and show whether it is. Data options may repeat."""
     from speech_da import adaptation
@@ -56,6 +57,8 @@ def adapt(
         devices=devices,
         resume=resume,
         wandb=wandb,
+        private=private,
     )
     if results:
         print(f"{format_summary(results)}\nThe model is in {out}; give that folder to `transcribe` or `evaluate`.")
+        print(f"The report is {out / 'report.html'}")

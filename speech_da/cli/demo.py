@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from speech_da import load
 from speech_da.terminal import progress_bar
 
 log = logging.getLogger(__name__)
@@ -24,6 +23,7 @@ def demo(
     from speech_da.data_prep.synthetic import TOTAL_CLIPS, make_synthetic_corpus
     from speech_da.evaluation.results import evaluate, write_results
     from speech_da.evaluation.tables import format_results
+    from speech_da.inference import Recognizer
     from speech_da.manifest import read_split
     from speech_da.training import train
     from speech_da.training.hardware import quieten_lightning
@@ -39,7 +39,7 @@ def demo(
         train(load_recipe("accent/demo", overrides), corpus, out / method, resume=(out / method).exists())
 
     test = [row for rows in read_split(corpus, ("US", "CN", "IN"), "test").values() for row in rows]
-    results = evaluate(load(out / "dauto"), test, baseline=load(out / "no-adapt"))
+    results = evaluate(Recognizer.load(out / "dauto"), test, baseline=Recognizer.load(out / "no-adapt"))
     write_results(out / "comparison.json", results)
     print("DAuto against a no-adapt baseline, on unseen voices and sentences.")
     print("Both learned from US transcripts; DAuto also heard CN and IN audio, without theirs.\n")

@@ -1,38 +1,76 @@
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from speech_da import InputError, load
-from speech_da.cli.options import Model, Suta
-from speech_da.manifest import Utterance, default_accent, read_manifest
+from speech_da import InputError
+from speech_da.cli.options import Model, Private, Suta
+from speech_da.manifest import default_accent, read_manifest
 
 
 def evaluate(
     model: Model,
-    manifests: Annotated[list[Path], typer.Argument(metavar="MANIFEST...", help="Transcribed manifests.")],
+    manifests: Annotated[
+        list[Path], typer.Argument(metavar="MANIFEST...", help="Transcribed manifests, or labelled images or texts.")
+    ],
     baseline: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Add the paired change from this model.")
     ] = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures and every hypothesis.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page with speakers, confusions and playable clips.")
+    ] = None,
+    private: Private = False,
     suta: Suta = False,
 ) -> None:
-    """Print WER, CER and CTC loss for each accent, with 95% intervals."""
+    """Print WER, CER and CTC loss for each accent, or accuracy for each domain, with 95% intervals."""
     distinct = {path.resolve(): path for path in manifests}
-    utterances = [utterance for path in distinct.values() for utterance in _with_accents(path)]
     if json and (json.is_dir() or json.resolve() in distinct or json.suffix in (".jsonl", ".ckpt")):
         raise InputError(f"--json {json} names a folder, a manifest or a checkpoint. Give a name such as results.json.")
+    if report and (report.is_dir() or report.suffix.lower() not in (".html", ".htm") or report == json):
+        raise InputError(f"--report {report}: the report is a web page. Give it a name such as report.html.")
+    if private and not report:
+        raise InputError("--private applies to the report. Add --report FILE, or leave it out.")
 
-    from speech_da.evaluation import results as evaluation
+    from speech_da import checkpoint
+    from speech_da.evaluation.results import write_results
     from speech_da.evaluation.tables import format_results
 
-    results = evaluation.evaluate(load(model, suta=suta), utterances, load(baseline) if baseline else None)
+    if checkpoint.is_speech(model):
+        results = _on_speech(model, list(distinct.values()), baseline, suta)
+    elif report or suta:
+        raise InputError(f"--report and --suta are for speech, and {model} takes images or texts. Leave them out.")
+    else:
+        results = _on_examples(model, list(distinct.values()), baseline)
     print(format_results(results))
     if json:
-        evaluation.write_results(json, results)
+        write_results(json, results)
+    if report:
+        from speech_da.report import write_evaluation_report
+
+        write_evaluation_report(results, report, model, private, baseline)
 
 
-def _with_accents(manifest: Path) -> list[Utterance]:
-    accent = default_accent(manifest)
-    return [replace(u, accent=u.accent or accent) for u in read_manifest(manifest)]
+def _on_speech(model: str, manifests: Sequence[Path], baseline: str | None, suta: bool) -> dict[str, Any]:
+    from speech_da import evaluation
+    from speech_da.inference import Recognizer
+
+    accents = {manifest: default_accent(manifest) for manifest in manifests}
+    rows = [replace(u, accent=u.accent or accent) for path, accent in accents.items() for u in read_manifest(path)]
+    return evaluation.evaluate(Recognizer.load(model, suta=suta), rows, Recognizer.load(baseline) if baseline else None)
+
+
+def _on_examples(model: str, paths: Sequence[Path], baseline: str | None) -> dict[str, Any]:
+    from speech_da.data_prep.example_sets import read_inputs
+    from speech_da.evaluation.predictions import evaluate_predictor
+    from speech_da.examples import Examples
+    from speech_da.inference import Predictor
+
+    predictor, parts = Predictor.load(model), dict[str, list[Examples]]()
+    for path in paths:
+        for domain, examples in read_inputs(path, predictor.features).items():
+            parts.setdefault(domain, []).append(examples)
+    domains = {domain: Examples.join(examples) for domain, examples in parts.items()}
+    return evaluate_predictor(predictor, domains, Predictor.load(baseline) if baseline else None)

@@ -14,7 +14,7 @@ from speech_da.terminal import format_table, stderr
 
 _CORPUS_HELP = (
     "A corpus: common-voice, l2-arctic, cmu-arctic, speechocean762, librispeech, speech-accent-archive. "
-    "Or your own data's format: folder, table, kaldi, lhotse, nemo, ba-dls."
+    "Or digits: mnist, usps and svhn. Or your own data's format: folder, table, kaldi, lhotse, nemo, ba-dls."
 )
 
 
@@ -29,13 +29,14 @@ def _option(panel: str, text: str, *names: str, **details: Any) -> Any:
 
 
 def prepare(
+    context: typer.Context,
     corpus: Annotated[str, typer.Argument(metavar="CORPUS", help=_CORPUS_HELP)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets <accent>/<split>.jsonl; other sources there stay.")],
     source: Annotated[
         Path | None, typer.Argument(metavar="[SOURCE]", help="Its file or folder, or where to download it to.")
     ] = None,
     download: Annotated[
-        bool, typer.Option("--download", help="Fetch librispeech, speechocean762 or cmu-arctic.")
+        bool, typer.Option("--download", help="Fetch librispeech, speechocean762, cmu-arctic or digits.")
     ] = False,
     part: Annotated[
         list[str] | None, typer.Option(metavar="NAME,...", help="What to download, such as train-clean-100 or ksp.")
@@ -91,6 +92,9 @@ def prepare(
     ] = None,
 ) -> None:
     """Turn a public corpus or your own files into train, dev and test manifests for each accent."""
+    if corpus.lower() in ("digits", "mnist", "usps", "svhn", "reviews"):
+        return _fetch_digits(context, corpus.lower(), _listed(part), out)
+
     from speech_da.data_prep import corpora
     from speech_da.data_prep import prepare as preparation
     from speech_da.data_prep.accents import read_accent_map
@@ -141,6 +145,19 @@ def prepare(
     table = [[path.parent.name, path.stem, *amounts(manifests[path])] for path in paths]
     print(format_table(["Accent", "Split", *AMOUNTS], table, text_columns=2))
     stderr.print(f"\nNext: {shlex.join(['speech-da', 'check', str(out)])}")
+
+
+def _fetch_digits(context: typer.Context, corpus: str, parts: Sequence[str], out: Path) -> None:
+    from speech_da.data_prep.digits import DOWNLOADS, download_digits
+    from speech_da.data_prep.texts import REVIEWS
+
+    if corpus == "reviews":
+        raise InputError(f"reviews needs no preparing. Get the `data` folder of {REVIEWS}, and give it as --data.")
+    given = {name for name in context.params if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"}
+    if given - {"part"} != {"corpus", "out", "download"}:
+        raise InputError(f"{corpus} is read as it is published. To fetch it, pass only --download, --out and --part.")
+    download_digits([part.lower() for part in parts] or (list(DOWNLOADS) if corpus == "digits" else [corpus]), out)
+    stderr.print(f"\nNext: {shlex.join(['speech-da', 'compare', 'digits/multiclass', '--data', str(out)])}")
 
 
 def _listed(values: Sequence[str] | None) -> list[str]:

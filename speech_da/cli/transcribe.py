@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from speech_da import InputError, load
+from speech_da import InputError
 from speech_da.cli.options import Model, Suta
 from speech_da.errors import raise_problems
 
@@ -24,7 +24,9 @@ def transcribe(
     suta: Suta = False,
 ) -> None:
     """Print what is said in each file; with several files, after its path and a tab."""
-    recognizer = load(model, suta=suta)
+    from speech_da.inference import Recognizer
+
+    recognizer = Recognizer.load(model, suta=suta)
     problems = []
     for path in audio:
         try:

@@ -102,7 +102,7 @@ class _Trials:
             else:
                 os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
                 fit(recipe, module, data, selection_rule(recipe, ()), out, self.hardware, saved, self._wandb, [keeper])
-        choices = []
+        choices: list[Results] = []
         for _, kept in sorted(keeper.kept.items()):
             path = out / f"step{kept.step}.ckpt"
             if all(choice["step"] != kept.step for choice in choices):

@@ -46,11 +46,11 @@ def plan_cells(recipe: Recipe, digests: Mapping[str, str]) -> list[Cell]:
     """By seed, so that a comparison that is cut short has whole seeds. `digests` stands for each domain's data."""
     axes, data = recipe.compare, recipe.data
     fractions = dict.fromkeys(axes.label_fractions or [recipe.examples.label_fraction])
-    grid = [range(recipe.seed, recipe.seed + axes.seeds), fractions, data.source, dict.fromkeys(axes.methods)]
+    seeds = range(recipe.seed, recipe.seed + axes.seeds)
     if axes.seeds * len(fractions) * len(data.source) * len(data.target) * len(axes.methods) > _MAX_CELLS:
         raise InputError(f"That is over the limit of {_MAX_CELLS:,} cells. Name fewer domains, methods or seeds.")
     cells = []
-    for seed, fraction, source, method in product(*grid):
+    for seed, fraction, source, method in product(seeds, fractions, data.source, dict.fromkeys(axes.methods)):
         for targets in _target_groups(recipe, source, method):
             changes = {"seed": seed, "examples.label_fraction": fraction, "data.source": source, "data.target": targets}
             own = _with_method(recipe, method, changes)

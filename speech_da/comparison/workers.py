@@ -48,7 +48,8 @@ def run_cells(
     # A fork server imports torch once for all cells, and has never touched CUDA or started a thread pool.
     context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
     context.set_forkserver_preload([__name__])
-    waiting, running = list(reversed(cells)), {}
+    waiting = list(reversed(cells))
+    running: dict[Any, tuple[Any, Cell, Slot]] = {}
     try:
         while waiting or running:
             while waiting and free:

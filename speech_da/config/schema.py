@@ -168,7 +168,6 @@ class Adapt(Section):
     minutes: Positive = 60.0
     max_passes: Positive = 4.0
     blend: Share = 1.0
-    ample_minutes: Weight = 0.0
     batch_seconds: Positive = 10.0
     labelled_ratio: Positive = 1.0
     source_ratio: Positive = 0.15

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 NO_ACCENT = "unknown"
+_ROW_KEYS = ("audio_filepath", "offset", "duration", "channel", "speaker", "accent")
 
 Results = dict[str, Any]
 
@@ -61,7 +62,7 @@ def summarise(utterances: Sequence[Utterance], scores: Sequence[Score], before: 
         "domains": {accent: summary(rows) for accent, rows in by_accent.items()},
         "utterances": [
             {
-                **{key: getattr(u, key) for key in ("audio_filepath", "offset", "duration", "speaker", "accent")},
+                **{key: getattr(u, key) for key in _ROW_KEYS},
                 **asdict(scores[row]),
                 **({"baseline_hypothesis": before[row].hypothesis} if before else {}),
             }

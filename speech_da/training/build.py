@@ -13,10 +13,10 @@ import torch
 from torch import nn
 
 from speech_da.config import Recipe
-from speech_da.data import SpeechDataModule
+from speech_da.data import SpeechDataModule, VectorDataModule
 from speech_da.data.loaders import unlabelled_name
 from speech_da.errors import InputError
-from speech_da.heads import CTCHead
+from speech_da.heads import CTCHead, RegressionHead
 from speech_da.inference.beam_search import BeamSearch
 from speech_da.inference.english import english
 from speech_da.manifest import Utterance, read_split, speaker_key
@@ -95,13 +95,18 @@ def assemble_module(
     return _module(recipe, network.encoder, network.head, objectives, domains, about)
 
 
-def assemble_classifier(recipe: Recipe, network: Classifier, domains: Sequence[str]) -> AdaptationModule:
+def assemble_classifier(recipe: Recipe, network: Classifier, data: VectorDataModule) -> AdaptationModule:
     """The same for images and texts. Ladder brings its own objective, and mSDA has none."""
     encoder, objectives = network.encoder, dict[str, Objective]()
+    domains, targets = data.domains, torch.from_numpy(data.train_set.targets[data.train_set.labelled])
+    if isinstance(network.head, RegressionHead):
+        network.head.mean.fill_(targets.mean())
+        network.head.spread.fill_(targets.std(correction=0) or 1)
     if isinstance(encoder, LadderEncoder):
         objectives["ladder"] = Ladder(encoder.widths, recipe.classifier.ladder_costs)
     elif isinstance(encoder, MLP):
-        labeller = ClassLabeller(recipe.objectives.self_training.min_confidence)
+        shares = (targets.bincount() / len(targets)).tolist() if network.classes else []
+        labeller = ClassLabeller(shares, recipe.objectives.self_training.min_confidence)
         objectives = _objectives(recipe, encoder, network.head, len(domains), labeller, len(network.classes), None)
     return _module(recipe, encoder, network.head, objectives, domains, network.about)
 

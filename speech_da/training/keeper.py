@@ -22,7 +22,7 @@ class Kept(NamedTuple):
 
     def write(self, path: Path, module: AdaptationModule) -> None:
         """As a checkpoint that `speech_da.load` opens."""
-        stored = {"state_dict": self.weights, "global_step": self.step}
+        stored: dict[str, Any] = {"state_dict": self.weights, "global_step": self.step}
         module.on_save_checkpoint(stored)
         stored[checkpoint.KEY]["selection"] = self.selection
         with write_atomically(path) as file:

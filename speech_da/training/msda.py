@@ -33,7 +33,7 @@ def fit_msda(recipe: Recipe, module: AdaptationModule, data: PlannedDataModule, 
             "Lower examples.vocabulary, examples.image_size or classifier.msda_layers."
         )
     encoder.fit(data.train_set[list(map(Draw, range(rows)))].inputs[:, 0], recipe.classifier.msda_noise)
-    labelled = data.train_set[list(map(Draw, data.train_set.labelled.nonzero()[0]))]
+    labelled = data.train_set[list(map(Draw, data.train_set.labelled.nonzero()[0].tolist()))]
     hidden = encoder(labelled).hidden[:, 0]
     dev = [(batch, encoder(batch)) for batch in map(data.dev_set.__getitem__, data.dev_batches)]
     for step, cost in enumerate(recipe.classifier.svm_costs, start=1):

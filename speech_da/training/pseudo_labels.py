@@ -11,6 +11,8 @@ from speech_da.heads import CTCHead
 from speech_da.inference.beam_search import BeamSearch
 from speech_da.text import normalise
 
+_BALANCING_ROUNDS = 20
+
 
 @dataclass(frozen=True)
 class CTCLabeller:
@@ -51,11 +53,19 @@ class CTCLabeller:
 
 @dataclass(frozen=True)
 class ClassLabeller:
-    """The likeliest class of each row, where its probability is at least `min_confidence`."""
+    """The likeliest class of each row, where its probability is at least `min_confidence`.
 
+    A shifted domain makes a model favour some classes, and learning from its own answers would feed that. So the
+    probabilities are first rescaled until the batch's classes have the source's `shares` (Sinkhorn's iteration).
+    """
+
+    shares: Sequence[float]
     min_confidence: float = 0.0
 
     def __call__(self, encoded: Encoded, student_frames: Sequence[int]) -> list[list[int] | None]:
         assert encoded.log_probs is not None
-        best, classes = encoded.log_probs[:, 0].exp().max(dim=1)
+        log_probs = encoded.log_probs[:, 0]
+        for _ in range(_BALANCING_ROUNDS):
+            log_probs = (log_probs.log_softmax(dim=0) + log_probs.new_tensor(self.shares).log()).log_softmax(dim=1)
+        best, classes = log_probs.exp().max(dim=1)
         return [[c] if p >= self.min_confidence else None for p, c in zip(best.tolist(), classes.tolist(), strict=True)]

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 
 from speech_da.audio import check_audio
 from speech_da.config import Recipe
@@ -17,7 +16,6 @@ from speech_da.errors import InputError
 from speech_da.evaluation.predictions import evaluate_predictor
 from speech_da.evaluation.results import Results, evaluate
 from speech_da.examples import Examples, Features, classes_of, label_key
-from speech_da.heads import RegressionHead
 from speech_da.inference import Predictor, Recognizer
 from speech_da.manifest import Utterance, accent_folders, accent_key, find_accent, read_split
 from speech_da.models.build import build_classifier
@@ -134,11 +132,7 @@ class ExampleTask:
     def module(self, recipe: Recipe, data: VectorDataModule) -> AdaptationModule:
         with seeded(recipe.seed):
             network = build_classifier(recipe, self._features, self._classes(recipe))
-            if isinstance(network.head, RegressionHead):
-                numbers = torch.from_numpy(data.train_set.targets[data.train_set.labelled])
-                network.head.mean.fill_(numbers.mean())
-                network.head.spread.fill_(numbers.std(correction=0) or 1)
-            return assemble_classifier(recipe, network, data.domains)
+            return assemble_classifier(recipe, network, data)
 
     def held_out(self, domains: Sequence[str], split: str) -> dict[str, Examples]:
         found = {name: self._splits[name][split].labelled() for name in domains if split in self._splits[name]}

@@ -1,0 +1,27 @@
+"""Writes a page that holds all it shows, and runs no script."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from speech_da.files import write_atomically
+
+Results = dict[str, Any]
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    templates = Environment(
+        loader=PackageLoader("speech_da.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    with write_atomically(path) as file:
+        file.write(templates.get_template(template).render(values).encode(errors="replace"))
+
+
+def data_uri(kind: str, contents: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(contents).decode()}"
