@@ -13,6 +13,7 @@ from speech_da import InputError
 from speech_da.data_prep import download as downloading
 from speech_da.data_prep.clips import Archive
 from speech_da.data_prep.corpora import CORPORA
+from speech_da.data_prep.digits import DOWNLOADS
 from speech_da.data_prep.download import download
 
 LARGE = {"a/b.bin": hashlib.shake_128().digest(600_000)}
@@ -97,3 +98,12 @@ def test_a_bad_archive_is_not_unpacked(server, tmp_path, monkeypatch, files, che
     with pytest.raises(InputError, match=message):
         download(Archive(archive.url, checksum or archive.checksum), tmp_path / "corpus")
     assert not list(tmp_path.rglob("[!.]*"))
+
+
+def test_digits_are_fetched_as_they_are_published(server, cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(DOWNLOADS, "usps", [server.serve(LARGE)])
+    for _ in range(2):
+        assert cli("prepare", "digits", "--download", "--part", "USPS", "--out", tmp_path)[0] == 0
+    assert [path.name for path in tmp_path.glob("*/*")] == ["corpus.tar.gz"] and server.starts == [0]
+    assert (tmp_path / "usps/corpus.tar.gz").read_bytes() == server.content
+    assert "pass only --download" in cli("prepare", "digits", "--out", tmp_path)[2]

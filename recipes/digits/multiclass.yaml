@@ -9,4 +9,5 @@ classifier:
   hidden_sizes: [1024, 512]
   dropout: 0.3
 trainer:
-  validate_every_steps: 40
+  max_steps: 300
+  validate_every_steps: 30

@@ -6,6 +6,7 @@ examples:
 classifier:
   hidden_sizes: 500
   input_dropout: 0.7
+  ladder_noise: 0.1
 objectives:
   pretrain: 0.1
   adversarial:
