@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from speech_da.data_prep.digits import digit_split, read_digits
-from speech_da.data_prep.images import image_files, read_image_folder, read_images
+from speech_da.data_prep.images import image_files, levels, read_image_folder, read_images
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.texts import COUNT_SUFFIXES, Part, as_texts, part_named, read_counts, read_texts
 from speech_da.errors import InputError
@@ -26,7 +26,7 @@ def image_domains(folder: Path, size: int) -> dict[str, Callable[[], Parts]]:
     folders = [path for path in sorted(folder.glob("*/")) if not path.name.startswith(".")]
     domains = {path.name: path for path in folders if _published(path) or image_files(path)}
     if not domains:
-        raise InputError(f"{folder}: holds no domains of images. Lay them out as DOMAIN/CLASS/IMAGE.")
+        raise InputError(f"{folder}: holds no folders of images. Lay them out as DOMAIN/CLASS/IMAGE.")
     return {name: partial(_image_parts, path, size) for name, path in domains.items()}
 
 
@@ -48,23 +48,22 @@ def text_domains(path: Path, terms: int) -> dict[str, Parts]:
     return {domain: _joined(pieces[domain]) for domain in sorted(pieces, key=accent_key)}
 
 
-def read_inputs(path: Path, features: Features) -> dict[str, Examples]:
-    """Every row of a file or folder that a trained model is given, by domain."""
+def read_inputs(path: Path, features: Features) -> dict[str, Parts]:
+    """A file or folder that a trained model is given, by domain. It may hold one domain or several."""
     _require(path)
     if size := features.image_size:
-        if path.is_dir():
-            parts = _image_parts(path, size)
-            if not parts:
-                raise InputError(f"{path}: holds no images. Name image files, or a folder of them.")
-            return {path.resolve().name: Examples.join(list(parts.values()))}
-        examples = read_digits(path, size) if digit_split(path) else read_images([path], size)
-        return {path.absolute().parent.name: examples}
+        if path.is_file():
+            examples = read_digits(path, size) if digit_split(path) else read_images([path], size)
+            return {path.absolute().parent.name: {None: examples}}
+        if _published(path) or ((files := image_files(path)) and all(len(levels(file, path)[1]) < 2 for file in files)):
+            return {path.resolve().name: _image_parts(path, size)}
+        return {name: read() for name, read in image_domains(path, size).items()}
     if path.suffix.lower() == ".txt":
         lines = {f"{path}:{number}": line for number, line in read_lines(path) if line.strip()}
         if not lines:
             raise InputError(f"{path}: is empty. Put one text on each line.")
-        return {path.stem: as_texts(list(lines.values()), [None] * len(lines), list(lines))}
-    return {name: Examples.join(list(parts.values())) for name, parts in text_domains(path, features.size).items()}
+        return {path.stem: {None: as_texts(list(lines.values()), [None] * len(lines), list(lines))}}
+    return text_domains(path, features.size)
 
 
 def with_splits(parts: Parts) -> Splits:

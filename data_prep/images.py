@@ -22,13 +22,18 @@ def read_image_folder(folder: Path, size: int) -> dict[str | None, Examples]:
     """`[split/][class/]image`, by split. An image in no class's folder has no label."""
     found: dict[str | None, dict[Path, str | None]] = defaultdict(dict)
     for path in image_files(folder):
-        levels = [level for level in path.relative_to(folder).parts[:-1] if level.lower() not in _UNLABELLED]
-        split = folder_split(levels[:1]) if levels else None
-        levels = levels[1:] if split else levels
-        if len(levels) > 1:
+        split, classes = levels(path, folder)
+        if len(classes) > 1:
             raise InputError(f"{path}: lies too deep in {folder}. Lay images out as DOMAIN/[SPLIT/]CLASS/IMAGE.")
-        found[split][path] = levels[0].strip() if levels else None
+        found[split][path] = classes[0].strip() if classes else None
     return {split: read_images(list(files), size, list(files.values())) for split, files in found.items()}
+
+
+def levels(image: Path, folder: Path) -> tuple[str | None, list[str]]:
+    """The split whose folder the image lies in, if any, and the folders below that."""
+    names = [name for name in image.relative_to(folder).parts[:-1] if name.lower() not in _UNLABELLED]
+    split = folder_split(names[:1])
+    return split, names[1:] if split else names
 
 
 def image_files(folder: Path) -> list[Path]:

@@ -221,6 +221,31 @@ def test_a_batch_that_grows_for_many_devices_keeps_its_mix():
         assert (mixture.seconds_a_batch("target"), mixture.seconds_a_batch("source")) == (10 * devices, 2.5 * devices)
 
 
+def test_the_discriminator_hears_both_accents_in_every_batch():
+    chosen = Chosen([Utterance("a.wav", 5)], [], [Utterance("b.wav", 12)], [], [])
+    for weight, every in ((0, 8), (0.1, 1)):
+        recipe = load_recipe("adapt/pretrained", [f"objectives.adversarial.weight={weight}"])
+        assert Mixture.of(chosen, recipe, 1).supplies["source"].every == every
+
+
+def test_new_heads_learn_faster_than_the_pretrained_model(tiny, corpus, tmp_path):
+    adapt(tiny, tmp_path, target=[corpus / "CN/train.jsonl"], methods=["dauto"], overrides=QUICK)
+    network, heads = stored(tmp_path)["optimizer_states"][0]["param_groups"]
+    assert (network["initial_lr"], heads["initial_lr"]) == pytest.approx((2e-5, 2e-3)) and len(heads["params"]) == 2
+
+
+def test_with_little_audio_the_kept_model_is_halfway_back_to_the_start(tiny, corpus, tmp_path):
+    for resume in (False, True):  # running it again must not move the weights again
+        results = adapt(tiny, tmp_path, target=[corpus / "CN/train.jsonl"], overrides=LAST, resume=resume)
+    start, end, kept = (
+        speech_da.load(model).encoder.state_dict() for model in (tiny, tmp_path / "last.ckpt", tmp_path)
+    )
+    assert any(not start[name].equal(end[name]) for name in start)
+    torch.testing.assert_close(kept, {name: (start[name] + end[name]) / 2 for name in start})
+    score = f"{results['adaptation']['blended']['label_free_score']:.1%}"
+    assert "50% of the way back" in results["selection"] and score in (tmp_path / "report.html").read_text()
+
+
 def test_resuming_may_run_longer_but_not_on_another_dev(tiny, corpus, tmp_path):
     def run(accent, steps):
         options = {"dev": [corpus / accent / "dev.jsonl"], "overrides": [*QUICK, f"trainer.max_steps={steps}"]}

@@ -57,6 +57,17 @@ def test_a_model_of_the_wrong_kind_is_refused_with_the_right_command(cli, text_m
         assert status == 2 and message in err
 
 
+def test_predictions_come_in_the_tables_order_and_only_its_test_rows_are_scored(cli, text_model, tmp_path):
+    rows = [["great love" if n < 9 else "awful hate", "good", "ba"[n % 2], "train" if n else "test"] for n in range(12)]
+    table = write_table(
+        tmp_path / "t.csv", [*rows, ["great", "bad", "a", "test"]], ("text", "label", "domain", "split")
+    )
+    assert [p.label for p in speech_da.load(text_model).predict(table)] == ["good"] * 9 + ["bad"] * 3 + ["good"]
+    assert "marked as test" in cli("evaluate", text_model, table, "--json", tmp_path / "r.json")[2]
+    domains = json.loads((tmp_path / "r.json").read_text())["domains"]
+    assert {name: (d["examples"], d["accuracy"]) for name, d in domains.items()} == {"a": (1, 0), "b": (1, 1)}
+
+
 @pytest.mark.parametrize("network", ["mlp", "ladder", "msda"])
 def test_every_network_learns_a_folder_of_images(cli, tmp_path, network):
     folder, out = make_images(tmp_path / "images"), tmp_path / "run"
@@ -65,6 +76,8 @@ def test_every_network_learns_a_folder_of_images(cli, tmp_path, network):
     assert status == 0, err
     assert json.loads((out / "results.json").read_text())["domains"]["grey"]["accuracy"] == 1
     assert {p.label for p in speech_da.load(out).predict(folder / "grey/down", folder / "dark/down/3.png")} == {"down"}
+    table = cli("evaluate", out, folder)[1].splitlines()
+    assert [line.split()[:2] for line in table[2:5]] == [["dark", "40"], ["grey", "40"], ["overall", "80"]]
 
 
 def test_numbers_are_predicted_on_their_own_scale(tmp_path):

@@ -22,7 +22,10 @@ _WEIGHTS = {"self_training": 1.0, "adversarial": 0.1, "reconstruction": 0.1}
 _VALIDATIONS = 4
 _LITTLE_AUDIO_SECONDS = 600
 # These describe a corpus or a new network. An adaptation run has its options and its model instead.
-_FOR_TRAIN_ONLY = ("model.", "data.source", "data.target", "data.score_split")
+_FOR_TRAIN_ONLY = (
+    *("task", "model.", "examples.", "classifier.", "compare."),
+    *("data.source", "data.target", "data.score_split", "data.untranscribed_speakers"),
+)
 
 
 def objectives_of(methods: Sequence[str]) -> set[str]:

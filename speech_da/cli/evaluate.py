@@ -8,6 +8,7 @@ import typer
 from speech_da import InputError
 from speech_da.cli.options import Model, Private, Suta
 from speech_da.manifest import default_accent, read_manifest
+from speech_da.terminal import stderr
 
 
 def evaluate(
@@ -68,9 +69,11 @@ def _on_examples(model: str, paths: Sequence[Path], baseline: str | None) -> dic
     from speech_da.examples import Examples
     from speech_da.inference import Predictor
 
-    predictor, parts = Predictor.load(model), dict[str, list[Examples]]()
+    predictor, chosen = Predictor.load(model), dict[str, list[Examples]]()
     for path in paths:
-        for domain, examples in read_inputs(path, predictor.features).items():
-            parts.setdefault(domain, []).append(examples)
-    domains = {domain: Examples.join(examples) for domain, examples in parts.items()}
+        for domain, parts in read_inputs(path, predictor.features).items():
+            if "test" in parts and len(parts) > 1:
+                stderr.print(f"Scoring only the rows of {domain} that are marked as test.")
+            chosen.setdefault(domain, []).extend([parts["test"]] if "test" in parts else parts.values())
+    domains = {domain: Examples.join(parts) for domain, parts in chosen.items()}
     return evaluate_predictor(predictor, domains, Predictor.load(baseline) if baseline else None)

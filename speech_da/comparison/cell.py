@@ -100,7 +100,8 @@ class _Trials:
             if saved and saved["step"] == recipe.trainer.max_steps:  # stopped between training and writing its choices
                 keeper.load_state_dict(checkpoint.read_checkpoint(out / checkpoint.LAST)["callbacks"][keeper.state_key])
             else:
-                os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
+                if self._wandb:
+                    os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
                 fit(recipe, module, data, selection_rule(recipe, ()), out, self.hardware, saved, self._wandb, [keeper])
         choices: list[Results] = []
         for _, kept in sorted(keeper.kept.items()):

@@ -1,6 +1,7 @@
 """A trained model of images or texts, without the training heads."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -41,10 +42,10 @@ class Predictor:
     def predict(self, *inputs: str | os.PathLike[str]) -> list[Prediction]:
         """For every row of each file or folder. A model of texts takes any other string as a text."""
         predictions = []
-        for given in inputs:
-            for examples in self._read(given):
-                for name, guess in zip(examples.names, self.score(examples, with_labels=False), strict=True):
-                    predictions.append(Prediction(name, self.label_of(guess), guess.confidence))
+        for examples in map(self._read, inputs):
+            rows = zip(examples.names, self.score(examples, with_labels=False), strict=True)
+            for name, guess in sorted(rows, key=lambda row: _natural(row[0])):
+                predictions.append(Prediction(name, self.label_of(guess), guess.confidence))
         return predictions
 
     def label_of(self, guess: Guess) -> str | float:
@@ -58,12 +59,13 @@ class Predictor:
         """`[N, H]`, the last hidden layer."""
         return torch.cat([e.layers[-1][:, 0].cpu() for _, e in self._encode(Vectors(self.features(examples)))])
 
-    def _read(self, given: str | os.PathLike[str]) -> list[Examples]:
+    def _read(self, given: str | os.PathLike[str]) -> Examples:
         if isinstance(given, str) and not self.features.image_size:
             names_a_file = given.lower().endswith((".txt", *SHEET_SUFFIXES, *COUNT_SUFFIXES))
             if not names_a_file and not os.path.isdir(given):  # noqa: PTH112  (a Path refuses a long text)
-                return [as_texts([given], [None], [given])]
-        return list(read_inputs(Path(given), self.features).values())
+                return as_texts([given], [None], [given])
+        domains = read_inputs(Path(given), self.features)
+        return Examples.join([examples for parts in domains.values() for examples in parts.values()])
 
     @torch.no_grad()
     def _encode(self, vectors: Vectors) -> Iterator[tuple[Batch, Encoded]]:
@@ -73,3 +75,8 @@ class Predictor:
             encoded = self.encoder(batch)
             encoded.log_probs = self.head.log_probs(encoded)
             yield batch, encoded
+
+
+def _natural(name: str) -> str:
+    """Sorts line 2 before line 10."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)

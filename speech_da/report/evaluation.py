@@ -46,7 +46,6 @@ def write_evaluation_report(
         run=run,
         adaptation=adaptation,
         wer=METRICS["wer"],
-        cer=METRICS["cer"],
         verdict=verdict,
         speakers=[
             _speaker(rows, f"Speaker {n}" if private else None) for n, rows in enumerate(speakers[:_SPEAKERS], 1)
