@@ -1,18 +1,21 @@
 """Finds the domains in a folder of images or texts, and gives each its train, dev and test split."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from speech_da.data_prep.digits import digit_split, read_digits
-from speech_da.data_prep.images import image_files, levels, read_image_folder, read_images
+from speech_da.data_prep.images import image_files, layout, read_image_folder, read_images
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.texts import COUNT_SUFFIXES, Part, as_texts, part_named, read_counts, read_texts
 from speech_da.errors import InputError
 from speech_da.examples import Examples, Features, label_key
 from speech_da.files import read_lines
 from speech_da.manifest import accent_key
+
+log = logging.getLogger(__name__)
 
 Parts = dict[str | None, Examples]  # by split, which is None where the files name none
 Splits = dict[str, Examples]
@@ -55,7 +58,7 @@ def read_inputs(path: Path, features: Features) -> dict[str, Parts]:
         if path.is_file():
             examples = read_digits(path, size) if digit_split(path) else read_images([path], size)
             return {path.absolute().parent.name: {None: examples}}
-        if _published(path) or ((files := image_files(path)) and all(len(levels(file, path)[1]) < 2 for file in files)):
+        if _published(path) or ((found := layout(path)) and all(len(below) < 2 for _, below in found.values())):
             return {path.resolve().name: _image_parts(path, size)}
         return {name: read() for name, read in image_domains(path, size).items()}
     if path.suffix.lower() == ".txt":
@@ -66,7 +69,7 @@ def read_inputs(path: Path, features: Features) -> dict[str, Parts]:
     return text_domains(path, features.size)
 
 
-def with_splits(parts: Parts) -> Splits:
+def with_splits(parts: Parts, name: str) -> Splits:
     """Keeps the files' own splits, and makes those that are missing. Rows without labels are for training.
 
     The split is by content, so it does not depend on the seed or the order of rows, and equal inputs stay together.
@@ -77,7 +80,9 @@ def with_splits(parts: Parts) -> Splits:
     given = {split: rows for split, part in parts.items() if len(rows := part.labelled())}
     held_out = {split: given.pop(split) for split in ("dev", "test") if split in given}
     pieces: list[tuple[str | None, Examples]] = [("train", rows) for rows in given.values()]
-    if not given or not held_out:
+    if not held_out or parts.keys() <= {"dev", "test"}:
+        if held_out:
+            log.warning("%s has no train split, so its rows are dealt anew into train, dev and test.", name)
         pieces = list(_dealt(everything.labelled(), ["train", "test", "train", "dev", "train"]).items())
     elif len(held_out) == 1:  # the paper takes dev from the test set
         pieces += _dealt(held_out.popitem()[1], ["test", "dev", "test", "test", "test"]).items()

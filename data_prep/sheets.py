@@ -6,6 +6,7 @@ import re
 import warnings
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from datetime import time, timedelta
@@ -33,8 +34,11 @@ class Sheet(NamedTuple):
     decimal_comma: bool = False
 
 
-def read_sheets(path: Path, score: Callable[[list[str]], int]) -> Iterator[Sheet]:
-    """The file's tables. The header is the early row, under any separator, that `score` likes best, if any."""
+def read_sheets(path: Path, score: Callable[[list[str]], int], multiline: bool = False) -> Iterator[Sheet]:
+    """The file's tables. The header is the early row, under any separator, that `score` likes best, if any.
+
+    With `multiline`, a quoted cell may hold line breaks between tabs or bars too, if the file's quotes all pair up.
+    """
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers", ".parquet"):
         raise InputError(f"{path}: {suffix} files are not read. Save it as CSV or xlsx.")
@@ -47,7 +51,8 @@ def read_sheets(path: Path, score: Callable[[list[str]], int]) -> Iterator[Sheet
     separator = max(choices, key=lambda separator: choices[separator][0])
     best, index = choices[separator]
     if best:
-        rows = islice(_text_rows(path, separator, strict=True), index, None)
+        quoted = multiline and _is_well_quoted(path, separator)
+        rows = islice(_text_rows(path, separator, strict=True, quoted=quoted), index, None)
         yield Sheet(path.name, next(rows)[1], rows, decimal_comma=separator == ";")
 
 
@@ -61,8 +66,16 @@ def _best_row(rows: Iterator[Row], score: Callable[[list[str]], int]) -> tuple[i
     return max(scores), scores.index(max(scores))
 
 
-def _text_rows(path: Path, separator: str, strict: bool) -> Iterator[Row]:
-    split = _unquoted_rows(path, separator) if separator in "\t|" else _quoted_rows(path, separator, strict)
+def _is_well_quoted(path: Path, separator: str) -> bool:
+    try:
+        deque(_quoted_rows(path, separator, strict=True), maxlen=0)
+    except InputError:
+        return False
+    return True
+
+
+def _text_rows(path: Path, separator: str, strict: bool, quoted: bool = False) -> Iterator[Row]:
+    split = _quoted_rows(path, separator, strict) if quoted or separator in ",;" else _unquoted_rows(path, separator)
     for number, cells in split:
         if any(cells := [cell.strip() for cell in cells]):
             yield f"{path}:{number}", cells

@@ -13,6 +13,7 @@ from speech_da.errors import InputError, raise_problems
 
 Matrix = Any  # [N, D] in float32: a NumPy array or a SciPy CSR matrix
 
+UNLABELLED = ("unlabelled", "unlabeled")  # as the name of a folder, or the end of a file's
 _TEXT_NORM = 10  # a text has about a hundred terms, so their values come out near 1, as counts and pixels do
 
 

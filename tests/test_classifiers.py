@@ -52,6 +52,9 @@ def test_a_model_of_the_wrong_kind_is_refused_with_the_right_command(cli, text_m
         (("predict", trained, "hello"), "Use `transcribe`"),
         (("transcribe", text_model, corpus / "US/test0.wav"), "Use `predict`"),
         (("predict", text_model, "missing.csv"), "missing.csv: no such file"),
+        (("predict", text_model, "reveiws/"), "reveiws: no such file"),
+        (("predict", text_model, corpus / "US/test.jsonl"), "a `text` column"),
+        (("train", "accent/dauto", "--data", corpus, "--set", "data={source: all, target: all}"), "share an accent"),
     ]:
         status, _, err = cli(*arguments)
         assert status == 2 and message in err
@@ -98,8 +101,14 @@ def test_a_label_free_run_is_the_same_whatever_the_targets_labels(tmp_path):
             for n, (text, label, domain) in enumerate(review_rows())
         ]
         table = write_table(tmp_path / f"{name}.csv", rows, ("text", "label", "domain", "split"))
-        train(small_recipe("reviews/amazon", *PAIR, "objectives.self_training.weight=1"), table, tmp_path / name)
+        recipe = small_recipe("reviews/amazon", "data.target=kitchen", "objectives.self_training.weight=1")
+        train(recipe, table, tmp_path / name)  # its source is `all`
     assert_same_weights(tmp_path / "true", tmp_path / "false", "best.ckpt")
+
+
+def test_a_run_owns_up_to_a_target_that_is_also_a_source(reviews, tmp_path):
+    recipe = small_recipe("reviews/amazon", "data.source=books,kitchen", "data.target=kitchen", "trainer.max_steps=2")
+    assert "the source includes kitchen, so labels from there" in train(recipe, reviews, tmp_path)["selection"]
 
 
 def test_a_target_needs_no_labels(tmp_path):

@@ -66,9 +66,12 @@ def test_a_comparison_scores_its_models_and_goes_on_from_where_it_was(cli, revie
     assert written == {path: path.stat().st_mtime_ns for path in written}
 
 
-def test_a_failed_cell_costs_only_itself(cli, reviews, tmp_path):
-    flags = small_flags(*SMALL, "data.target=kitchen", "objectives.adversarial.layer=5")
-    status, _, err = cli("compare", "reviews/amazon", "--data", reviews, "--out", tmp_path, *flags)
+def test_a_failed_cell_costs_only_itself_and_cells_warnings_are_passed_on(cli, tmp_path):
+    rows = [[t, y, d] if d == "books" else [t, y.replace("bad", "poor"), "Pots, pans"] for t, y, d in review_rows()]
+    table, flags = write_table(tmp_path / ".a.csv", rows), small_flags(*SMALL, "objectives.adversarial.layer=5")
+    flags += ["--set", 'data.target=["pots, pans"]']
+    status, _, err = cli("compare", "reviews/amazon", "--data", table, "--out", tmp_path, *flags)
+    assert err.count("Pots, pans has classes that the model lacks") == 1
     results = json.loads((tmp_path / "results.json").read_text())
     assert status == 1 and "Traceback" not in err and {row["method"] for row in results["rows"]} == {"no-adapt"}
     assert [cell["method"] for cell in results["failed"]] == ["dauto"]
@@ -163,7 +166,7 @@ def test_optuna_nears_the_best_weights_within_the_range():
 
 def test_the_label_free_score_punishes_a_sure_model_that_says_one_class():
     source = [Guess(n % 2, 0.9, float(n == 0)) for n in range(10)]
-    rule = LabelFreeRule(("s",), ("t",), None)
+    rule = LabelFreeRule(("s",), ("t",), None, "")
 
     def score(target):
         return rule.score(SimpleNamespace(dev_scores={"s": source, "t": target}))

@@ -28,7 +28,7 @@ def contents(path):
     return {
         (domain.lower(), split): sorted(zip(rows.inputs, (label.lower() for label in rows.labels), strict=True))
         for domain, parts in text_domains(path, 5000).items()
-        for split, rows in with_splits(parts).items()
+        for split, rows in with_splits(parts, domain).items()
     }
 
 
@@ -74,6 +74,38 @@ def test_folders_name_an_images_split_and_class(tmp_path):
     }
 
 
+def test_a_class_may_be_called_train(tmp_path):
+    for name in ("bus", "train"):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        Image.fromarray(PIXELS[0]).save(tmp_path / "photos" / name / "a.png")
+    assert image_domains(tmp_path, 4)["photos"]()[None].labels == ["bus", "train"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "texts"),
+    [
+        ('"Awful.\nSo ""nice"""\tbad\nFine\tNA\n', ['Awful. So "nice"', "Fine"]),
+        ('"Awful\tbad\n"Fine" I say\t\n', ['"Awful', '"Fine" I say']),
+    ],
+)
+def test_tab_separated_texts_may_be_quoted_or_not(tmp_path, rows, texts):
+    (tmp_path / "a_unlabeled.tsv").write_text(f"text\tlabels\n{rows}")
+    read = text_domains(tmp_path, 9)["a"]["train"]
+    assert (list(read.inputs), read.labels) == (texts, ["bad", None])
+
+
+def test_a_target_with_unlabelled_training_rows_keeps_its_dev_and_test():
+    def rows(texts, label):
+        return as_texts(texts, [label] * len(texts), texts)
+
+    parts = {"train": rows("abc", None), "dev": rows("de", "x"), "test": rows("fghij", "x")}
+    assert {split: "".join(part.names) for split, part in with_splits(parts, "d").items()} == {
+        "train": "abc",
+        "dev": "de",
+        "test": "fghij",
+    }
+
+
 def test_a_table_as_people_save_it_gives_the_same_splits(tmp_path):
     rows = [[f'{text}, "so" café', *rest] for text, *rest in review_rows(20)]
     clean = contents(write_table(tmp_path / "clean.csv", rows))
@@ -112,7 +144,7 @@ def test_bad_texts_are_refused_by_cause(tmp_path, name, text, message):
 @given(st.lists(st.tuples(st.sampled_from("abcdefghijklmnop"), st.sampled_from(["x", "y", None])), min_size=1))
 def test_splitting_loses_no_row_and_parts_no_twins(rows):
     texts, labels = zip(*rows, strict=True)
-    splits = with_splits({None: as_texts(texts, labels, list(map(str, range(len(rows)))))})
+    splits = with_splits({None: as_texts(texts, labels, list(map(str, range(len(rows)))))}, "d")
     assert sorted(int(name) for part in splits.values() for name in part.names) == list(range(len(rows)))
     seen = Counter(text for part in splits.values() for text in set(part.labelled().inputs))
     assert set(seen.values()) <= {1}

@@ -121,11 +121,12 @@ def test_names_stay_text_in_html_csv_and_latex(tmp_path):
 def test_the_papers_figures_appear_only_beside_its_own_data():
     sizes = {"mnist": (60000, 2000, 8000), "usps": (7291, 402, 1605), "svhn": (6000, 2000, 2000), "dvd": (9, 3, 3)}
     rows = {name: dict(zip(("train", "dev", "test"), counts, strict=True)) for name, counts in sizes.items()}
-    results = {"recipe": {"task": "images"}, "labelled_rows": rows}
+    results = {**comparison(), "labelled_rows": rows}
     figures = published(results)
     assert {name for pair, _ in figures for name in pair} == {"mnist", "usps"}
     assert (figures[("mnist", "usps"), "dauto"], figures[("usps", "mnist"), "dauto"]) == (0.6428, 0.3762)
     assert [note[:38] for note in caveats(results)] == ["svhn here is only 10,000 of the 99,289"]
+    assert not published({**results, "rows": [{"metrics": {"rmse": 1}}]})
 
 
 def test_the_evaluation_page_aligns_clips_and_plays_the_right_audio(evaluation, tmp_path):

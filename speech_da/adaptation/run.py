@@ -34,6 +34,7 @@ from speech_da.manifest import Utterance
 from speech_da.models.build import Network, build_augment, load_network
 from speech_da.models.finetuning import add_adapters, choose_weights
 from speech_da.report import write_evaluation_report
+from speech_da.report.page import REPORT
 from speech_da.training import folder as run_folder
 from speech_da.training.build import assemble_module, check_layers, seeded
 from speech_da.training.fit import fit
@@ -126,7 +127,7 @@ def adapt(
         blend_with_start(out / checkpoint.BEST, model, recipe.adapt.blend)
         results = _results(model, out, recipe, chosen, teacher, scorer, hardware["accelerator"])
         write_results(out / run_folder.RESULTS, results)
-        write_evaluation_report(results, out / run_folder.REPORT, str(out), private)
+        write_evaluation_report(results, out / REPORT, str(out), private)
         return results
 
 

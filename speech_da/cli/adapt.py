@@ -38,6 +38,7 @@ def adapt(
     """Make a trained recogniser better on your speakers, and show whether it is. Data options may repeat."""
     from speech_da import adaptation
     from speech_da.adaptation.summary import format_summary
+    from speech_da.report.page import REPORT
     from speech_da.training.hardware import quieten_lightning
 
     if out is None:  # no clock or counter in the name: every rank, and --resume, must arrive at the same one
@@ -61,4 +62,4 @@ def adapt(
     )
     if results:
         print(f"{format_summary(results)}\nThe model is in {out}; give that folder to `transcribe` or `evaluate`.")
-        print(f"The report is {out / 'report.html'}")
+        print(f"The report is {out / REPORT}")

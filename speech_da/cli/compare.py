@@ -27,9 +27,10 @@ def compare(
 
     from speech_da import comparison
     from speech_da.report.comparison import format_means
+    from speech_da.report.page import REPORT
 
     results = comparison.compare(settings, data, out, devices=devices, wandb=wandb)
-    print(f"{format_means(results)}\n\nThe report is {out / 'report.html'}")
+    print(f"{format_means(results)}\n\nThe report is {out / REPORT}")
     if results["failed"]:
         stderr.print("Error: some cells failed, and the report lists them. Run the command again to retry them.")
         raise typer.Exit(1)

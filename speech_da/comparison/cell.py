@@ -17,6 +17,7 @@ from speech_da.errors import DivergedError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
 from speech_da.manifest import speaker_key
 from speech_da.metrics import metrics_in
+from speech_da.report.scores import SELECTIONS
 from speech_da.training import folder as run_folder
 from speech_da.training.fit import fit
 from speech_da.training.hardware import trainer_hardware
@@ -27,7 +28,6 @@ from speech_da.training.tasks import Task
 
 log = logging.getLogger(__name__)
 
-SELECTIONS = ("target-dev", "label-free")
 RESULT = "cell.json"  # written last: a cell that has one is finished
 _TRIAL = "trial.json"
 _NAMES = {LAMBDA: "lambda", MU: "mu"}
@@ -67,7 +67,7 @@ class _Trials:
         self.choices = [(target, selection) for target in recipe.data.target for selection in SELECTIONS]
         rules = {"target-dev": "target-dev", "label-free": "label-free" if recipe.has_classes else "source-dev"}
         self._rules = [
-            selection_rule(recipe.replace({"data.target": t, "selection.rule": rules[s]}), self._data.labelled_dev)
+            selection_rule(recipe.replace({"data.target": [t], "selection.rule": rules[s]}), self._data.labelled_dev)
             for t, s in self.choices
         ]
 

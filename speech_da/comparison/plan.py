@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from pydantic import ValidationError
-
 from speech_da.config import Recipe
 from speech_da.config.schema import Compare, flatten
 from speech_da.errors import InputError
@@ -52,7 +50,12 @@ def plan_cells(recipe: Recipe, digests: Mapping[str, str]) -> list[Cell]:
     cells = []
     for seed, fraction, source, method in product(seeds, fractions, data.source, dict.fromkeys(axes.methods)):
         for targets in _target_groups(recipe, source, method):
-            changes = {"seed": seed, "examples.label_fraction": fraction, "data.source": source, "data.target": targets}
+            changes = {
+                "seed": seed,
+                "examples.label_fraction": fraction,
+                "data.source": [source],
+                "data.target": targets,
+            }
             own = _with_method(recipe, method, changes)
             words = [source, "to", *targets[:4], method, f"seed{seed}", *([f"{fraction:g}"] if fraction < 1 else [])]
             readable = "-".join(re.sub(r"[^a-zA-Z0-9.+-]", "_", word)[:24] for word in words).lstrip(".-")
@@ -87,9 +90,8 @@ def _with_method(recipe: Recipe, method: str, changes: Mapping[str, Any]) -> Rec
                 "selection.patience": None,
             }
         )
-    except ValidationError as error:
-        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise InputError(f"compare.methods has {method}, which cannot run here: {cause}.") from None
+    except InputError as error:
+        raise InputError(f"compare.methods has {method}, which cannot run here: {error}") from None
 
 
 def _digest(recipe: Recipe, data: list[str]) -> str:

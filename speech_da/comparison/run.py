@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from speech_da.comparison import analysis, workers
-from speech_da.comparison.cell import RESULT, SELECTIONS
+from speech_da.comparison.cell import RESULT
 from speech_da.comparison.plan import Cell, plan_cells
 from speech_da.comparison.search import require_search
 from speech_da.config import Recipe
@@ -15,6 +15,8 @@ from speech_da.errors import InputError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
 from speech_da.metrics import METRICS, metrics_in
 from speech_da.report import write_comparison_report
+from speech_da.report.comparison import flat_rows
+from speech_da.report.scores import SELECTIONS
 from speech_da.terminal import progress_bar
 from speech_da.training import folder as run_folder
 from speech_da.training.hardware import trainer_hardware
@@ -57,7 +59,7 @@ def compare(
         if wandb:
             from speech_da.training.tracking import log_comparison
 
-            log_comparison(task.recipe, out, results["rows"], group["WANDB_RUN_GROUP"])
+            log_comparison(task.recipe, out, flat_rows(results), group["WANDB_RUN_GROUP"])
     return results
 
 
@@ -67,6 +69,8 @@ def _labelled_rows(task: Task) -> dict[str, dict[str, int]]:
     if not data.target:
         raise InputError("data.target is empty, so there is nothing to compare on. Name domains, or `all`.")
     domains = list(dict.fromkeys(data.source + data.target))
+    if len(domains) == 1:
+        log.warning("The only domain is %s, so nothing moves from one domain to another.", domains[0])
     splits = {split: task.held_out(domains, split) for split in ("train", "dev", "test")}
     needs = {"data.source": (data.source, ("train", "dev")), "data.target": (data.target, ("dev", data.score_split))}
     for key, (names, needed) in needs.items():
@@ -90,7 +94,7 @@ def _run(
 ) -> dict[str, str]:
     """Returns the errors of the cells that failed, by name."""
     waiting = [cell for cell in cells if not (folder / cell.name / RESULT).exists()]
-    done, errors = len(cells) - len(waiting), {}
+    done, errors, said = len(cells) - len(waiting), {}, set()
     slots = workers.slots(accelerator, devices, len(waiting), environment)
     running = f"; running {len(waiting)}, {len(slots)} at a time on {accelerator.upper()}" if waiting else ""
     log.info("%d cells in %s, %d finished already%s.", len(cells), folder.parent, done, running)
@@ -98,6 +102,10 @@ def _run(
         progress = bar.add_task("Comparing", total=len(cells), completed=done)
         for number, (cell, error) in enumerate(workers.run_cells(waiting, task, folder, slots, wandb), start=done + 1):
             bar.advance(progress)
+            for warning in workers.warnings_of(folder / cell.name):
+                if warning not in said:
+                    log.warning("%s", warning)
+                    said.add(warning)
             if error:
                 errors[cell.name] = error
                 log.warning("%s failed. %s See %s.", cell.name, error, folder / cell.name / workers.LOG)
@@ -138,6 +146,7 @@ def _gather(
             if cell.name in errors
             for target in cell.recipe.data.target
         ],
+        "warnings": list(dict.fromkeys(w for cell in cells for w in workers.warnings_of(out / CELLS / cell.name))),
         "t_tests": {rule: analysis.t_tests([r for r in headline if r["selection"] == rule]) for rule in SELECTIONS},
         "projections": [
             {key: row[key] for key in ("source", "target", "method", "projection")}

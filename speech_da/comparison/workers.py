@@ -20,7 +20,7 @@ from speech_da.training.hardware import quieten_lightning
 from speech_da.training.tasks import Task
 
 LOG = "log.txt"
-_ERROR = "error.txt"
+_ERROR, _WARNINGS = "error.txt", ".warnings"
 
 
 class Slot(NamedTuple):
@@ -68,6 +68,11 @@ def run_cells(
             process.join()
 
 
+def warnings_of(folder: Path) -> list[str]:
+    path = folder / _WARNINGS
+    return path.read_text("utf-8").split("\0")[:-1] if path.exists() else []
+
+
 def _work(cell: Cell, task: Task, folder: Path, slot: Slot, wandb: bool) -> None:
     os.environ.update(slot.environment)
     torch.set_num_threads(slot.threads)
@@ -76,6 +81,9 @@ def _work(cell: Cell, task: Task, folder: Path, slot: Slot, wandb: bool) -> None
     with FileLock(folder / ".lock"), (folder / LOG).open("a") as log, threadpool_limits(slot.threads):
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
+        (warnings := logging.FileHandler(folder / _WARNINGS, encoding="utf-8", delay=True)).setLevel(logging.WARNING)
+        warnings.terminator = "\0"  # a warning may have several lines
+        logging.getLogger("speech_da").addHandler(warnings)
         logging.basicConfig(format="%(message)s", level=logging.INFO)
         quieten_lightning()
         (folder / _ERROR).unlink(missing_ok=True)

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from speech_da.errors import InputError
 
 
 def _as_tuple(value: Any) -> Any:
@@ -274,7 +276,10 @@ class Recipe(Section):
 
     def replace(self, changes: Mapping[str, Any]) -> Self:
         """A checked copy with other values for some dotted keys."""
-        return self.model_validate(unflatten({**self.flat(), **changes}))
+        try:
+            return self.model_validate(unflatten({**self.flat(), **changes}))
+        except ValidationError as error:
+            raise InputError(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
 
     def flat(self) -> dict[str, Any]:
         """Every value by its dotted key."""

@@ -60,10 +60,8 @@ class Predictor:
         return torch.cat([e.layers[-1][:, 0].cpu() for _, e in self._encode(Vectors(self.features(examples)))])
 
     def _read(self, given: str | os.PathLike[str]) -> Examples:
-        if isinstance(given, str) and not self.features.image_size:
-            names_a_file = given.lower().endswith((".txt", *SHEET_SUFFIXES, *COUNT_SUFFIXES))
-            if not names_a_file and not os.path.isdir(given):  # noqa: PTH112  (a Path refuses a long text)
-                return as_texts([given], [None], [given])
+        if isinstance(given, str) and not self.features.image_size and not _names_a_path(given):
+            return as_texts([given], [None], [given])
         domains = read_inputs(Path(given), self.features)
         return Examples.join([examples for parts in domains.values() for examples in parts.values()])
 
@@ -75,6 +73,13 @@ class Predictor:
             encoded = self.encoder(batch)
             encoded.log_probs = self.head.log_probs(encoded)
             yield batch, encoded
+
+
+def _names_a_path(text: str) -> bool:
+    """A mistyped path must give an error, and not a class for its letters."""
+    known = text.lower().endswith((".txt", *SHEET_SUFFIXES, *COUNT_SUFFIXES))
+    one_word = len(text.split()) == 1 and bool(re.search(r"[/\\]|\.[a-zA-Z]+$", text))
+    return known or one_word or os.path.exists(text)  # noqa: PTH110  (a Path refuses a long text)
 
 
 def _natural(name: str) -> str:

@@ -10,6 +10,10 @@ def outcome(run: Results, start: str) -> list[str]:
     if run["selected_step"]:
         lines = [f"Adapted {start}: kept step {run['selected_step']} of {candidates[-1]['step']}."]
     lines += [f"Step {c['step']} looked collapsed: {c['collapse']}." for c in candidates if c.get("collapse")]
+    if blended := run.get("blended"):
+        interval = blended["label_free_change_ci"]
+        if blended["collapse"] or not (interval and interval[1] < 0):
+            lines.append("Once blended with the starting model, it is not clearly better. Measure WER before using it.")
     if run["model_labelled_by"]:
         lines.append(f"It trained on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
     return lines

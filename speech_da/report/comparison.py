@@ -9,12 +9,11 @@ from typing import Any
 
 from speech_da.metrics import METRICS, Metric
 from speech_da.report import paper, plots
-from speech_da.report.page import Results, write_page
-from speech_da.report.scores import BASELINE, PROXY, Pair, Scores
+from speech_da.report.page import REPORT, Results, write_page
+from speech_da.report.scores import BASELINE, PROXY, SELECTIONS, Pair, Scores
 from speech_da.report.tables import Figure, Table, write_csv, write_table
 from speech_da.terminal import format_table
 
-_SELECTIONS = ("target-dev", "label-free")
 _METHODS = {
     "no-adapt": ("No-adapt", "learns from the source alone. It is the baseline."),
     "msda": ("mSDA", "fits a denoising map to both domains, then a linear SVM to the source."),
@@ -35,19 +34,18 @@ Rows = list[list[str | Figure]]
 def write_comparison_report(results: Results, folder: str | os.PathLike[str]) -> None:
     """Writes `report.html`, `results.csv` and `tables/` into the folder."""
     folder, scores = Path(folder), _by_selection(results)
-    first = scores[_SELECTIONS[0]]
+    first = scores[SELECTIONS[0]]
     tables = {"means": _means(results, scores), "proxy-a-distance": _by_pair(first, PROXY)}
     for selection, chosen in scores.items():
         tables |= {f"{key}-{selection}": _by_pair(chosen, key) for key in chosen.metrics}
         tables[f"t-tests-{selection}"] = _t_tests(results["t_tests"][selection], chosen)
-    by_fraction = {fraction: Scores(results, _SELECTIONS[0], fraction) for fraction in _fractions(results)}
+    by_fraction = {fraction: Scores(results, SELECTIONS[0], fraction) for fraction in _fractions(results)}
     tables["label-fractions"] = _by_fraction(by_fraction)
     for name, table in tables.items():
         write_table(table, folder / "tables" / name)
-    rows = [[*(row[key] for key in _ROW_KEYS), *row["metrics"].values()] for row in results["rows"]]
-    write_csv([[*_ROW_KEYS, *first.metrics], *rows], folder / "results.csv")
+    write_csv(flat_rows(results), folder / "results.csv")
     write_page(
-        folder / "report.html",
+        folder / REPORT,
         "comparison.html",
         results=results,
         recipe=results["recipe"],
@@ -57,7 +55,7 @@ def write_comparison_report(results: Results, folder: str | os.PathLike[str]) ->
         tables=tables,
         finding=_finding(scores),
         published=_published(results),
-        caveats=paper.caveats(results),
+        caveats=_caveats(results),
         projections=_projections(results),
         fractions=list(by_fraction),
         curves=_curves(by_fraction) if len(by_fraction) > 1 else {},
@@ -69,14 +67,26 @@ def format_means(results: Results) -> str:
     if not results["rows"]:
         return "No cell finished."
     scores = _by_selection(results)
-    table, first = _means(results, scores), scores[_SELECTIONS[0]]
+    table, first = _means(results, scores), scores[SELECTIONS[0]]
     lines = [
         f"Mean {METRICS[first.metrics[0]].title} on the {results['recipe']['data']['score_split']} split. "
         f"Pairs of domains: {len(first.transfers)}. Seeds: {len(first.seeds)}.\n",
         format_table(table.header, [list(map(str, row)) for row in table.rows], table.text_columns),
         "\nRule target-dev reads the target's dev labels, as the paper does. Rule label-free reads none.",
     ]
-    return "\n".join(lines + paper.caveats(results))
+    return "\n".join(lines + _caveats(results))
+
+
+def flat_rows(results: Results) -> list[list[Any]]:
+    """A header, then every row."""
+    rows = results["rows"]
+    header = [*_ROW_KEYS, *(rows[0]["metrics"] if rows else ())]
+    return [header, *([*(row[key] for key in _ROW_KEYS), *row["metrics"].values()] for row in rows)]
+
+
+def _caveats(results: Results) -> list[str]:
+    on_dev = results["recipe"]["data"]["score_split"] == "dev"
+    return paper.caveats(results) + on_dev * ["These figures are on dev, which also made the choices, so they flatter."]
 
 
 def _fractions(results: Results) -> list[float]:
@@ -85,7 +95,7 @@ def _fractions(results: Results) -> list[float]:
 
 def _by_selection(results: Results) -> dict[str, Scores]:
     """With the most labels that any cell had."""
-    return {selection: Scores(results, selection, _fractions(results)[-1]) for selection in _SELECTIONS}
+    return {selection: Scores(results, selection, _fractions(results)[-1]) for selection in SELECTIONS}
 
 
 def _published(results: Results) -> Mapping[tuple[Pair, str], float]:
@@ -93,7 +103,7 @@ def _published(results: Results) -> Mapping[tuple[Pair, str], float]:
 
 
 def _means(results: Results, scores: Mapping[str, Scores]) -> Table:
-    first, published = scores[_SELECTIONS[0]], _published(results)
+    first, published = scores[SELECTIONS[0]], _published(results)
     has_paper = first.transfers and all((pair, BASELINE) in published for pair in first.transfers)
     rows: Rows = []
     for method in first.methods:

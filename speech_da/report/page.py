@@ -8,6 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from speech_da.files import write_atomically
 
+REPORT = "report.html"  # in the folder of a run or a comparison
+
 Results = dict[str, Any]
 
 

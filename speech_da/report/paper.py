@@ -39,7 +39,9 @@ _TABLES = {
 
 def published(results: Results) -> dict[tuple[tuple[str, str], str], float]:
     """Accuracies by pair and method, between the domains that have the paper's names and sizes."""
-    if results["recipe"]["task"] == "speech":
+    if results["recipe"]["data"]["score_split"] != "test" or not any(
+        "accuracy" in r["metrics"] for r in results["rows"]
+    ):
         return {}
     same = {name for name, rows in results["labelled_rows"].items() if _SIZES.get(name) == _sizes(rows)}
     figures = {}

@@ -13,6 +13,7 @@ from speech_da.metrics import METRICS, Metric, metrics_in
 from speech_da.report.page import Results
 from speech_da.report.tables import Figure
 
+SELECTIONS = ("target-dev", "label-free")  # the paper's comes first
 BASELINE = "no-adapt"
 PROXY = "proxy_a_distance"
 _METRICS = {**METRICS, PROXY: Metric("proxy A-distance", percent=False, digits=".2f")}

@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 
 RECIPE = "recipe.yaml"
 RESULTS = "results.json"
-REPORT = "report.html"
 _LOCK = ".lock"
 
 # These say how a run is carried out, not what it learns.

@@ -34,7 +34,7 @@ def train(
 
     Returns the selected checkpoint's results, or None on ranks after the first or with nothing to score.
     """
-    task, out = open_task(recipe, Path(corpus)), Path(out)
+    task, out = open_task(recipe, Path(corpus), one_run=True), Path(out)
     recipe = task.recipe
     hardware = trainer_hardware(recipe, devices)
     if is_first_rank():

@@ -38,9 +38,19 @@ def selection_rule(recipe: Recipe, labelled_dev: Collection[str]) -> Rule:
             f"selection.rule is {selection.rule}, but {missing[0]}{lack}. Add them, or pass --set selection.rule=last."
         )
     if selection.rule == "label-free":
-        return LabelFreeRule(data.source, data.target or data.source, selection.patience)
+        return LabelFreeRule(data.source, data.target or data.source, selection.patience, _sees(recipe))
     metric = selection.metric if is_speech else "accuracy" if recipe.has_classes else "rmse"
-    return DevRule(selection.rule, metric, domains, selection.patience, "transcripts" if is_speech else "labels")
+    return DevRule(selection.rule, metric, domains, selection.patience, _sees(recipe))
+
+
+def _sees(recipe: Recipe) -> str:
+    """What a result must own up to."""
+    labels = "transcripts" if recipe.task == "speech" else "labels"
+    if recipe.selection.rule == "target-dev":
+        return f"reads target {labels}, so the run is not unsupervised"
+    if shared := [name for name in recipe.data.target if name in recipe.data.source]:
+        return f"the source includes {'+'.join(shared)}, so {labels} from there were trained on"
+    return f"reads no {labels}" if recipe.selection.rule == "last" else f"reads no target {labels}"
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class DevRule:
     metric: str
     domains: tuple[str, ...]
     patience: int | None
-    labels: str  # what they are called
+    sees: str
 
     @property
     def scored(self) -> bool:
@@ -63,13 +73,10 @@ class DevRule:
 
     def describe(self, step: int) -> str:
         if not self.domains:
-            return f"step {step}, by rule last (the final step; reads no {self.labels})."
-        sees = f"reads no target {self.labels}"
-        if self.name == "target-dev":
-            sees = f"reads target {self.labels}, so the run is not unsupervised"
+            return f"step {step}, by rule last (the final step; {self.sees})."
         metric = METRICS[self.metric]
         best = "highest" if metric.higher_is_better else "lowest"
-        return f"step {step}, by rule {self.name} ({best} {metric.name} on {'+'.join(self.domains)} dev; {sees})."
+        return f"step {step}, by rule {self.name} ({best} {metric.name} on {'+'.join(self.domains)} dev; {self.sees})."
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,7 @@ class LabelFreeRule:
     source: tuple[str, ...]
     target: tuple[str, ...]
     patience: int | None
+    sees: str
     scored: bool = True
 
     def score(self, module: AdaptationModule) -> float:
@@ -94,7 +102,7 @@ class LabelFreeRule:
     def describe(self, step: int) -> str:
         return (
             f"step {step}, by rule label-free (lowest sum of the error on {'+'.join(self.source)} dev, and the doubt "
-            f"and class imbalance on {'+'.join(self.target)} dev; reads no target labels)."
+            f"and class imbalance on {'+'.join(self.target)} dev; {self.sees})."
         )
 
 

@@ -1,7 +1,9 @@
 """A corpus opened for a recipe. `train` and `compare` treat speech, images and texts alike through it."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import permutations
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -46,19 +48,20 @@ class Task(Protocol):
         """Changes when the domain's data does."""
 
 
-def open_task(recipe: Recipe, corpus: Path) -> Task:
-    return SpeechTask(recipe, corpus) if recipe.task == "speech" else ExampleTask(recipe, corpus)
+def open_task(recipe: Recipe, corpus: Path, one_run: bool = False) -> Task:
+    """For `one_run`, `all` leaves out the domains named in the other role: a target's labels must not be trained on."""
+    return (SpeechTask if recipe.task == "speech" else ExampleTask)(recipe, corpus, one_run)
 
 
 class SpeechTask:
-    def __init__(self, recipe: Recipe, corpus: Path) -> None:
+    def __init__(self, recipe: Recipe, corpus: Path, one_run: bool) -> None:
         self._corpus = corpus
 
-        def spelled(names: Sequence[str]) -> list[str]:
+        def spelled(names: Sequence[str], _: str) -> list[str]:
             folders = accent_folders(corpus) if _means_all(names) else [find_accent(corpus, name) for name in names]
             return [folder.name for folder in folders]
 
-        self.recipe = recipe.replace({f"data.{role}": spelled(getattr(recipe.data, role)) for role in _ROLES})
+        self.recipe = _with_domains(recipe, spelled, one_run)
 
     def data(self, recipe: Recipe) -> SpeechDataModule:
         return build_data(recipe, self._corpus, ENDLESS)
@@ -85,7 +88,7 @@ class SpeechTask:
 class ExampleTask:
     """The features of texts are fitted on every domain's train split, so all runs on a corpus share them."""
 
-    def __init__(self, recipe: Recipe, corpus: Path) -> None:
+    def __init__(self, recipe: Recipe, corpus: Path, one_run: bool) -> None:
         settings = recipe.examples
         found: dict[str, Any]  # each domain's parts, or for images a way to read them
         if recipe.task == "images":
@@ -97,12 +100,13 @@ class ExampleTask:
             return found[name]() if callable(found[name]) else found[name]
 
         if settings.tasks:
-            (name,) = _spelled([settings.tasks_from], list(found), corpus, "examples.tasks_from")
+            (name,) = _spelled(list(found), corpus, [settings.tasks_from], "examples.tasks_from")
             found = example_sets.one_against_rest(parts(name), settings.tasks, name)
-        names = {f"data.{r}": _spelled(getattr(recipe.data, r), list(found), corpus, f"data.{r}") for r in _ROLES}
-        self.recipe = recipe.replace(names)
+        self.recipe = _with_domains(recipe, partial(_spelled, list(found), corpus), one_run)
         wanted = found if recipe.task == "texts" else dict.fromkeys(self.recipe.data.source + self.recipe.data.target)
-        self._splits: dict[str, dict[str, Examples]] = {name: example_sets.with_splits(parts(name)) for name in wanted}
+        self._splits: dict[str, dict[str, Examples]] = {n: example_sets.with_splits(parts(n), n) for n in wanted}
+        if _means_all(recipe.data.source) and (teachers := self.held_out(self.recipe.data.source, "train")):
+            self.recipe = self.recipe.replace({"data.source": list(teachers)})
         if recipe.task == "images":
             self._features = Features(settings.image_size**2, settings.image_size)
         else:
@@ -177,14 +181,20 @@ class ExampleTask:
         return classes
 
 
-_ROLES = ("source", "target")
+def _with_domains(recipe: Recipe, spelled: Callable[[Sequence[str], str], list[str]], one_run: bool) -> Recipe:
+    given = {"data.source": recipe.data.source, "data.target": recipe.data.target}
+    domains = {key: spelled(names, key) for key, names in given.items()}
+    for key, other in permutations(given):
+        if one_run and _means_all(given[key]):
+            domains[key] = [name for name in domains[key] if name not in domains[other]] or domains[key]
+    return recipe.replace(domains)
 
 
 def _means_all(names: Sequence[str]) -> bool:
     return [name.casefold() for name in names] == [ALL]
 
 
-def _spelled(names: Sequence[str], found: list[str], corpus: Path, key: str) -> list[str]:
+def _spelled(found: list[str], corpus: Path, names: Sequence[str], key: str) -> list[str]:
     if _means_all(names):
         return found
     spellings = {**{accent_key(name): name for name in found}, **{name: name for name in found}}

@@ -3,7 +3,6 @@
 import logging
 import os
 import uuid
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -42,14 +41,11 @@ def start_wandb(recipe: Recipe, folder: Path, run_id: str | None, group: str | N
     return WandbLogger(experiment=run)
 
 
-def log_comparison(recipe: Recipe, folder: Path, rows: Sequence[dict[str, Any]], group: str) -> None:
-    """One more run in the cells' group, with a table of their test figures."""
+def log_comparison(recipe: Recipe, folder: Path, table: list[list[Any]], group: str) -> None:
+    """One more run in the cells' group, with their figures. `table` starts with its header."""
     logger = start_wandb(recipe, folder, None, group)
     with logger.experiment:
-        if rows:
-            keys = ["source", "target", "method", "seed", "label_fraction", "selection", "lambda", "mu"]
-            table = [[*(row[key] for key in keys), *row["metrics"].values()] for row in rows]
-            logger.log_table("results", [*keys, *rows[0]["metrics"]], table)
+        logger.log_table("results", table[0], table[1:])
 
 
 class SampleTranscripts(Callback):
