@@ -82,7 +82,7 @@ def test_speech_cells_are_grouped_in_wandb(corpus, tmp_path):
     recipe = tiny_recipe("data.source=IN", "data.target=IN", "compare.methods=dann", name="accent/matrix")
     rows = compare(recipe, corpus, tmp_path / "matrix", wandb=True)["rows"]
     assert [set(row["metrics"]) for row in rows] == [{"wer", "cer", "ctc_loss"}] * 2
-    assert "target transcripts, so" in rows[0]["rule"] and "reads no target transcripts" in rows[1]["rule"]
+    assert "target transcripts, so" in rows[0]["rule"] and "rule source-dev" in rows[1]["rule"]
     runs = list(tmp_path.rglob("offline-run-*/*.wandb"))
     assert len(runs) == 2  # the cell's, and the table's
     assert {record.run.run_group for path in runs for record in read_records(path) if record.HasField("run")} == {
@@ -204,7 +204,7 @@ def test_mistakes_are_refused_before_any_cell_runs(corpus, reviews, tmp_path):
     unlabelled = write_table(tmp_path / "a.csv", [[t, y * (d == "books"), d] for t, y, d in review_rows()])
     for recipe, data, message in [
         (small_recipe("reviews/amazon", "data.target=garden"), reviews, "has no domain 'garden'.*books, kitchen"),
-        (small_recipe("reviews/amazon"), unlabelled, "kitchen has no labelled train rows"),
+        (small_recipe("reviews/amazon"), unlabelled, "kitchen has no labelled dev rows"),
         (tiny_recipe("compare.methods=msda"), corpus, "has msda, which cannot run here"),
     ]:
         with pytest.raises(InputError, match=message):

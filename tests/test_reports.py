@@ -40,6 +40,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.sources += [value for key, value in attributes if key in ("src", "href")]
+        self.text += " "
         if tag == "td":
             self._in_cell = True
             self.cells.append([dict(attributes).get("class"), ""])
