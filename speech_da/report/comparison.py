@@ -69,7 +69,7 @@ def format_means(results: Results) -> str:
     scores = _by_selection(results)
     table, first = _means(results, scores), scores[SELECTIONS[0]]
     lines = [
-        f"Mean {METRICS[first.metrics[0]].title} on the {results['recipe']['data']['score_split']} split. "
+        f"{METRICS[first.metrics[0]].title}, the mean on the {results['recipe']['data']['score_split']} split. "
         f"Pairs of domains: {len(first.transfers)}. Seeds: {len(first.seeds)}.\n",
         format_table(table.header, [list(map(str, row)) for row in table.rows], table.text_columns),
         "\nRule target-dev reads the target's dev labels, as the paper does. Rule label-free reads none.",

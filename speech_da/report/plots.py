@@ -16,8 +16,9 @@ def projections(by_method: Mapping[str, Mapping[str, Sequence[Sequence[float]]]]
     for axes, (method, points) in zip(
         figure.subplots(1, len(by_method), squeeze=False)[0], by_method.items(), strict=True
     ):
-        for role, colour in zip(("source", "target"), _COLOURS[1:], strict=False):
-            axes.scatter(*zip(*points[role], strict=True), s=7, color=colour, alpha=0.6, linewidths=0)
+        in_turn = [point for pair in zip(points["source"], points["target"], strict=True) for point in pair]
+        colours = list(_COLOURS[1:3]) * len(points["source"])  # in turn, so that neither domain hides the other
+        axes.scatter(*zip(*in_turn, strict=True), s=7, c=colours, alpha=0.7, linewidths=0)
         axes.set(xticks=[], yticks=[])
         axes.set_title(method, fontsize=10)
     return _embedded(figure)
