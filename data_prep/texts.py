@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from io import BytesIO
@@ -56,7 +57,8 @@ def read_texts(path: Path) -> dict[Part, Examples]:
 
 
 def as_texts(texts: Sequence[str], labels: Sequence[str | None], names: Sequence[str]) -> Examples:
-    return Examples(np.array([" ".join(text.split()) for text in texts], dtype=object), list(labels), list(names))
+    plain = [" ".join(unicodedata.normalize("NFKC", text).split()) for text in texts]
+    return Examples(np.array(plain, dtype=object), list(labels), list(names))
 
 
 def read_counts(path: Path, terms: int) -> Examples:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -119,7 +120,7 @@ def dense(matrix: Matrix) -> Any:
 def label_key(label: str) -> str:
     """Equal for `Good` and `good`, and for `1`, `+1` and `1.0`."""
     number = _number(label)
-    return f"{number:.17g}" if math.isfinite(number) else label.casefold()
+    return f"{number:.17g}" if math.isfinite(number) else unicodedata.normalize("NFKC", label).casefold()
 
 
 def classes_of(examples: Examples) -> list[str]:
@@ -130,7 +131,7 @@ def classes_of(examples: Examples) -> list[str]:
 
 def _number(label: str) -> float:
     try:
-        return float(label)
+        return float(unicodedata.normalize("NFKC", label))
     except ValueError:
         return math.nan
 

@@ -163,6 +163,8 @@ def test_spellings_of_a_label_are_one_class():
     examples = as_texts("abcde", ["good", "Good", "1", "1.0", "+1"], "abcde")
     assert examples.targets(classes_of(examples)).tolist() == [1, 1, 0, 0, 0]
     assert examples.targets(["GOOD", "bad"]).tolist() == [0, 0, -1, -1, -1]
+    accented = as_texts(["caf\u00e9", "cafe\u0301"], ["caf\u00e9", "Cafe\u0301"], "ab")  # as macOS names folders
+    assert len(classes_of(accented)) == len(set(accented.inputs)) == 1
 
 
 def test_binary_tasks_draw_their_negatives_from_outside_all_tasks():
