@@ -1,4 +1,4 @@
-"""Finds the domains in a folder of images or texts, and gives each its train, dev and test split."""
+"""Finds the domains in a folder of images, texts or sentences, and gives each its train, dev and test split."""
 
 import logging
 from collections import defaultdict
@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+from speech_da.data_prep import conll
 from speech_da.data_prep.digits import digit_split, read_digits
 from speech_da.data_prep.images import image_files, layout, read_image_folder, read_images
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.texts import COUNT_SUFFIXES, Part, as_texts, part_named, read_counts, read_texts
 from speech_da.errors import InputError
 from speech_da.examples import Examples, Features, label_key
-from speech_da.files import read_lines
-from speech_da.manifest import accent_key
+from speech_da.files import read_lines, visible_files
+from speech_da.manifest import accent_key, split_named
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +44,25 @@ def text_domains(path: Path, terms: int) -> dict[str, Parts]:
         if bool(counts) == bool(tables):
             raise InputError(f"{path}: should hold either tables of texts (CSV, TSV, xlsx) or svmlight files.")
         files = counts or tables
-    found = [part for file in files for part in _text_parts(file, terms).items()]
-    spellings = {accent_key(domain): domain for (domain, _), _ in sorted(found, key=lambda p: p[0][0], reverse=True)}
-    pieces: dict[str, list[tuple[str | None, Examples]]] = defaultdict(list)
-    for (domain, split), examples in found:
-        pieces[spellings[accent_key(domain)]].append((split, examples))
-    return {domain: _joined(pieces[domain]) for domain in sorted(pieces, key=accent_key)}
+    return _by_domain([part for file in files for part in _text_parts(file, terms).items()])
+
+
+def sentence_domains(path: Path, task: str) -> dict[str, Parts]:
+    """A file's domain is the folders that it is in, or at the top its own name. `task` is tags or parses."""
+    _require(path)
+    suffixes, found = conll.SUFFIXES[task], []
+    for file in visible_files(path) if path.is_dir() else [path]:
+        name = file.name.lower().removesuffix(".gz")
+        if file == path or (name.endswith(suffixes) and not name.startswith(("readme", "licen"))):
+            folders = file.relative_to(path).parts[:-1]
+            domain, split = part_named(file.with_name(file.name[: len(name)]))
+            if folders and folders[-1].isalpha() and split_named(folders[-1]):
+                folders, split = folders[:-1], split_named(folders[-1])
+            if len(rows := (conll.read_tagged if task == "tags" else conll.read_trees)(file)):
+                found.append((("/".join(folders) or domain, split), rows))
+    if not found:
+        raise InputError(f"{path}: holds no sentences. Lay them out as DOMAIN/FILE, ending in {' or '.join(suffixes)}.")
+    return _by_domain(found)
 
 
 def read_inputs(path: Path, features: Features) -> dict[str, Parts]:
@@ -110,6 +124,14 @@ def one_against_rest(parts: Parts, classes: Sequence[str], name: str) -> dict[st
             chosen = rows.take(yes + no)
             tasks[label][split] = Examples(chosen.inputs, ["yes"] * len(yes) + ["no"] * len(no), chosen.names)
     return tasks
+
+
+def _by_domain(found: Sequence[tuple[Part, Examples]]) -> dict[str, Parts]:
+    spellings = {accent_key(domain): domain for (domain, _), _ in sorted(found, key=lambda p: p[0][0], reverse=True)}
+    pieces: dict[str, list[tuple[str | None, Examples]]] = defaultdict(list)
+    for (domain, split), examples in found:
+        pieces[spellings[accent_key(domain)]].append((split, examples))
+    return {domain: _joined(pieces[domain]) for domain in sorted(pieces, key=accent_key)}
 
 
 def _require(path: Path) -> None:

@@ -2,11 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+
+
+class Voice(NamedTuple):
+    """Who is speaking, as far as that is known."""
+
+    accent: str | None = None
+    speaker: str | None = None
 
 
 @dataclass
@@ -24,6 +31,7 @@ class Batch:
     seeds: Sequence[int] = ()  # each row's random draws, so that they do not depend on its batch
     clean_inputs: Sequence[Tensor] = ()  # each row's [S, ...] before the loader augmented it, if it did
     features: Tensor | None = None  # [B, T, C], a frozen front end's output for `inputs`, if already computed
+    voices: Sequence[Voice] = ()  # for a model with weights for each accent
 
     @classmethod
     def from_rows(
@@ -50,9 +58,13 @@ class Batch:
             self.clean_inputs[row] if self.clean_inputs else self.inputs[row, : self.lengths[row]] for row in rows
         ]
         batch = Batch.from_rows(inputs, domains=self.domains[list(rows)].tolist())
+        batch.voices = self.voices_of(rows)
         if features is not None and not self.clean_inputs:
             batch.features = features[list(rows)]
         return batch.to(self.inputs.device)
+
+    def voices_of(self, rows: Sequence[int]) -> list[Voice]:
+        return [self.voices[row] for row in rows if self.voices]
 
     def to(self, device: torch.device) -> "Batch":
         moved: dict[str, Any] = {

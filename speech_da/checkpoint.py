@@ -4,7 +4,7 @@ import os
 import pickle
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -25,9 +25,10 @@ def is_huggingface(model: str | os.PathLike[str]) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(model))) and not mistyped_path
 
 
-def is_speech(model: str | os.PathLike[str]) -> bool:
-    """Otherwise it is a model of images or texts."""
-    return is_huggingface(model) or "features" not in read_checkpoint(find_checkpoint(model))[KEY]
+def kind_of(model: str | os.PathLike[str]) -> Literal["speech", "classifier", "linear"]:
+    """A classifier is a network for images or texts, and a linear model has pooled weights."""
+    about = {} if is_huggingface(model) else read_checkpoint(find_checkpoint(model))[KEY]
+    return "linear" if "linear" in about else "classifier" if "features" in about else "speech"
 
 
 def find_checkpoint(model: str | os.PathLike[str]) -> Path:

@@ -20,7 +20,7 @@ _TEXT_NORM = 10  # a text has about a hundred terms, so their values come out ne
 
 @dataclass(frozen=True)
 class Examples:
-    """`inputs` holds grey images as bytes `[N, S, S]`, texts as objects `[N]`, or sparse term counts `[N, D]`."""
+    """`inputs` holds grey images `[N, S, S]`, texts or sentences as objects `[N]`, or sparse term counts `[N, D]`."""
 
     inputs: Any
     labels: Sequence[str | None]  # None where there is none

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 2000
 
@@ -21,17 +22,19 @@ def ratio_interval(
         return None
     sums = np.stack([np.bincount(membership, numerators), np.bincount(membership, denominators)], axis=1)
     sums = sums[np.lexsort(sums.T)]  # so that the order of a manifest's rows does not move the interval
-    random = np.random.default_rng(0)
-    resampled = np.array([sums[random.integers(len(ids), size=len(ids))].sum(axis=0) for _ in range(RESAMPLES)])
-    ratios = resampled[:, 0] / np.maximum(resampled[:, 1], 1)
-    return [float(bound) for bound in np.percentile(ratios, [2.5, 97.5])]
+    return np.percentile(resampled_ratios(sums)[1:], [2.5, 97.5]).tolist()
 
 
 def change_interval(before: Sequence[tuple[float, float]], after: Sequence[tuple[float, float]]) -> list[float] | None:
     """The paired 95% interval of the change in a ratio of sums, from each clip's (numerator, denominator)."""
     if len(before) < 2:
         return None
-    picks = np.random.default_rng(0).integers(len(before), size=(RESAMPLES, len(before)))
-    old, new = (np.array(pairs)[picks].sum(axis=1) for pairs in (before, after))
-    changes = new[:, 0] / np.maximum(new[:, 1], 1) - old[:, 0] / np.maximum(old[:, 1], 1)
-    return [float(bound) for bound in np.percentile(changes, [2.5, 97.5])]
+    return np.percentile((resampled_ratios(after) - resampled_ratios(before))[1:], [2.5, 97.5]).tolist()
+
+
+def resampled_ratios(pairs: ArrayLike, seed: int = 0) -> NDArray[np.float64]:
+    """The ratio of the sums of `[N, 2]`, then that of each resample. Equal `N` and `seed` pick the same rows."""
+    pairs, random = np.asarray(pairs), np.random.default_rng(seed)
+    picks = (np.bincount(random.integers(len(pairs), size=len(pairs)), minlength=len(pairs)) for _ in range(RESAMPLES))
+    sums = np.array([pairs.sum(axis=0), *(times @ pairs for times in picks)])
+    return sums[:, 0] / np.maximum(sums[:, 1], 1)

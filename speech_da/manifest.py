@@ -149,6 +149,21 @@ def speaker_key(speaker: str | None) -> str:
     return (speaker or "").casefold()
 
 
+def seconds(utterances: Iterable[Utterance]) -> float:
+    return sum(utterance.duration for utterance in utterances)
+
+
+def take(utterances: Iterable[Utterance], wanted_seconds: float) -> list[Utterance]:
+    """From the front, until there is enough."""
+    taken = []
+    for utterance in utterances:
+        taken.append(utterance)
+        wanted_seconds -= utterance.duration
+        if wanted_seconds <= 0:
+            break
+    return taken
+
+
 def require_transcripts(utterances: Iterable[Utterance], purpose: str) -> None:
     raise_problems(
         [

@@ -33,6 +33,9 @@ METRICS = {
     "cer": Metric("CER", percent=True),
     "ctc_loss": Metric("CTC loss", percent=False),
     "accuracy": Metric("accuracy", percent=True, higher_is_better=True),
+    "f1": Metric("F1", percent=True, higher_is_better=True),
+    "uas": Metric("UAS", percent=True, higher_is_better=True),
+    "las": Metric("LAS", percent=True, higher_is_better=True),
     "rmse": Metric("RMSE", percent=False, digits=".4g"),
 }
 

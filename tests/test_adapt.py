@@ -16,11 +16,11 @@ from speech_da import InputError
 from speech_da.adaptation import adapt
 from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.evidence import collapse
-from speech_da.adaptation.inputs import Chosen, choose, read_given, seconds
+from speech_da.adaptation.inputs import Chosen, choose, read_given
 from speech_da.adaptation.mixture import Mixture
 from speech_da.config import load_recipe
 from speech_da.data.checks import Limits
-from speech_da.manifest import Utterance
+from speech_da.manifest import Utterance, seconds
 from speech_da.text import Vocabulary
 from speech_da.training.checkpoints import AtomicCheckpointIO
 

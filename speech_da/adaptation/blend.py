@@ -25,7 +25,7 @@ def blend_with_start(path: Path, start: str | os.PathLike[str], share: float) ->
     for name, weight in weights.items():
         if name in before and weight.is_floating_point():
             weights[name] = before[name].lerp_(weight, share)
-        elif name.endswith("adapter.up.weight"):  # a new adapter starts at zero
+        elif name.endswith(("adapter.up.weight", "adapter.up.units")):  # a new adapter starts at zero
             weights[name] = share * weight
     about["blend"] = share
     about["selection"] += f" Its weights were then moved {1 - share:.0%} of the way back to the starting model's."

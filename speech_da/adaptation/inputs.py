@@ -13,7 +13,7 @@ from speech_da.audio_file import AudioInfo, measure, open_audio
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.errors import InputError, bullet_list, raise_problems
-from speech_da.manifest import Utterance, default_accent, read_manifest, require_transcripts
+from speech_da.manifest import Utterance, default_accent, read_manifest, require_transcripts, seconds, take
 from speech_da.pauses import cut_section, sections
 
 log = logging.getLogger(__name__)
@@ -43,10 +43,6 @@ class Chosen:
     source: list[Utterance]
     held_out: list[Utterance]
     dev: list[Utterance]
-
-
-def seconds(utterances: Iterable[Utterance]) -> float:
-    return sum(utterance.duration for utterance in utterances)
 
 
 def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths) -> Given:
@@ -89,17 +85,6 @@ def choose(given: Given, recipe: Recipe, limits: Limits) -> Chosen:
     if not held_out and not dev:
         dev, labelled = _set_aside(labelled, held_out_seconds, generator, "--labelled")
     return Chosen(take(target, 60 * settings.minutes), labelled, source, held_out, dev)
-
-
-def take(utterances: Iterable[Utterance], wanted_seconds: float) -> list[Utterance]:
-    """From the front, until there is enough."""
-    taken = []
-    for utterance in utterances:
-        taken.append(utterance)
-        wanted_seconds -= utterance.duration
-        if wanted_seconds <= 0:
-            break
-    return taken
 
 
 def _set_aside(

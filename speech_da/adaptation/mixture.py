@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from speech_da.adaptation.inputs import Chosen, seconds, take
+from speech_da.adaptation.inputs import Chosen
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.data.module import ClipDataModule, Supply
-from speech_da.manifest import Utterance
+from speech_da.manifest import Utterance, seconds, take
 from speech_da.training.fit import ENDLESS
 
 HELD_OUT = "held-out"

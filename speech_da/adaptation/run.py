@@ -19,7 +19,7 @@ from speech_da.adaptation import settings
 from speech_da.adaptation.blend import blend_with_start
 from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
-from speech_da.adaptation.inputs import Chosen, Given, Paths, choose, read_given, seconds, take
+from speech_da.adaptation.inputs import Chosen, Given, Paths, choose, read_given
 from speech_da.adaptation.mixture import HELD_OUT, Mixture
 from speech_da.adaptation.summary import describe_plan
 from speech_da.adaptation.teacher import is_whisper, with_teacher_labels
@@ -30,12 +30,13 @@ from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate, writ
 from speech_da.inference import Recognizer
 from speech_da.inference.beam_search import BeamSearch
 from speech_da.inference.english import english
-from speech_da.manifest import Utterance
+from speech_da.manifest import Utterance, seconds, take
 from speech_da.models.build import Network, build_augment, load_network
 from speech_da.models.finetuning import add_adapters, choose_weights
 from speech_da.report import write_evaluation_report
 from speech_da.report.page import REPORT
 from speech_da.training import folder as run_folder
+from speech_da.training.accents import add_pooling
 from speech_da.training.build import assemble_module, check_layers, seeded
 from speech_da.training.fit import fit
 from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size
@@ -75,9 +76,7 @@ def adapt(
     given = read_given(target, labelled, source, dev)
     whisper = is_whisper(teacher) if teacher else False
     network = load_network(model)
-    recipe = settings.adaptation_recipe(network, objectives, given, overrides)
-    if "recipe" in network.about:
-        recipe = recipe.model_copy(update={"model": Recipe.model_validate(network.about["recipe"]).model})
+    recipe = network.sized_like(settings.adaptation_recipe(network, objectives, given, overrides))
     check_layers(recipe, network.encoder)
     hardware = trainer_hardware(recipe, devices)
     limits = Limits(network.head.vocabulary, recipe.data.max_seconds, network.encoder.output_frames)
@@ -95,7 +94,7 @@ def adapt(
     has_lm = is_english and recipe.objectives.self_training.language_model != "none"
     search = BeamSearch(network.head.vocabulary, english()) if has_lm else None
     candidates = Candidates(recipe, scorer := LabelFreeScorer(network.head, search))
-    _prepare(network, recipe, str(model))
+    _prepare(network, recipe, str(model), chosen)
     expected = pace * (mixture.cost(recipe, bool(teacher)) + 2 * seconds(chosen.dev))
     log.info("%s", describe_plan(network, out, recipe, given, chosen, teacher, has_lm, hardware, expected))
 
@@ -164,18 +163,20 @@ def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -
     return letters == set(string.ascii_lowercase) and english().known_share(heard) >= _ENGLISH_SHARE, pace
 
 
-def _prepare(network: Network, recipe: Recipe, name: str) -> None:
+def _prepare(network: Network, recipe: Recipe, name: str, chosen: Chosen) -> None:
     """Sets which weights learn, and what the run's checkpoints say of their origin."""
     adapt = recipe.adapt
     digest = hashlib.sha256(network.head.output.weight.detach().cpu().numpy().tobytes()).hexdigest()
-    kept: dict[str, Any] = {key: network.about[key] for key in ("pretrained", "adapter_rank") if key in network.about}
-    network.about = {**kept, "adapted_from": name, "start_digest": digest}
-    if adapt.weights == "adapters" and "adapter_rank" not in kept:
-        with seeded(recipe.seed):
-            add_adapters(network.encoder, adapt.adapter_rank)
-        network.about["adapter_rank"] = adapt.adapter_rank
-    choose_weights(network.encoder, adapt.weights, adapt.top_layers, adapt.front_end)
+    network.about = {**network.structure, "adapted_from": name, "start_digest": digest}
     network.encoder.augment = build_augment(recipe)
+    with seeded(recipe.seed):
+        if recipe.pools:
+            add_pooling(network, recipe, chosen.labelled + chosen.source)
+            return
+        if adapt.weights == "adapters" and "adapter_rank" not in network.about:
+            add_adapters(network.encoder, adapt.adapter_rank)
+            network.about["adapter_rank"] = adapt.adapter_rank
+    choose_weights(network.encoder, adapt.weights, adapt.top_layers, adapt.front_end)
 
 
 def _results(

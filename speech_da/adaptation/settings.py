@@ -5,9 +5,11 @@ import math
 import re
 from collections.abc import Sequence
 
-from speech_da.adaptation.inputs import Given, seconds
+from speech_da.adaptation.inputs import Given
 from speech_da.config import Recipe, load_recipe
+from speech_da.config.schema import POOLING_METHODS
 from speech_da.errors import InputError, nearest
+from speech_da.manifest import seconds
 from speech_da.models.build import Network
 
 log = logging.getLogger(__name__)
@@ -17,19 +19,26 @@ _METHODS = {
     "dann": {"adversarial"},
     "dauto": {"adversarial", "reconstruction"},
     "fine-tuning": set(),
+    **{method: {method} for method in POOLING_METHODS},
 }
 _WEIGHTS = {"self_training": 1.0, "adversarial": 0.1, "reconstruction": 0.1}
+# The adapters learn in standard deviations of their prior, which also does weight decay's job, and blending's.
+_FOR_POOLING = (
+    *("pooling.variances=0.001", "adapt.adapter_rank=8", "adapt.blend=1", "trainer.clip_norm=0"),
+    "optimizer={learning_rate: 0.05, objective_rate_factor: 0.1, weight_decay: 0}",
+)
 _VALIDATIONS = 4
 _LITTLE_AUDIO_SECONDS = 600
 # These describe a corpus or a new network. An adaptation run has its options and its model instead.
 _FOR_TRAIN_ONLY = (
     *("task", "model.", "examples.", "classifier.", "compare."),
+    *(f"pooling.{key}" for key in ("start", "minutes", "path", "rounds", "iterations", "learn_variances")),
     *("data.source", "data.target", "data.score_split", "data.untranscribed_speakers"),
 )
 
 
 def objectives_of(methods: Sequence[str]) -> set[str]:
-    """Each of `methods` may join several with +."""
+    """Each of `methods` may join several with +. A pooling method stands for its prior."""
     objectives: set[str] = set()
     for name in (part for method in methods for part in re.split(r"[+,]", method)):
         spelled = name.strip().lower().replace("_", "-")
@@ -39,6 +48,8 @@ def objectives_of(methods: Sequence[str]) -> set[str]:
                 f"Join any of {', '.join(_METHODS)} with +."
             )
         objectives |= _METHODS[spelled]
+    if len(pooling := sorted(objectives.intersection(POOLING_METHODS))) > 1:
+        raise InputError(f"--method names both {pooling[0]} and {pooling[1]}. Choose one.")
     return objectives
 
 
@@ -47,11 +58,16 @@ def check_overrides(overrides: Sequence[str]) -> None:
     for key in given:
         if key.startswith(_FOR_TRAIN_ONLY) and given[key] != default[key]:
             raise InputError(f"--set {key}: applies to `train` only. Leave it out.")
+    if given["pooling.method"] != default["pooling.method"]:
+        raise InputError(f"--set pooling.method: pass --method {given['pooling.method']} instead.")
     if given["selection.rule"] == "source-dev":
         raise InputError("--set selection.rule: `adapt` has label-free, target-dev and last. Choose one of those.")
 
 
 def adaptation_recipe(network: Network, objectives: set[str], given: Given, overrides: Sequence[str]) -> Recipe:
+    pooling, objectives = objectives.intersection(POOLING_METHODS), objectives.difference(POOLING_METHODS)
+    if pooling and not given.labelled:
+        raise InputError(f"--method {min(pooling)} learns each accent from its transcripts. Pass --labelled.")
     if "adversarial" in objectives and not given.source:
         log.warning("Without --source there is no second accent to tell apart, so reconstruction is used alone.")
         objectives = objectives - {"adversarial"} | {"reconstruction"}
@@ -63,6 +79,8 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
         # A few minutes teach their own words at the cost of all others, which only transcripts could show.
         if not (given.labelled or has_dev) and seconds(given.target) < _LITTLE_AUDIO_SECONDS:
             defaults.append("adapt.blend=0.5")
+    if pooling:
+        defaults += [f"pooling.method={min(pooling)}", *_FOR_POOLING]
     name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
     return load_recipe(f"adapt/{name}", [*defaults, *overrides])
 

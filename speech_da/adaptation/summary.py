@@ -4,10 +4,11 @@ import math
 from pathlib import Path
 from typing import Any
 
-from speech_da.adaptation.inputs import Chosen, Given, seconds
+from speech_da.adaptation.inputs import Chosen, Given
 from speech_da.config import Recipe
 from speech_da.evaluation.results import Results
 from speech_da.evaluation.tables import format_results
+from speech_da.manifest import seconds
 from speech_da.models.build import Network
 from speech_da.report.adaptation import label_free_change, label_free_table, outcome
 from speech_da.terminal import format_table
@@ -25,11 +26,12 @@ def describe_plan(
     hardware: dict[str, Any],
     expected_seconds: float,
 ) -> str:
-    objectives = recipe.objectives
+    objectives, accents = recipe.objectives, sorted({u.accent or "" for u in chosen.labelled + chosen.source})
     decoding = "decoded with an English language model" if english else "greedy"
     methods = {
         f"labels from {teacher}": teacher,
         "fine-tuning on transcripts": chosen.labelled,
+        f"{recipe.pooling.method} adapters for {', '.join(accents)}": recipe.pools,
         f"self-training (labels {decoding})": objectives.self_training.weight,
         "adversarial accent head": objectives.adversarial.weight,
         "reconstruction": objectives.reconstruction.weight,

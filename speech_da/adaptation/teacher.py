@@ -10,13 +10,13 @@ from pathlib import Path
 import jiwer
 
 from speech_da import checkpoint
-from speech_da.adaptation.inputs import clip_key, seconds
+from speech_da.adaptation.inputs import clip_key
 from speech_da.data.checks import Limits
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
 from speech_da.inference.beam_search import BeamSearch
 from speech_da.inference.english import english as english_model
-from speech_da.manifest import Utterance, read_manifest, write_manifest
+from speech_da.manifest import Utterance, read_manifest, seconds, write_manifest
 from speech_da.terminal import progress_bar
 from speech_da.text import normalise
 from speech_da.training.hardware import is_first_rank

@@ -24,7 +24,9 @@ def adapt(
     ] = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="self-training (the default), dauto, dann or fine-tuning; join with +."),
+        typer.Option(
+            metavar="NAME", help="self-training (the default), dauto, dann, fine-tuning or hierarchical; join with +."
+        ),
     ] = None,
     teacher: Annotated[
         str | None, typer.Option(metavar="MODEL", help="A stronger model, such as Whisper, to label the target audio.")

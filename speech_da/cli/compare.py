@@ -28,7 +28,9 @@ def compare(
     from speech_da import comparison
     from speech_da.report.comparison import format_means
     from speech_da.report.page import REPORT
+    from speech_da.training.hardware import quieten_lightning
 
+    quieten_lightning()
     results = comparison.compare(settings, data, out, devices=devices, wandb=wandb)
     print(f"{format_means(results)}\n\nThe report is {out / REPORT}")
     if results["failed"]:

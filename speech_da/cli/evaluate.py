@@ -14,7 +14,8 @@ from speech_da.terminal import stderr
 def evaluate(
     model: Model,
     manifests: Annotated[
-        list[Path], typer.Argument(metavar="MANIFEST...", help="Transcribed manifests, or labelled images or texts.")
+        list[Path],
+        typer.Argument(metavar="MANIFEST...", help="Transcribed manifests, or labelled images, texts or sentences."),
     ],
     baseline: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Add the paired change from this model.")
@@ -25,8 +26,12 @@ def evaluate(
     ] = None,
     private: Private = False,
     suta: Suta = False,
+    accent: Annotated[
+        str | None,
+        typer.Option("--accent", "--domain", metavar="NAME", help="Take every row as this accent or domain."),
+    ] = None,
 ) -> None:
-    """Print WER, CER and CTC loss for each accent, or accuracy for each domain, with 95% intervals."""
+    """Print WER, CER and CTC loss for each accent, or accuracy, F1 or UAS for each domain, with 95% intervals."""
     distinct = {path.resolve(): path for path in manifests}
     if json and (json.is_dir() or json.resolve() in distinct or json.suffix in (".jsonl", ".ckpt")):
         raise InputError(f"--json {json} names a folder, a manifest or a checkpoint. Give a name such as results.json.")
@@ -39,12 +44,12 @@ def evaluate(
     from speech_da.evaluation.results import write_results
     from speech_da.evaluation.tables import format_results
 
-    if checkpoint.is_speech(model):
-        results = _on_speech(model, list(distinct.values()), baseline, suta)
+    if checkpoint.kind_of(model) == "speech":
+        results = _on_speech(model, list(distinct.values()), baseline, suta, accent)
     elif report or suta:
         raise InputError(f"--report and --suta are for speech, and {model} takes images or texts. Leave them out.")
     else:
-        results = _on_examples(model, list(distinct.values()), baseline)
+        results = _on_examples(model, list(distinct.values()), baseline, accent)
     print(format_results(results))
     if json:
         write_results(json, results)
@@ -54,26 +59,31 @@ def evaluate(
         write_evaluation_report(results, report, model, private, baseline)
 
 
-def _on_speech(model: str, manifests: Sequence[Path], baseline: str | None, suta: bool) -> dict[str, Any]:
+def _on_speech(
+    model: str, manifests: Sequence[Path], baseline: str | None, suta: bool, accent: str | None
+) -> dict[str, Any]:
     from speech_da import evaluation
     from speech_da.inference import Recognizer
 
     accents = {manifest: default_accent(manifest) for manifest in manifests}
-    rows = [replace(u, accent=u.accent or accent) for path, accent in accents.items() for u in read_manifest(path)]
+    rows = [replace(u, accent=accent or u.accent or own) for path, own in accents.items() for u in read_manifest(path)]
     return evaluation.evaluate(Recognizer.load(model, suta=suta), rows, Recognizer.load(baseline) if baseline else None)
 
 
-def _on_examples(model: str, paths: Sequence[Path], baseline: str | None) -> dict[str, Any]:
-    from speech_da.data_prep.example_sets import read_inputs
+def _on_examples(model: str, paths: Sequence[Path], baseline: str | None, domain: str | None) -> dict[str, Any]:
+    from speech_da import checkpoint
+    from speech_da.evaluation.pooled import evaluate_pooled
     from speech_da.evaluation.predictions import evaluate_predictor
     from speech_da.examples import Examples
-    from speech_da.inference import Predictor
+    from speech_da.inference import PooledPredictor, Predictor
 
-    predictor, chosen = Predictor.load(model), dict[str, list[Examples]]()
+    is_linear = checkpoint.kind_of(model) == "linear"
+    load: Any = PooledPredictor.load if is_linear else Predictor.load
+    predictor, chosen = load(model), dict[str, list[Examples]]()
     for path in paths:
-        for domain, parts in read_inputs(path, predictor.features).items():
+        for name, parts in predictor.read(path).items():
             if "test" in parts and len(parts) > 1:
-                stderr.print(f"Scoring only the rows of {domain} that are marked as test.")
-            chosen.setdefault(domain, []).extend([parts["test"]] if "test" in parts else parts.values())
-    domains = {domain: Examples.join(parts) for domain, parts in chosen.items()}
-    return evaluate_predictor(predictor, domains, Predictor.load(baseline) if baseline else None)
+                stderr.print(f"Scoring only the rows of {name} that are marked as test.")
+            chosen.setdefault(domain or name, []).extend([parts["test"]] if "test" in parts else parts.values())
+    domains = {name: Examples.join(parts) for name, parts in chosen.items()}
+    return (evaluate_pooled if is_linear else evaluate_predictor)(predictor, domains, baseline and load(baseline))

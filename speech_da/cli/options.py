@@ -9,7 +9,9 @@ Model = Annotated[
     str, typer.Argument(metavar="MODEL", help="A run folder, a checkpoint file, or a Hugging Face name or folder.")
 ]
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a name from `speech-da recipes`.")]
-Data = Annotated[Path, typer.Option(metavar="DIR", help="A prepared speech corpus, or domains of images or texts.")]
+Data = Annotated[
+    Path, typer.Option(metavar="DIR", help="A prepared speech corpus, or domains of images, texts or sentences.")
+]
 Out = Annotated[Path | None, typer.Option(metavar="RUN", help="The run's folder; by default under checkpoints/.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key; may repeat.")

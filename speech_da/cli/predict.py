@@ -14,18 +14,33 @@ def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a checkpoint file.")],
     inputs: Annotated[
         list[str],
-        typer.Argument(metavar="INPUT...", help="Images, folders, tables, .txt or svmlight files, or texts in quotes."),
+        typer.Argument(
+            metavar="INPUT...", help="Images, folders, tables, text, CoNLL or svmlight files, or texts in quotes."
+        ),
     ],
     output_format: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="Aligned text, or JSON Lines.")
+        Format, typer.Option("--format", case_sensitive=False, help="A table or CoNLL, or JSON Lines.")
     ] = Format.TEXT,
+    domain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose weights a pooled model uses; by default each input's own.")
+    ] = None,
 ) -> None:
-    """Print the class or number that a model gives each image or text."""
-    from speech_da.inference import Predictor
+    """Print the class or number of each image or text, or each sentence with its tags or tree."""
+    from speech_da import InputError, checkpoint
+    from speech_da.inference import PooledPredictor, Predictor
+    from speech_da.sentences import Sentence
     from speech_da.terminal import format_table
 
-    predictions = Predictor.load(model).predict(*inputs)
-    if output_format is Format.JSON:
+    if checkpoint.kind_of(model) == "linear":
+        predictions = PooledPredictor.load(model).predict(*inputs, domain=domain)
+    elif domain:
+        raise InputError(f"--domain is for a model with weights for each domain, and {model} is none. Leave it out.")
+    else:
+        predictions = Predictor.load(model).predict(*inputs)
+    if isinstance(predictions[0], Sentence):
+        for sentence in predictions:
+            print(json.dumps(sentence.answer()) if output_format is Format.JSON else sentence.conll())
+    elif output_format is Format.JSON:
         print("\n".join(json.dumps(prediction._asdict()) for prediction in predictions))
     elif predictions[0].probability is None:
         print(format_table(["Input", "Number"], [[p.name, f"{p.label:.6g}"] for p in predictions]))

@@ -8,6 +8,7 @@ import typer
 from speech_da import InputError
 from speech_da.cli.options import Model, Suta
 from speech_da.errors import raise_problems
+from speech_da.terminal import stderr
 
 
 class Format(StrEnum):
@@ -22,15 +23,24 @@ def transcribe(
         Format, typer.Option("--format", case_sensitive=False, help="json gives one object a line.")
     ] = Format.TEXT,
     suta: Suta = False,
+    accent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For a model with adapters for each accent.")
+    ] = None,
+    speaker: Annotated[str | None, typer.Option(metavar="NAME", help="With --accent, for speakers' adapters.")] = None,
 ) -> None:
     """Print what is said in each file; with several files, after its path and a tab."""
     from speech_da.inference import Recognizer
 
+    if speaker and not accent:
+        raise InputError("--speaker names a speaker within an accent. Add --accent.")
     recognizer = Recognizer.load(model, suta=suta)
+    if accent and not recognizer.encoder.router:
+        stderr.print(f"Warning: {model} has no adapters for accents, so --accent has no effect.")
+    recognizer.note_unknown([accent] if accent else [])
     problems = []
     for path in audio:
         try:
-            text = recognizer.transcribe(path)
+            text = recognizer.transcribe(path, accent, speaker)
         except InputError as error:  # one bad file should not cost the others their transcripts
             problems.append(str(error))
             continue

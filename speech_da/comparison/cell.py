@@ -1,44 +1,40 @@
 """Runs one cell: train at each point of the search, choose by each rule, and only then read the test split."""
 
-import json
-import logging
 import math
-import os
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from speech_da import checkpoint
 from speech_da.comparison import analysis
 from speech_da.comparison.plan import LAMBDA, MU, Cell
 from speech_da.comparison.search import Point, best_point
+from speech_da.comparison.trials import Trials, finish_cell
 from speech_da.errors import DivergedError
-from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
+from speech_da.evaluation.results import Results
 from speech_da.manifest import speaker_key
 from speech_da.metrics import metrics_in
 from speech_da.report.scores import SELECTIONS
-from speech_da.training import folder as run_folder
-from speech_da.training.fit import fit
-from speech_da.training.hardware import trainer_hardware
-from speech_da.training.keeper import Keeper
-from speech_da.training.msda import fit_msda
-from speech_da.training.selection import selection_rule
 from speech_da.training.tasks import Task
 
-log = logging.getLogger(__name__)
-
-RESULT = "cell.json"  # written last: a cell that has one is finished
-_TRIAL = "trial.json"
 _NAMES = {LAMBDA: "lambda", MU: "mu"}
 
 
 def run_cell(cell: Cell, task: Task, folder: Path, wandb: bool) -> None:
-    trials = _Trials(cell, task, folder, wandb)
-    points = [best_point(cell.recipe, partial(trials.score, choice)) for choice in range(len(trials.choices))]
+    choices = [(target, selection) for target in cell.recipe.data.target for selection in SELECTIONS]
+    rules = {"target-dev": "target-dev", "label-free": "label-free" if cell.recipe.has_classes else "source-dev"}
+    trials = Trials(cell, task, folder, wandb, [{"data.target": [t], "selection.rule": rules[s]} for t, s in choices])
+
+    def run(point: Point) -> list[Results]:
+        return trials.run("-".join(f"{_NAMES[key]}{value:.6g}" for key, value in point.items()) or "run", point)
+
+    def dev_score(choice: int, point: Point) -> float:
+        return kept[choice]["selection_score"] if (kept := run(point)) else math.inf
+
+    points = [best_point(cell.recipe, partial(dev_score, choice)) for choice in range(len(choices))]
     rows, scored = [], {}
-    for choice, ((target, selection), point) in enumerate(zip(trials.choices, points, strict=True)):
-        if not (kept := trials.run(point)):
+    for choice, ((target, selection), point) in enumerate(zip(choices, points, strict=True)):
+        if not (kept := run(point)):
             raise DivergedError("Training diverged. Lower the learning rate, lambda or mu.")
         model = kept[choice]["model"]
         if (model, target) not in scored:
@@ -52,67 +48,7 @@ def run_cell(cell: Cell, task: Task, folder: Path, wandb: bool) -> None:
                 **kept[choice],
             }
         )
-    write_results(folder / RESULT, {"format_version": FORMAT_VERSION, "rows": rows})
-    for unused in set(folder.glob("*/*.ckpt")) - {folder / row["model"] for row in rows}:
-        unused.unlink()
-
-
-class _Trials:
-    """Trains at a point once, and keeps the best checkpoint for each of `choices`: a target and a rule."""
-
-    def __init__(self, cell: Cell, task: Task, folder: Path, wandb: bool) -> None:
-        self._cell, self._task, self._folder, self._wandb = cell, task, folder, wandb
-        recipe = cell.recipe
-        self.hardware, self._data = trainer_hardware(recipe, devices=1), task.data(recipe)
-        self.choices = [(target, selection) for target in recipe.data.target for selection in SELECTIONS]
-        rules = {"target-dev": "target-dev", "label-free": "label-free" if recipe.has_classes else "source-dev"}
-        self._rules = [
-            selection_rule(recipe.replace({"data.target": [t], "selection.rule": rules[s]}), self._data.labelled_dev)
-            for t, s in self.choices
-        ]
-
-    def score(self, choice: int, point: Point) -> float:
-        kept = self.run(point)
-        return kept[choice]["selection_score"] if kept else math.inf
-
-    def run(self, point: Point) -> list[Results]:
-        """What was kept for each choice. A point that diverges keeps nothing, and the search goes on."""
-        out = self._folder / ("-".join(f"{_NAMES[key]}{value:.6g}" for key, value in point.items()) or "run")
-        if not (out / _TRIAL).exists():
-            try:
-                kept = self._train(point, out)
-            except DivergedError as error:
-                log.warning("%s: %s", out.name, error)
-                kept = []
-            write_results(out / _TRIAL, {"format_version": FORMAT_VERSION, "kept": kept})
-            for name in (checkpoint.BEST, checkpoint.LAST):
-                (out / name).unlink(missing_ok=True)
-        return json.loads((out / _TRIAL).read_bytes())["kept"]
-
-    def _train(self, point: Point, out: Path) -> list[Results]:
-        recipe, data, keeper = self._cell.recipe.replace(point), self._data, Keeper(self._rules)
-        module = self._task.module(recipe, data)
-        out.mkdir(exist_ok=True)
-        if recipe.classifier.network == "msda":
-            fit_msda(recipe, module, data, keeper)
-        else:
-            saved = run_folder.resume_point(out, recipe, data.fingerprint())
-            if saved and saved["step"] == recipe.trainer.max_steps:  # stopped between training and writing its choices
-                keeper.load_state_dict(checkpoint.read_checkpoint(out / checkpoint.LAST)["callbacks"][keeper.state_key])
-            else:
-                if self._wandb:
-                    os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
-                fit(recipe, module, data, selection_rule(recipe, ()), out, self.hardware, saved, self._wandb, [keeper])
-        choices: list[Results] = []
-        for _, kept in sorted(keeper.kept.items()):
-            path = out / f"step{kept.step}.ckpt"
-            if all(choice["step"] != kept.step for choice in choices):
-                # Rules that choose one step share its file, which must own up to any of them that read labels.
-                rules = [other.selection for other in keeper.kept.values() if other.step == kept.step]
-                kept._replace(selection=" Also ".join(dict.fromkeys(rules))).write(path, module)
-            model = path.relative_to(self._folder).as_posix()
-            choices.append({"step": kept.step, "selection_score": kept.score, "rule": kept.selection, "model": model})
-        return choices
+    finish_cell(folder, rows)
 
 
 def _score(cell: Cell, task: Task, path: Path, target: str, device: str) -> Results:

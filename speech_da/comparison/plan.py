@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from speech_da.config import Recipe
-from speech_da.config.schema import Compare, flatten
+from speech_da.config.schema import POOLING_METHODS, Compare, flatten
 from speech_da.errors import InputError
 from speech_da.training.folder import INCIDENTAL
 
@@ -32,11 +32,12 @@ class Cell:
         """The start of its rows in the results."""
         recipe = self.recipe
         return {
-            "source": recipe.data.source[0],
+            "source": "+".join(recipe.data.source),
             "target": target,
             "method": self.method,
             "seed": recipe.seed,
             "label_fraction": recipe.examples.label_fraction,
+            **({"minutes": recipe.pooling.minutes} if recipe.pools else {}),
         }
 
 
@@ -45,8 +46,9 @@ def plan_cells(recipe: Recipe, digests: Mapping[str, str]) -> list[Cell]:
     axes, data = recipe.compare, recipe.data
     fractions = dict.fromkeys(axes.label_fractions or [recipe.examples.label_fraction])
     seeds = range(recipe.seed, recipe.seed + axes.seeds)
-    if axes.seeds * len(fractions) * len(data.source) * len(data.target) * len(axes.methods) > _MAX_CELLS:
-        raise InputError(f"That is over the limit of {_MAX_CELLS:,} cells. Name fewer domains, methods or seeds.")
+    if pooling := [method for method in axes.methods if method in POOLING_METHODS]:
+        raise InputError(f"compare.methods has {pooling[0]}, which needs a recipe under pooling/. Name one of those.")
+    require_few_cells(axes.seeds * len(fractions) * len(data.source) * len(data.target) * len(axes.methods))
     cells = []
     for seed, fraction, source, method in product(seeds, fractions, data.source, dict.fromkeys(axes.methods)):
         for targets in _target_groups(recipe, source, method):
@@ -60,9 +62,14 @@ def plan_cells(recipe: Recipe, digests: Mapping[str, str]) -> list[Cell]:
             words = [source, "to", *targets[:4], method, f"seed{seed}", *([f"{fraction:g}"] if fraction < 1 else [])]
             readable = "-".join(re.sub(r"[^a-zA-Z0-9.+-]", "_", word)[:24] for word in words).lstrip(".-")
             cells.append(
-                Cell(f"{readable}-{_digest(own, [digests[name] for name in (source, *targets)])}", method, own)
+                Cell(f"{readable}-{cell_digest(own, [digests[name] for name in (source, *targets)])}", method, own)
             )
     return cells
+
+
+def require_few_cells(count: int) -> None:
+    if count > _MAX_CELLS:
+        raise InputError(f"That is over the limit of {_MAX_CELLS:,} cells. Name fewer domains, methods or seeds.")
 
 
 def _target_groups(recipe: Recipe, source: str, method: str) -> list[list[str]]:
@@ -94,7 +101,7 @@ def _with_method(recipe: Recipe, method: str, changes: Mapping[str, Any]) -> Rec
         raise InputError(f"compare.methods has {method}, which cannot run here: {error}") from None
 
 
-def _digest(recipe: Recipe, data: list[str]) -> str:
+def cell_digest(recipe: Recipe, data: list[str]) -> str:
     # Without defaults, so that a key added in a later release does not orphan finished cells.
     settings = flatten(recipe.model_dump(mode="json", exclude_defaults=True))
     settings = {key: value for key, value in settings.items() if not key.startswith(INCIDENTAL)}

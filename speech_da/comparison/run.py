@@ -6,10 +6,10 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from speech_da.comparison import analysis, workers
-from speech_da.comparison.cell import RESULT
+from speech_da.comparison import analysis, pooling, workers
 from speech_da.comparison.plan import Cell, plan_cells
 from speech_da.comparison.search import require_search
+from speech_da.comparison.trials import RESULT
 from speech_da.config import Recipe
 from speech_da.errors import InputError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
@@ -20,11 +20,14 @@ from speech_da.report.scores import SELECTIONS
 from speech_da.terminal import progress_bar
 from speech_da.training import folder as run_folder
 from speech_da.training.hardware import trainer_hardware
-from speech_da.training.tasks import Task, open_task
+from speech_da.training.linear import LinearTask
+from speech_da.training.run import train_start
+from speech_da.training.tasks import AccentTask, Task, open_task
 
 log = logging.getLogger(__name__)
 
 CELLS = "cells"
+_BULKY = ("errors", "projection", "counts")  # of a row: they stay in its cell's file
 
 
 def compare(
@@ -43,27 +46,31 @@ def compare(
     require_search(recipe)
     if out.is_file() or (any(out.glob("[!.]*")) and not (out / CELLS).is_dir()):
         raise InputError(f"{out} holds something other than a comparison. Give --out a new folder.")
-    accelerator = trainer_hardware(recipe, 1)["accelerator"]
+    is_linear = recipe.pools and recipe.task != "speech"
+    accelerator = "cpu" if is_linear else trainer_hardware(recipe, 1)["accelerator"]
     if accelerator == "cuda" and devices:
         trainer_hardware(recipe.replace({"data.batch_size": devices}), devices)  # refuses more GPUs than there are
     task = open_task(recipe, Path(corpus))
     sizes = _labelled_rows(task)
-    cells = plan_cells(task.recipe, {domain: task.digest(domain) for domain in sizes})
+    plan = pooling.plan_cells if recipe.pools else plan_cells
+    cells = plan(task.recipe, {domain: task.digest(domain) for domain in sizes})
     (out / CELLS).mkdir(parents=True, exist_ok=True)
     with run_folder.lock(out):
+        if isinstance(task, AccentTask):
+            train_start(task, corpus, out / CELLS, devices=1)
         group = {"WANDB_RUN_GROUP": os.environ.get("WANDB_RUN_GROUP", out.resolve().name)}
         errors = _run(cells, task, out / CELLS, accelerator, devices, group, wandb)
         results = _gather(task.recipe, cells, errors, sizes, out)
         write_results(out / run_folder.RESULTS, results)
         write_comparison_report(results, out)
         if wandb:
-            from speech_da.training.tracking import log_comparison
+            from speech_da.training.tracking import log_table
 
-            log_comparison(task.recipe, out, flat_rows(results), group["WANDB_RUN_GROUP"])
+            log_table(task.recipe, out, flat_rows(results), group["WANDB_RUN_GROUP"])
     return results
 
 
-def _labelled_rows(task: Task) -> dict[str, dict[str, int]]:
+def _labelled_rows(task: Task | LinearTask) -> dict[str, dict[str, int]]:
     """How many each domain has in each split. It finds what would fail every cell before any has started."""
     data = task.recipe.data
     if not data.target:
@@ -85,7 +92,7 @@ def _labelled_rows(task: Task) -> dict[str, dict[str, int]]:
 
 def _run(
     cells: Sequence[Cell],
-    task: Task,
+    task: Task | LinearTask,
     folder: Path,
     accelerator: str,
     devices: int | None,
@@ -118,6 +125,8 @@ def _describe(cell: Cell, rows: Sequence[Results]) -> str:
     key = metrics_in(rows[0]["metrics"])[0]
     scores = [f"{r['target']} {METRICS[key].show(r['metrics'][key])}" for r in rows if r["selection"] == SELECTIONS[0]]
     fraction = f", {rows[0]['label_fraction']:.0%} of labels" if rows[0]["label_fraction"] < 1 else ""
+    if rows[0].get("minutes"):
+        fraction = f", {rows[0]['minutes']:g} min an accent"
     return (
         f"{cell.method} from {rows[0]['source']}, seed {cell.recipe.seed}{fraction}. "
         f"{METRICS[key].title} by {SELECTIONS[0]}: {', '.join(scores)}"
@@ -126,20 +135,18 @@ def _describe(cell: Cell, rows: Sequence[Results]) -> str:
 
 def _rows(folder: Path, cell: Cell) -> list[Results]:
     rows = json.loads((folder / cell.name / RESULT).read_bytes())["rows"]
-    return [{**row, "model": f"{CELLS}/{cell.name}/{row['model']}"} for row in rows]
+    return [{**row, "model": row["model"] and f"{CELLS}/{cell.name}/{row['model']}"} for row in rows]
 
 
 def _gather(
     recipe: Recipe, cells: Sequence[Cell], errors: Mapping[str, str], sizes: Mapping[str, Results], out: Path
 ) -> Results:
     rows = [row for cell in cells if cell.name not in errors for row in _rows(out / CELLS, cell)]
-    most_labels = max((row["label_fraction"] for row in rows), default=1)
-    headline = [row for row in rows if row["label_fraction"] == most_labels]
     return {
         "format_version": FORMAT_VERSION,
         "recipe": recipe.model_dump(mode="json"),
         "labelled_rows": sizes,
-        "rows": [{key: value for key, value in row.items() if key not in ("errors", "projection")} for row in rows],
+        "rows": [{key: value for key, value in row.items() if key not in _BULKY} for row in rows],
         "failed": [
             {**cell.identity(target), "error": errors[cell.name]}
             for cell in cells
@@ -147,6 +154,18 @@ def _gather(
             for target in cell.recipe.data.target
         ],
         "warnings": list(dict.fromkeys(w for cell in cells for w in workers.warnings_of(out / CELLS / cell.name))),
+        **({"means": pooling.means(rows, _trained_targets(recipe))} if recipe.pools else _analyses(recipe, rows)),
+    }
+
+
+def _trained_targets(recipe: Recipe) -> Sequence[str]:
+    return [name for name in recipe.data.target if name in recipe.data.source] or recipe.data.target
+
+
+def _analyses(recipe: Recipe, rows: Sequence[Results]) -> Results:
+    most_labels = max((row["label_fraction"] for row in rows), default=1)
+    headline = [row for row in rows if row["label_fraction"] == most_labels]
+    return {
         "t_tests": {rule: analysis.t_tests([r for r in headline if r["selection"] == rule]) for rule in SELECTIONS},
         "projections": [
             {key: row[key] for key in ("source", "target", "method", "projection")}

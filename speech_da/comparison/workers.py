@@ -13,11 +13,14 @@ import torch
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
-from speech_da.comparison.cell import RESULT, run_cell
+from speech_da.comparison import pooling
+from speech_da.comparison.cell import run_cell
 from speech_da.comparison.plan import Cell
+from speech_da.comparison.trials import RESULT
 from speech_da.errors import DivergedError, InputError
 from speech_da.training.hardware import quieten_lightning
-from speech_da.training.tasks import Task
+from speech_da.training.linear import LinearTask
+from speech_da.training.tasks import AccentTask, Task
 
 LOG = "log.txt"
 _ERROR, _WARNINGS = "error.txt", ".warnings"
@@ -42,7 +45,7 @@ def slots(accelerator: str, devices: int | None, cells: int, environment: dict[s
 
 
 def run_cells(
-    cells: Sequence[Cell], task: Task, folder: Path, free: list[Slot], wandb: bool
+    cells: Sequence[Cell], task: Task | LinearTask, folder: Path, free: list[Slot], wandb: bool
 ) -> Iterator[tuple[Cell, str | None]]:
     """Each cell as it ends, with its error if it failed."""
     # A fork server imports torch once for all cells, and has never touched CUDA or started a thread pool.
@@ -73,7 +76,7 @@ def warnings_of(folder: Path) -> list[str]:
     return path.read_text("utf-8").split("\0")[:-1] if path.exists() else []
 
 
-def _work(cell: Cell, task: Task, folder: Path, slot: Slot, wandb: bool) -> None:
+def _work(cell: Cell, task: Task | LinearTask, folder: Path, slot: Slot, wandb: bool) -> None:
     os.environ.update(slot.environment)
     torch.set_num_threads(slot.threads)
     folder.mkdir(parents=True, exist_ok=True)
@@ -88,7 +91,11 @@ def _work(cell: Cell, task: Task, folder: Path, slot: Slot, wandb: bool) -> None
         quieten_lightning()
         (folder / _ERROR).unlink(missing_ok=True)
         try:
-            if not (folder / RESULT).exists():
+            if (folder / RESULT).exists():
+                return
+            if isinstance(task, LinearTask | AccentTask):
+                pooling.run_cell(cell, task, folder, wandb)
+            else:
                 run_cell(cell, task, folder, wandb)
         except Exception as error:
             kind = "" if isinstance(error, InputError | DivergedError) else f"{type(error).__name__}: "

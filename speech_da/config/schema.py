@@ -1,7 +1,8 @@
 """Every recipe key, with its default and range. docs/recipes.md explains them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -54,7 +55,9 @@ Layer = Annotated[int, Field(ge=0)] | None
 Share = Annotated[float, Field(gt=0, le=1)]
 Weights = Annotated[tuple[Weight, ...], BeforeValidator(_as_numbers)]
 Positives = Annotated[tuple[Positive, ...], BeforeValidator(_as_numbers)]
-Method = Literal["no-adapt", "msda", "ladder", "dann", "dauto", "self-training", "dauto+self-training"]
+PoolingMethod = Literal["separate", "pooled", "augmented", "hierarchical"]
+Method = Literal["no-adapt", "msda", "ladder", "dann", "dauto", "self-training", "dauto+self-training", PoolingMethod]
+POOLING_METHODS: tuple[str, ...] = get_args(PoolingMethod)
 
 
 class Section(BaseModel):
@@ -92,7 +95,7 @@ class Model(Section):
 
 
 class Examples(Section):
-    """How images and texts become vectors and labels."""
+    """How images, texts and sentences become vectors and labels."""
 
     labels: Annotated[Literal["classes", "numbers"], AnyCase] = "classes"
     label_fraction: Share = 1.0
@@ -101,6 +104,8 @@ class Examples(Section):
     weighting: Annotated[Literal["tf-idf", "counts"], AnyCase] = "tf-idf"
     tasks: Accents = ()
     tasks_from: str = "mnist"
+    min_count: Count = 2
+    max_words: Annotated[int, Field(ge=1, le=300)] = 40
 
 
 class Classifier(Section):
@@ -177,6 +182,37 @@ class Adapt(Section):
     held_out_minutes: Positive = 5.0
 
 
+class Pooling(Section):
+    method: Annotated[Literal["none", PoolingMethod], AnyCase] = "none"
+    structure: Annotated[Literal["nested", "crossed"], AnyCase] = "nested"
+    prior: Annotated[Literal["gaussian", "laplace"], AnyCase] = "gaussian"
+    variances: Annotated[
+        tuple[Annotated[float, Field(ge=1e-12, le=1e6)], ...], BeforeValidator(_as_numbers), Field(min_length=1)
+    ] = (1.0,)
+    learn_variances: bool = True
+    covariance: bool = False
+    feature_variances: Accents = ()
+    rounds: Annotated[int, Field(ge=1, le=100)] = 8
+    iterations: Annotated[int, Field(ge=1, le=10_000)] = 20
+    path: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], BeforeValidator(_as_numbers)] = (0.2, 0.8)
+    start: Annotated[str, Field(min_length=1)] = "accent/no-adapt"
+    minutes: Positive | None = None
+    speakers: bool = False
+
+    @property
+    def variance_of_feature(self) -> dict[str, float]:
+        return {
+            name.strip(): float(value) for name, _, value in (item.rpartition("=") for item in self.feature_variances)
+        }
+
+    @model_validator(mode="after")
+    def _features_have_variances(self) -> Self:
+        with suppress(ValueError):
+            if all(name and 0 <= variance < 1e6 for name, variance in self.variance_of_feature.items()):
+                return self
+        raise ValueError("each of feature_variances should be FEATURE=VARIANCE, such as great=0.1")
+
+
 class Optimizer(Section):
     name: Annotated[Literal["adamw", "sgd", "adadelta"], AnyCase] = "adamw"
     learning_rate: Positive = 4e-3
@@ -223,6 +259,7 @@ class Compare(Section):
     )
     seeds: Annotated[int, Field(ge=1, le=100)] = 1
     label_fractions: Annotated[tuple[Share, ...], BeforeValidator(_as_numbers)] = ()
+    minutes: Positives = ()
     search: Annotated[Literal["none", "grid", "optuna"], AnyCase] = "none"
     lambdas: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
     mus: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
@@ -231,7 +268,7 @@ class Compare(Section):
 
 class Recipe(Section):
     description: str = ""
-    task: Annotated[Literal["speech", "images", "texts"], AnyCase] = "speech"
+    task: Annotated[Literal["speech", "images", "texts", "tags", "parses"], AnyCase] = "speech"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     data: Data = Data()
     model: Model = Model()
@@ -240,6 +277,7 @@ class Recipe(Section):
     augment: Augment = Augment()
     objectives: Objectives = Objectives()
     adapt: Adapt = Adapt()
+    pooling: Pooling = Pooling()
     optimizer: Optimizer = Optimizer()
     trainer: Trainer = Trainer()
     selection: Selection = Selection()
@@ -255,8 +293,13 @@ class Recipe(Section):
         )
 
     @property
+    def pools(self) -> bool:
+        """Whether each domain has weights of its own, or is compared with a model where it has."""
+        return self.pooling.method != "none"
+
+    @property
     def has_classes(self) -> bool:
-        return self.task != "speech" and self.examples.labels == "classes"
+        return self.task in ("images", "texts") and self.examples.labels == "classes"
 
     @property
     def source_only_steps(self) -> int:
@@ -311,6 +354,21 @@ class Recipe(Section):
                 "examples.labels is numbers, but Ladder, mSDA, self-training, a conditional discriminator and "
                 "examples.tasks all need classes"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _pooling_fits(self) -> Self:
+        pooling = self.pooling
+        if self.task in ("tags", "parses") and not self.pools:
+            raise ValueError(f"task is {self.task}, so pooling.method must be one of {', '.join(POOLING_METHODS)}")
+        if self.task == "speech" and (pooling.covariance or pooling.feature_variances):
+            raise ValueError("pooling.covariance and pooling.feature_variances are for linear models, not for speech")
+        if self.task != "speech" and (pooling.minutes or pooling.speakers or self.compare.minutes):
+            raise ValueError(f"minutes and speakers are for speech, but task is {self.task}")
+        if self.task != "speech" and self.pools and (self.adapts or self.examples.labels == "numbers"):
+            raise ValueError("pooling.method makes a linear model, which has no objectives and predicts no numbers")
+        if self.pools and self.compare.search != "none":
+            raise ValueError("compare.search looks for lambda and mu, which a recipe with pooling.method has not")
         return self
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.utils.data import Dataset
 
 from speech_da.audio import SAMPLE_RATE, read_clip
-from speech_da.batch import Batch
+from speech_da.batch import Batch, Voice
 from speech_da.data.plan import Draw
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
@@ -61,6 +61,7 @@ class SpeechDataset(Dataset[Batch]):
                 for draw, u in zip(draws, utterances, strict=True)
             ],
             references=[u.text or "" for u in utterances],
+            voices=[Voice(u.accent, u.speaker) for u in utterances],
             seeds=[draw.seed for draw in draws if draw.seed is not None],
             clean_inputs=clean if any(map(operator.is_not, clean, waveforms)) else (),
         )

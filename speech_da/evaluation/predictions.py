@@ -21,7 +21,7 @@ def evaluate_predictor(model: Predictor, domains: Mapping[str, Examples], baseli
         model.features.image_size,
     ):
         raise InputError("--baseline takes other inputs or gives other labels than the model. Name one of its kind.")
-    labelled = {name: _labelled(name, examples, model) for name, examples in domains.items()}
+    labelled = {name: labelled_rows(name, examples, model.classes) for name, examples in domains.items()}
     after = {name: model.score(examples) for name, examples in labelled.items()}
     before = {name: baseline.score(examples) for name, examples in labelled.items()} if baseline else {}
 
@@ -47,13 +47,13 @@ def evaluate_predictor(model: Predictor, domains: Mapping[str, Examples], baseli
     }
 
 
-def _labelled(domain: str, examples: Examples, model: Predictor) -> Examples:
+def labelled_rows(domain: str, examples: Examples, classes: Sequence[str]) -> Examples:
     labelled = examples.labelled()
     if not len(labelled):
         raise InputError(f"{examples.names[0]}: {domain} has no labels to score against. Add them, or use `predict`.")
     if skipped := len(examples) - len(labelled):
         log.warning("%d rows of %s have no label, and are not scored.", skipped, domain)
-    known = set(map(label_key, model.classes))
+    known = set(map(label_key, classes))
     if known and (unknown := [label for label in classes_of(labelled) if label_key(label) not in known]):
         log.warning(
             "%s has classes that the model lacks, and they count as errors: %s", domain, ", ".join(unknown[:10])

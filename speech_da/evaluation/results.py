@@ -31,6 +31,7 @@ def evaluate(model: Recognizer, utterances: Sequence[Utterance], baseline: Recog
     """WER, CER and CTC loss with intervals, overall and by accent, and the paired change from `baseline`."""
     require_transcripts(utterances, "scoring")
     check_audio(utterances)
+    model.note_unknown({u.accent or NO_ACCENT for u in utterances})
     with progress_bar() as bar:
         task = bar.add_task("Scoring", total=len(utterances) * (2 if baseline else 1))
         scores = model.score(utterances, lambda done: bar.advance(task, done))

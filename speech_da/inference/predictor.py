@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from speech_da.batch import Batch, Encoded
 from speech_da.data.vectors import VectorDataset, Vectors, scoring_batches
-from speech_da.data_prep.example_sets import read_inputs
+from speech_da.data_prep.example_sets import Parts, read_inputs
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.texts import COUNT_SUFFIXES, as_texts
 from speech_da.examples import Examples
@@ -43,10 +43,14 @@ class Predictor:
         """For every row of each file or folder. A model of texts takes any other string as a text."""
         predictions = []
         for examples in map(self._read, inputs):
-            rows = zip(examples.names, self.score(examples, with_labels=False), strict=True)
-            for name, guess in sorted(rows, key=lambda row: _natural(row[0])):
-                predictions.append(Prediction(name, self.label_of(guess), guess.confidence))
+            guesses = dict(zip(examples.names, self.score(examples, with_labels=False), strict=True))
+            for name in in_natural_order(guesses):
+                predictions.append(Prediction(name, self.label_of(guesses[name]), guesses[name].confidence))
         return predictions
+
+    def read(self, path: Path) -> dict[str, Parts]:
+        """By domain."""
+        return read_inputs(path, self.features)
 
     def label_of(self, guess: Guess) -> str | float:
         return self.classes[int(guess.value)] if self.classes else guess.value
@@ -60,9 +64,9 @@ class Predictor:
         return torch.cat([e.layers[-1][:, 0].cpu() for _, e in self._encode(Vectors(self.features(examples)))])
 
     def _read(self, given: str | os.PathLike[str]) -> Examples:
-        if isinstance(given, str) and not self.features.image_size and not _names_a_path(given):
+        if isinstance(given, str) and not self.features.image_size and not names_a_path(given):
             return as_texts([given], [None], [given])
-        domains = read_inputs(Path(given), self.features)
+        domains = self.read(Path(given))
         return Examples.join([examples for parts in domains.values() for examples in parts.values()])
 
     @torch.no_grad()
@@ -75,13 +79,13 @@ class Predictor:
             yield batch, encoded
 
 
-def _names_a_path(text: str) -> bool:
+def names_a_path(text: str) -> bool:
     """A mistyped path must give an error, and not a class for its letters."""
-    known = text.lower().endswith((".txt", *SHEET_SUFFIXES, *COUNT_SUFFIXES))
+    known = text.lower().endswith((".txt", *SHEET_SUFFIXES, *COUNT_SUFFIXES, ".conll", ".conllu", ".iob2"))
     one_word = len(text.split()) == 1 and bool(re.search(r"[/\\]|\.[a-zA-Z]+$", text))
     return known or one_word or os.path.exists(text)  # noqa: PTH110  (a Path refuses a long text)
 
 
-def _natural(name: str) -> str:
-    """Sorts line 2 before line 10."""
-    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """Line 2 comes before line 10."""
+    return sorted(names, key=lambda name: re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name))

@@ -1,24 +1,29 @@
 """A trained encoder and CTC head, without the training heads."""
 
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, read_audio
-from speech_da.batch import Batch, Encoded
+from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import Draw, batches_by_duration
 from speech_da.errors import raise_problems
 from speech_da.heads import CTCHead
+from speech_da.hierarchy import parts_of
 from speech_da.inference import suta
 from speech_da.manifest import Utterance
 from speech_da.models.build import load_network
 from speech_da.pauses import cut_at_pauses
 from speech_da.scoring import Score
+
+log = logging.getLogger(__name__)
 
 _PIECE_SECONDS = 30
 
@@ -48,16 +53,17 @@ class Recognizer:
         network = load_network(model)
         return cls(network.encoder, network.head, device, network.about.get("selection"), suta)
 
-    def transcribe(self, path: str | os.PathLike[str]) -> str:
+    def transcribe(self, path: str | os.PathLike[str], accent: str | None = None, speaker: str | None = None) -> str:
         """The words in an audio file, which may have any sample rate and number of channels.
 
-        A recording that is too long for the model to take whole is cut at pauses.
+        A recording that is too long for the model to take whole is cut at pauses. A model with adapters for
+        `accent` or `speaker` uses them.
         """
         seconds = audio_seconds(path)
         if seconds <= self._max_seconds:
             batch = Batch.from_rows([torch.from_numpy(read_audio(path))]).to(self.device)
-            return self.head.transcripts(self._encode(batch))[0]
-        pieces = cut_at_pauses(Utterance(str(path), seconds), _PIECE_SECONDS)
+            return self.head.transcripts(self._encode(replace(batch, voices=[Voice(accent, speaker)])))[0]
+        pieces = cut_at_pauses(Utterance(str(path), seconds, accent=accent, speaker=speaker), _PIECE_SECONDS)
         return " ".join(filter(None, self.transcripts(pieces)))
 
     def transcripts(self, utterances: Sequence[Utterance]) -> list[str]:
@@ -93,6 +99,17 @@ class Recognizer:
             batch = dataset[draws].to(self.device)
             yield [draw.row for draw in draws], batch, self._encode(batch)
 
+    def note_unknown(self, accents: Iterable[str]) -> None:
+        """Says which accents a model with adapters for each has none for."""
+        if (router := getattr(self.encoder, "router", None)) and router.hierarchy.levels != ((),):
+            known = sorted({parts_of(domain)[0] for domain in router.hierarchy.domains})
+            if unknown := sorted({accent for accent in accents if not router.hierarchy.knows(accent)}):
+                log.info(
+                    "Using the shared weights for %s. The model's accents are: %s.",
+                    ", ".join(unknown),
+                    ", ".join(known),
+                )
+
     def require_short_enough(self, utterances: Sequence[Utterance]) -> None:
         limit = f"is over this model's limit of {self._max_seconds:g} s a clip. Cut it up."
         raise_problems([f"{u.name}: {u.duration:.0f} s {limit}" for u in utterances if u.duration > self._max_seconds])
@@ -101,7 +118,9 @@ class Recognizer:
     def _encode(self, batch: Batch) -> Encoded:
         def log_probs() -> Tensor:
             start = batch.inputs[0, : min(int(batch.lengths[0]), suta.MAX_SECONDS * SAMPLE_RATE)]
-            return self.head.log_probs(self.encoder(Batch.from_rows([start]).to(self.device)))[0]
+            return self.head.log_probs(
+                self.encoder(replace(Batch.from_rows([start]), voices=batch.voices).to(self.device))
+            )[0]
 
         weights = suta.suta_weights(self.encoder, self.encoder.input_layers()) if self.suta else []  # type: ignore[operator]
         with suta.adapted(weights, log_probs, self.head.vocabulary.blank) if self.suta else nullcontext():

@@ -16,7 +16,7 @@ from speech_da.heads import ClassifierHead, CTCHead, RegressionHead
 from speech_da.heads.classifier import output_units
 from speech_da.models import MLP, MSDA, LadderEncoder
 from speech_da.models.deepspeech import DeepSpeech2
-from speech_da.models.finetuning import SpeechEncoder, add_adapters
+from speech_da.models.finetuning import SpeechEncoder, add_accent_adapters, add_adapters
 from speech_da.models.pretrained import PretrainedEncoder
 from speech_da.models.spec_augment import SpecAugment
 from speech_da.text import Vocabulary
@@ -29,6 +29,17 @@ class Network:
     encoder: SpeechEncoder
     head: CTCHead
     about: dict[str, Any]
+
+    @property
+    def structure(self) -> dict[str, Any]:
+        """The part of `about` that a run which starts from this network must pass on."""
+        return {key: self.about[key] for key in ("pretrained", "adapter_rank", "accent_adapters") if key in self.about}
+
+    def sized_like(self, recipe: Recipe) -> Recipe:
+        """The recipe with this network's `model` section, from which its checkpoints build it again."""
+        if "recipe" not in self.about:
+            return recipe
+        return recipe.model_copy(update={"model": Recipe.model_validate(self.about["recipe"]).model})
 
 
 @dataclass
@@ -65,8 +76,9 @@ def build_classifier(recipe: Recipe, features: Features, classes: Sequence[str])
 
 def load_classifier(model: str | os.PathLike[str]) -> Classifier:
     """Open a run folder or a checkpoint file."""
-    if checkpoint.is_speech(model):
-        raise InputError(f"{model}: is a speech model. Use `transcribe`, or name a model of images or texts.")
+    if (kind := checkpoint.kind_of(model)) != "classifier":
+        remedy = "Use `transcribe`, or name" if kind == "speech" else "Here, name"
+        raise InputError(f"{model}: is a {kind} model. {remedy} a network for images or texts.")
     stored = checkpoint.read_checkpoint(checkpoint.find_checkpoint(model))
     about = stored[checkpoint.KEY]
     with torch.device("meta"):
@@ -91,7 +103,7 @@ def load_network(model: str | os.PathLike[str]) -> Network:
     with torch.random.fork_rng(devices=[]):  # loading a model should not move the caller's random state
         if checkpoint.is_huggingface(model):
             return _from_huggingface(str(model))
-        if not checkpoint.is_speech(model):
+        if checkpoint.kind_of(model) != "speech":
             raise InputError(f"{model}: is a model of images or texts. Use `predict`, or name a speech model.")
         return _from_checkpoint(checkpoint.read_checkpoint(checkpoint.find_checkpoint(model)))
 
@@ -117,6 +129,8 @@ def _from_checkpoint(stored: dict[str, Any]) -> Network:
         encoder = build_encoder(Recipe.model_validate(about["recipe"]))
     if rank := about.get("adapter_rank"):
         add_adapters(encoder, rank)
+    if settings := about.get("accent_adapters"):
+        add_accent_adapters(encoder, **settings)
     head = CTCHead(encoder.layer_sizes[-1], Vocabulary(**about["vocabulary"]))
     _load_weights(encoder, head, stored)
     return Network(encoder, head, about)

@@ -5,6 +5,7 @@ from torch.nn import functional as F
 
 from speech_da.batch import Batch, Encoded
 from speech_da.kernels.bilstm import BiLSTM
+from speech_da.models.accent_adapters import Router
 from speech_da.models.row_random import RowRandom
 from speech_da.models.spec_augment import SpecAugment
 from speech_da.models.spectrogram import BINS, HOP, LogSpectrogram
@@ -16,6 +17,8 @@ class DeepSpeech2(nn.Module):
     Each layer's output is normalised frame by frame, so a clip's output never depends on its batch.
     `layer_sizes` holds the width of each of `Encoded.layers`: the convolution, then each LSTM.
     """
+
+    router: Router | None = None
 
     def __init__(
         self,
@@ -53,6 +56,8 @@ class DeepSpeech2(nn.Module):
 
     def forward(self, batch: Batch) -> Encoded:
         """`[B, samples]` at 16 kHz to hidden states `[B, T, 2 * hidden_size]`."""
+        if self.router:
+            self.router.voices = batch.voices
         features, lengths = self.front_end(batch.inputs, batch.lengths)
         random = RowRandom(batch) if self.training else None
         masked = self.augment(features, lengths, random) if random and self.augment else features

@@ -1,9 +1,13 @@
 """Which of a trained encoder's weights go on learning: all, the top layers, or small adapters."""
 
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
+from speech_da.hierarchy import Hierarchy
+from speech_da.models.accent_adapters import AccentAdapter, Router
 from speech_da.models.deepspeech import DeepSpeech2
 from speech_da.models.pretrained import PretrainedEncoder
 
@@ -26,7 +30,23 @@ def add_adapters(encoder: SpeechEncoder, rank: int) -> None:
     for site in encoder.adapter_sites():
         assert isinstance(site, nn.Linear | nn.LayerNorm)
         site.adapter = Adapter(site.weight.shape[-1], site.weight.shape[0], rank)
-        site.register_forward_hook(_add_adapter_output)
+        site.register_forward_hook(partial(_add_output_of, "adapter"))
+
+
+def add_accent_adapters(
+    encoder: SpeechEncoder,
+    hierarchy: Mapping[str, Any],
+    speakers: bool,
+    rank: int,
+    variances: Sequence[float],
+    prior: Literal["gaussian", "laplace"],
+) -> None:
+    """Its arguments are the plain types that a checkpoint stores."""
+    router = encoder.router = Router(Hierarchy(**hierarchy), speakers)
+    for site in encoder.adapter_sites():
+        assert isinstance(site, nn.Linear | nn.LayerNorm)
+        site.accent_adapter = AccentAdapter(site.weight.shape[-1], site.weight.shape[0], rank, router, variances, prior)
+        site.register_forward_hook(partial(_add_output_of, "accent_adapter"))
 
 
 def choose_weights(
@@ -45,5 +65,5 @@ def choose_weights(
         encoder.backbone.feature_extractor.requires_grad_(front_end)
 
 
-def _add_adapter_output(site: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-    return output + site.get_submodule("adapter")(inputs[0])
+def _add_output_of(adapter: str, site: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+    return output + site.get_submodule(adapter)(inputs[0])

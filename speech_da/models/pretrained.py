@@ -10,7 +10,8 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from speech_da.batch import Batch, Encoded, length_mask
+from speech_da.batch import Batch, Encoded, Voice, length_mask
+from speech_da.models.accent_adapters import Router
 from speech_da.models.row_random import RowRandom
 from speech_da.models.spec_augment import SpecAugment
 
@@ -28,6 +29,7 @@ class PretrainedEncoder(nn.Module):
     """
 
     max_seconds = 120.0  # the front end holds 20 MB for each second
+    router: Router | None = None
 
     def __init__(self, backbone: Any, normalise: bool = True, augment: SpecAugment | None = None) -> None:
         super().__init__()
@@ -82,7 +84,7 @@ class PretrainedEncoder(nn.Module):
         recompute = self.training and hidden.device.type == "cpu" and sum(frames) > _RECOMPUTE_OVER_FRAMES
         groups, outputs = _groups(frames, self._group_frames), []
         for rows in groups:
-            inputs = (hidden[rows, : frames[rows[0]]], lengths[rows])
+            inputs = (hidden[rows, : frames[rows[0]]], lengths[rows], batch.voices_of(rows))
             states = (
                 checkpoint(self._transform, *inputs, use_reentrant=False) if recompute else self._transform(*inputs)
             )
@@ -101,8 +103,10 @@ class PretrainedEncoder(nn.Module):
         waveform = F.pad(waveform, (0, max(0, self._shortest - len(waveform))))
         return self.backbone.feature_extractor(waveform[None])[0].T
 
-    def _transform(self, hidden: Tensor, lengths: Tensor) -> list[Tensor]:
+    def _transform(self, hidden: Tensor, lengths: Tensor, voices: Sequence[Voice]) -> list[Tensor]:
         """`[G, T, H]` to each layer's output if training, then the encoder's."""
+        if self.router:
+            self.router.voices = voices
         states: list[Tensor] = []
 
         def record(module: nn.Module, inputs: Any, output: Any) -> None:

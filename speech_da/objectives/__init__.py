@@ -3,7 +3,8 @@
 from speech_da.objectives.adversarial import Adversarial
 from speech_da.objectives.base import Loss, Objective, TaskHead
 from speech_da.objectives.ladder import Ladder
+from speech_da.objectives.prior import Prior
 from speech_da.objectives.reconstruction import Reconstruction
 from speech_da.objectives.self_training import SelfTraining
 
-__all__ = ["Adversarial", "Ladder", "Loss", "Objective", "Reconstruction", "SelfTraining", "TaskHead"]
+__all__ = ["Adversarial", "Ladder", "Loss", "Objective", "Prior", "Reconstruction", "SelfTraining", "TaskHead"]

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from speech_da.metrics import METRICS, Metric
-from speech_da.report import paper, plots
+from speech_da.report import paper, plots, pooling
 from speech_da.report.page import REPORT, Results, write_page
 from speech_da.report.scores import BASELINE, PROXY, SELECTIONS, Pair, Scores
 from speech_da.report.tables import Figure, Table, write_csv, write_table
@@ -27,13 +27,19 @@ _NAMES = {method: name for method, (name, _) in _METHODS.items()}
 _P_VALUE = Metric("p", percent=False, digits=".3f")
 _MOST_PICTURES = 30  # of each kind
 _ROW_KEYS = ("source", "target", "method", "seed", "label_fraction", "selection", "lambda", "mu", "step", PROXY)
+_POOLING_ROW_KEYS = (*_ROW_KEYS[:6], "minutes", "shared")
 
 Rows = list[list[str | Figure]]
 
 
 def write_comparison_report(results: Results, folder: str | os.PathLike[str]) -> None:
     """Writes `report.html`, `results.csv` and `tables/` into the folder."""
-    folder, scores = Path(folder), _by_selection(results)
+    write_csv(flat_rows(results), Path(folder) / "results.csv")
+    (pooling.write_pooling_report if _pools(results) else _write_transfer_report)(results, Path(folder))
+
+
+def _write_transfer_report(results: Results, folder: Path) -> None:
+    scores = _by_selection(results)
     first = scores[SELECTIONS[0]]
     tables = {"means": _means(results, scores), "proxy-a-distance": _by_pair(first, PROXY)}
     for selection, chosen in scores.items():
@@ -43,7 +49,6 @@ def write_comparison_report(results: Results, folder: str | os.PathLike[str]) ->
     tables["label-fractions"] = _by_fraction(by_fraction)
     for name, table in tables.items():
         write_table(table, folder / "tables" / name)
-    write_csv(flat_rows(results), folder / "results.csv")
     write_page(
         folder / REPORT,
         "comparison.html",
@@ -64,6 +69,8 @@ def write_comparison_report(results: Results, folder: str | os.PathLike[str]) ->
 
 def format_means(results: Results) -> str:
     """The page's first table, for the terminal."""
+    if _pools(results):
+        return pooling.format_means(results)
     if not results["rows"]:
         return "No cell finished."
     scores = _by_selection(results)
@@ -80,8 +87,13 @@ def format_means(results: Results) -> str:
 def flat_rows(results: Results) -> list[list[Any]]:
     """A header, then every row."""
     rows = results["rows"]
-    header = [*_ROW_KEYS, *(rows[0]["metrics"] if rows else ())]
-    return [header, *([*(row[key] for key in _ROW_KEYS), *row["metrics"].values()] for row in rows)]
+    keys = _POOLING_ROW_KEYS if _pools(results) else _ROW_KEYS
+    header = [*keys, *(rows[0]["metrics"] if rows else ())]
+    return [header, *([*(row[key] for key in keys), *row["metrics"].values()] for row in rows)]
+
+
+def _pools(results: Results) -> bool:
+    return "means" in results
 
 
 def _caveats(results: Results) -> list[str]:

@@ -1,9 +1,10 @@
-"""The DAuto paper's figures 3 and 4, as pictures to embed. They hold no text of the user's."""
+"""Pictures to embed, such as the DAuto paper's figures 3 and 4. They hold no text of the user's."""
 
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from speech_da.metrics import Metric
 from speech_da.report.page import data_uri
 from speech_da.report.tables import Figure
 
@@ -33,6 +34,29 @@ def curves(fractions: Sequence[float], by_method: Mapping[str, Sequence[Figure]]
         values = [float("nan") if f.value is None else f.value * (100 if metric.percent else 1) for f in figures]
         axes.plot(shares, values, color=colour, marker=marker, markersize=4, label=method)
         axes.set(xlabel="Source labels used, %", ylabel=metric.title, xticks=shares)
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize=8, frameon=False)
+    return _embedded(figure)
+
+
+def pooling_path(points: Sequence[tuple[str, float, float]], metric: Metric) -> str:
+    """Each point is a method or none, the shared part of the variance, and a score. Hierarchical stands apart."""
+    figure = _canvas(5.4, 3.2)
+    axes = figure.subplots()
+    axes.plot(
+        *zip(*((x, 100 * y) for name, x, y in points if name != "hierarchical"), strict=True), ".-", c=_COLOURS[0]
+    )
+    for (name, x, y), colour in zip((point for point in points if point[0]), _COLOURS[1:], strict=False):
+        axes.scatter(
+            x,
+            100 * y,
+            s=130 if name == "hierarchical" else 45,
+            c=colour,
+            label=name,
+            zorder=3,
+            marker="*" if name == "hierarchical" else "o",
+        )
+    axes.set(xlabel="Shared part of the variance", ylabel=metric.title, xlim=(-0.05, 1.05))
     axes.grid(alpha=0.25)
     axes.legend(fontsize=8, frameon=False)
     return _embedded(figure)

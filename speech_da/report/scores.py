@@ -49,12 +49,12 @@ class Scores:
         rows = [row for row in self._rows[pair, method].values() if row["metrics"][key] is not None]
         if len(rows) == len(self.seeds) == 1:
             return Figure(_METRICS[key], rows[0]["metrics"][key], rows[0]["intervals"].get(key))
-        return _over_seeds(key, [row["metrics"][key] for row in rows])
+        return over_seeds(key, [row["metrics"][key] for row in rows])
 
     def mean(self, method: str, key: str) -> Figure:
         """Over `transfers`."""
         by_seed = [[self._rows[pair, method][seed]["metrics"][key] for pair in self.transfers] for seed in self.seeds]
-        return _over_seeds(key, [fmean(values) for values in by_seed if values and None not in values])
+        return over_seeds(key, [fmean(values) for values in by_seed if values and None not in values])
 
     def change(self, pair: Pair, method: str, key: str) -> float | None:
         """From no-adapt."""
@@ -68,7 +68,7 @@ class Scores:
         return sum(loss < 0 for loss in losses), sum(loss > 0 for loss in losses)
 
 
-def _over_seeds(key: str, values: Sequence[float]) -> Figure:
+def over_seeds(key: str, values: Sequence[float]) -> Figure:
     """The mean, and Student's 95% interval for it."""
     if len(values) < 2:
         return Figure(_METRICS[key], values[0] if values else None)

@@ -23,7 +23,7 @@ from speech_da.manifest import Utterance, read_split, speaker_key
 from speech_da.models import MLP, LadderEncoder
 from speech_da.models.build import Classifier, Network, build_encoder
 from speech_da.models.finetuning import SpeechEncoder
-from speech_da.objectives import Adversarial, Ladder, Objective, Reconstruction, SelfTraining, TaskHead
+from speech_da.objectives import Adversarial, Ladder, Objective, Prior, Reconstruction, SelfTraining, TaskHead
 from speech_da.objectives.self_training import Labeller
 from speech_da.training.module import AdaptationModule
 from speech_da.training.pseudo_labels import ClassLabeller, CTCLabeller
@@ -91,6 +91,8 @@ def assemble_module(
     objectives = _objectives(
         recipe, network.encoder, network.head, len(domains), labeller, len(vocabulary), vocabulary.blank
     )
+    if recipe.pools:
+        objectives["prior"] = Prior(network.encoder, network.about["training_labels"])
     about = {**network.about, "vocabulary": asdict(vocabulary)}
     return _module(recipe, network.encoder, network.head, objectives, domains, about)
 

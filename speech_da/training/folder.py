@@ -1,7 +1,7 @@
 """A run's folder: never overwritten, used by one run at a time, resumed only as the same run."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -70,26 +70,30 @@ def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, An
         return None
     stored = checkpoint.read_checkpoint(path)
     about, step = stored[checkpoint.KEY], stored["global_step"]
+    require_same_settings(folder, about, recipe)
+    if about.get("data_fingerprint") != fingerprint:
+        raise InputError(f"{folder} was started on other training or dev rows. Use those, or another --out.")
+    if recipe.trainer.max_steps < step:
+        raise InputError(f"{folder} has reached step {step}. Set trainer.max_steps to at least that.")
+    if (was := about["recipe"]["trainer"]["max_steps"]) != recipe.trainer.max_steps:
+        log.warning(
+            "trainer.max_steps was %d. The schedule and objectives.start follow the new length from here.",
+            was,
+        )
+    return {**about, "step": step}
+
+
+def require_same_settings(folder: Path, about: Mapping[str, Any], recipe: Recipe) -> None:
     was, now = Recipe.model_validate(about["recipe"]).flat(), recipe.flat()
     changed = [
         f"{key} was {was[key]}, and is now {now[key]}"
         for key in now
-        if was[key] != now[key] and not key.startswith(_MAY_CHANGE)
+        if was[key] != now[key] and not key.startswith(_MAY_CHANGE + ("model.",) * recipe.pools)  # the start's own
     ]
     if changed:
         raise InputError(
             f"{folder} was started with other settings. Use those, or another --out:{bullet_list(changed)}"
         )
-    if about.get("data_fingerprint") != fingerprint:
-        raise InputError(f"{folder} was started on other training or dev rows. Use those, or another --out.")
-    if recipe.trainer.max_steps < step:
-        raise InputError(f"{folder} has reached step {step}. Set trainer.max_steps to at least that.")
-    if was["trainer.max_steps"] != recipe.trainer.max_steps:
-        log.warning(
-            "trainer.max_steps was %d. The schedule and objectives.start follow the new length from here.",
-            was["trainer.max_steps"],
-        )
-    return {**about, "step": step}
 
 
 def is_finished(folder: Path, recipe: Recipe, saved: dict[str, Any] | None) -> bool:

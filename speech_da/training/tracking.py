@@ -41,8 +41,8 @@ def start_wandb(recipe: Recipe, folder: Path, run_id: str | None, group: str | N
     return WandbLogger(experiment=run)
 
 
-def log_comparison(recipe: Recipe, folder: Path, table: list[list[Any]], group: str) -> None:
-    """One more run in the cells' group, with their figures. `table` starts with its header."""
+def log_table(recipe: Recipe, folder: Path, table: list[list[Any]], group: str | None = None) -> None:
+    """A run that holds only figures, such as a comparison's. `table` starts with its header."""
     logger = start_wandb(recipe, folder, None, group)
     with logger.experiment:
         logger.log_table("results", table[0], table[1:])

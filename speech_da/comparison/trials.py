@@ -1,0 +1,80 @@
+"""Trains a cell's network once for each setting that is tried, and keeps what each selection rule chooses."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from speech_da import checkpoint
+from speech_da.comparison.plan import Cell
+from speech_da.errors import DivergedError
+from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
+from speech_da.training import folder as run_folder
+from speech_da.training.fit import fit
+from speech_da.training.hardware import trainer_hardware
+from speech_da.training.keeper import Keeper
+from speech_da.training.msda import fit_msda
+from speech_da.training.selection import selection_rule
+from speech_da.training.tasks import Task
+
+log = logging.getLogger(__name__)
+
+RESULT = "cell.json"  # written last: a cell that has one is finished
+_TRIAL = "trial.json"
+
+
+class Trials:
+    """Each of `choices` is the recipe keys that make one selection rule."""
+
+    def __init__(self, cell: Cell, task: Task, folder: Path, wandb: bool, choices: Sequence[Mapping[str, Any]]) -> None:
+        self._cell, self._task, self._folder, self._wandb = cell, task, folder, wandb
+        self.hardware, self._data = trainer_hardware(cell.recipe, devices=1), task.data(cell.recipe)
+        self._rules = [selection_rule(cell.recipe.replace(choice), self._data.labelled_dev) for choice in choices]
+
+    def run(self, name: str, point: Mapping[str, Any]) -> list[Results]:
+        """What was kept for each choice. A point that diverges keeps nothing, and the search goes on."""
+        out = self._folder / name
+        if not (out / _TRIAL).exists():
+            try:
+                kept = self._train(point, out)
+            except DivergedError as error:
+                log.warning("%s: %s", out.name, error)
+                kept = []
+            write_results(out / _TRIAL, {"format_version": FORMAT_VERSION, "kept": kept})
+            for name in (checkpoint.BEST, checkpoint.LAST):
+                (out / name).unlink(missing_ok=True)
+        return json.loads((out / _TRIAL).read_bytes())["kept"]
+
+    def _train(self, point: Mapping[str, Any], out: Path) -> list[Results]:
+        recipe, data, keeper = self._cell.recipe.replace(point), self._data, Keeper(self._rules)
+        module = self._task.module(recipe, data)
+        out.mkdir(exist_ok=True)
+        if recipe.classifier.network == "msda":
+            fit_msda(recipe, module, data, keeper)
+        else:
+            saved = run_folder.resume_point(out, recipe, data.fingerprint())
+            if saved and saved["step"] == recipe.trainer.max_steps:  # stopped between training and writing its choices
+                keeper.load_state_dict(checkpoint.read_checkpoint(out / checkpoint.LAST)["callbacks"][keeper.state_key])
+            else:
+                if self._wandb:
+                    os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
+                fit(recipe, module, data, selection_rule(recipe, ()), out, self.hardware, saved, self._wandb, [keeper])
+        choices: list[Results] = []
+        for _, kept in sorted(keeper.kept.items()):
+            path = out / f"step{kept.step}.ckpt"
+            if all(choice["step"] != kept.step for choice in choices):
+                # Rules that choose one step share its file, which must own up to any of them that read labels.
+                rules = [other.selection for other in keeper.kept.values() if other.step == kept.step]
+                kept._replace(selection=" Also ".join(dict.fromkeys(rules))).write(path, module)
+            model = path.relative_to(self._folder).as_posix()
+            choices.append({"step": kept.step, "selection_score": kept.score, "rule": kept.selection, "model": model})
+        return choices
+
+
+def finish_cell(folder: Path, rows: Sequence[Results]) -> None:
+    """Writes its result, and removes the checkpoints that no row chose."""
+    write_results(folder / RESULT, {"format_version": FORMAT_VERSION, "rows": rows})
+    for unused in set(folder.glob("*/*.ckpt")) - {folder / row["model"] for row in rows if row["model"]}:
+        unused.unlink()

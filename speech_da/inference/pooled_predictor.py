@@ -1,0 +1,117 @@
+"""A fitted linear model with the weights of all its domains."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from speech_da import checkpoint
+from speech_da.data_prep.conll import as_examples, split_words
+from speech_da.data_prep.example_sets import Parts, read_inputs, sentence_domains
+from speech_da.data_prep.texts import as_texts
+from speech_da.errors import InputError
+from speech_da.examples import Examples, Features
+from speech_da.files import write_atomically
+from speech_da.hierarchy import Hierarchy, parts_of
+from speech_da.inference.predictor import Prediction, in_natural_order, names_a_path
+from speech_da.linear.base import LinearModel
+from speech_da.linear.logistic import LogisticRegression
+from speech_da.linear.parser import Parser
+from speech_da.linear.tagger import Tagger
+from speech_da.manifest import accent_key
+
+log = logging.getLogger(__name__)
+
+_MODELS: dict[str, Any] = {"texts": LogisticRegression, "images": LogisticRegression, "tags": Tagger, "parses": Parser}
+
+
+class PooledPredictor:
+    """`offsets` is `[groups, weights]`. `variances` are by level, and `selection` says where they came from."""
+
+    def __init__(self, model: LinearModel, hierarchy: Hierarchy, offsets: Tensor, about: Mapping[str, Any]) -> None:
+        self.model, self.hierarchy, self.offsets, self.about = model, hierarchy, offsets, about
+        self.task, self.selection, self.variances = about["recipe"]["task"], about["selection"], about["variances"]
+
+    @classmethod
+    def load(cls, model: str | os.PathLike[str]) -> Self:
+        if checkpoint.kind_of(model) != "linear":
+            raise InputError(
+                f"{model}: is no model of a `pooling/` recipe for texts, images, tags or parses. Name one."
+            )
+        stored = checkpoint.read_checkpoint(checkpoint.find_checkpoint(model))
+        about = stored[checkpoint.KEY]
+        linear = _MODELS[about["recipe"]["task"]](**about["linear"])
+        return cls(linear, Hierarchy(**about["hierarchy"]), stored["state_dict"]["offsets"].clone(), about)
+
+    def save(self, path: Path) -> None:
+        model: Any = self.model
+        about = {**self.about, "format_version": checkpoint.FORMAT_VERSION, "hierarchy": asdict(self.hierarchy)}
+        about["linear"] = {field.name: getattr(model, field.name) for field in fields(model)}
+        with write_atomically(path) as file:
+            torch.save({"state_dict": {"offsets": self.offsets}, checkpoint.KEY: about}, file)
+
+    def serves(self, domain: str) -> bool:
+        """Only a model with `separate` weights has none for a domain that it never saw."""
+        return any(self.hierarchy.membership(domain))
+
+    def weights(self, domain: str = "") -> Tensor:
+        """A domain that was never seen gets its parents' weights."""
+        if not self.serves(domain):
+            names = ", ".join(map(str, self.hierarchy.domains))
+            raise InputError(f"This model has separate weights, and none for {domain!r}. Give --domain from: {names}.")
+        return self.offsets[self.hierarchy.membership(domain)].sum(dim=0)
+
+    def predict(self, *inputs: str | os.PathLike[str], domain: str | None = None) -> list[Any]:
+        """A `Prediction` for each text or image, or each `Sentence` with its tags or tree.
+
+        An input is a file or folder, or for texts and tags any other string. `domain` overrides the inputs' own.
+        """
+        predictions: list[Any] = []
+        for given in inputs:
+            found, domains = {}, self._read_text(given) or self.read(Path(given))
+            self.note_unknown([domain] if domain else [name for name in domains if name])
+            for name, parts in domains.items():
+                examples = Examples.join(list(parts.values()))
+                found |= dict(
+                    zip(examples.names, self.model.predict(self.weights(domain or name), examples), strict=True)
+                )
+            for name in in_natural_order(found):
+                predictions.append(Prediction(name, *found[name]) if isinstance(found[name], tuple) else found[name])
+        return predictions
+
+    def read(self, path: Path) -> dict[str, Parts]:
+        """By domain. Sentences are in the model's domain that their folders are named after, if there is one."""
+        if isinstance(self.model, LogisticRegression):
+            return read_inputs(path, Features(**self.model.features))
+        known = {accent_key(str(name)): str(name) for name in self.hierarchy.domains}
+        folders = (path if path.is_dir() else path.parent).absolute().parts
+        domains: dict[str, Parts] = defaultdict(dict)
+        for name, parts in sentence_domains(path, self.task).items():
+            tails = [whole[start:] for whole in (folders + parts_of(name), folders) for start in range(len(whole))]
+            own = domains[next(filter(None, (known.get(accent_key("/".join(tail))) for tail in tails)), name)]
+            for split, rows in parts.items():
+                own[split] = Examples.join([own[split], rows]) if split in own else rows
+        return dict(domains)
+
+    def note_unknown(self, domains: list[str]) -> None:
+        unknown = [name for name in domains if self.serves(name) and not self.hierarchy.knows(name)]
+        if unknown and len(self.hierarchy.levels) > 1:
+            known = ", ".join(map(str, self.hierarchy.domains))
+            log.info("Using the shared weights for %s. The model's own domains are: %s.", ", ".join(unknown), known)
+
+    def _read_text(self, given: str | os.PathLike[str]) -> dict[str, Parts]:
+        if not isinstance(given, str) or names_a_path(given) or self.task == "images":
+            return {}
+        if self.task == "parses":
+            raise InputError(f"{given}: no such file. The parser reads CoNLL-U files that have parts of speech.")
+        if not given.strip():
+            raise InputError("An input is empty. Give a text or a file.")
+        if self.task == "tags":
+            return {"": {None: as_examples([split_words(given)], [given], self.task)}}
+        return {"": {None: as_texts([given], [None], [given])}}

@@ -1,0 +1,108 @@
+"""A corpus of images, texts or sentences, split and read as a recipe says, and how recipes name domains."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from speech_da.config import Recipe
+from speech_da.data_prep import example_sets
+from speech_da.errors import InputError
+from speech_da.examples import Examples, Features, classes_of, label_key
+from speech_da.manifest import accent_key
+
+ALL = "all"  # as data.source or data.target, every domain in the corpus
+
+
+class ExampleCorpus:
+    """The features of texts are fitted on every domain's train split, so all runs on a corpus share them."""
+
+    def __init__(self, recipe: Recipe, corpus: Path, one_run: bool) -> None:
+        settings = recipe.examples
+        found: dict[str, Any]  # each domain's parts, or for images a way to read them
+        if recipe.task == "images":
+            found = example_sets.image_domains(corpus, settings.image_size)
+        elif recipe.task == "texts":
+            found = example_sets.text_domains(corpus, settings.vocabulary)
+        else:
+            found = example_sets.sentence_domains(corpus, recipe.task)
+
+        def parts(name: str) -> Any:
+            return found[name]() if callable(found[name]) else found[name]
+
+        if settings.tasks:
+            (name,) = _spelled(list(found), corpus, [settings.tasks_from], "examples.tasks_from")
+            found = example_sets.one_against_rest(parts(name), settings.tasks, name)
+        self.recipe = with_domains(recipe, partial(_spelled, list(found), corpus), one_run)
+        wanted = found if recipe.task == "texts" else dict.fromkeys(self.recipe.data.source + self.recipe.data.target)
+        self._splits: dict[str, dict[str, Examples]] = {n: example_sets.with_splits(parts(n), n) for n in wanted}
+        if means_all(recipe.data.source) and (teachers := self.held_out(self.recipe.data.source, "train")):
+            self.recipe = self.recipe.replace({"data.source": list(teachers)})
+        self._features = Features(0)  # sentences have their model's own
+        if recipe.task == "images":
+            self._features = Features(settings.image_size**2, settings.image_size)
+        elif recipe.task == "texts":
+            texts = Examples.join([splits["train"] for splits in self._splits.values()])
+            self._features = Features.for_texts(texts, settings.vocabulary, settings.weighting == "tf-idf")
+
+    def held_out(self, domains: Sequence[str], split: str) -> dict[str, Examples]:
+        found = {name: self._splits[name][split].labelled() for name in domains if split in self._splits[name]}
+        return {name: rows for name, rows in found.items() if len(rows)}
+
+    def digest(self, domain: str) -> str:
+        digest = hashlib.sha256(repr(self._features).encode())
+        for split, examples in sorted(self._splits[domain].items()):
+            digest.update(b"".join([split.encode(), *examples.digests(), repr(examples.labels).encode()]))
+        return digest.hexdigest()
+
+    def _source(self, recipe: Recipe) -> dict[str, Examples]:
+        """A smaller fraction's rows are among a larger one's, and every class keeps its share."""
+        source = self.held_out(recipe.data.source, "train")
+        if unlabelled := [name for name in recipe.data.source if name not in source]:
+            raise InputError(f"{unlabelled[0]} has no labels to train on. Set data.source to domains that have.")
+        if (fraction := recipe.examples.label_fraction) == 1:
+            return source
+        for name, examples in source.items():
+            order = np.random.default_rng(recipe.seed).permutation(len(examples))
+            keys = np.array([label_key(examples.labels[row] or "") if recipe.has_classes else "" for row in order])
+            groups = [order[keys == key] for key in np.unique(keys)]
+            source[name] = examples.take(row for rows in groups for row in rows[: max(1, round(fraction * len(rows)))])
+        return source
+
+    def _classes(self, recipe: Recipe) -> list[str]:
+        if not recipe.has_classes:
+            return []
+        source = Examples.join(list(self.held_out(recipe.data.source, "train").values()))
+        classes = classes_of(source)
+        if not 2 <= len(classes) <= len(source) / 2:
+            raise InputError(
+                f"{'+'.join(recipe.data.source)} has {len(classes)} classes in {len(source)} training rows. It needs "
+                "two or more, with several rows each. If the labels are quantities, set examples.labels=numbers."
+            )
+        return classes
+
+
+def with_domains(recipe: Recipe, spelled: Callable[[Sequence[str], str], list[str]], one_run: bool) -> Recipe:
+    given = {"data.source": recipe.data.source, "data.target": recipe.data.target}
+    domains = {key: spelled(names, key) for key, names in given.items()}
+    for key, other in permutations(given):
+        if one_run and not recipe.pools and means_all(given[key]):
+            domains[key] = [name for name in domains[key] if name not in domains[other]] or domains[key]
+    return recipe.replace(domains)
+
+
+def means_all(names: Sequence[str]) -> bool:
+    return [name.casefold() for name in names] == [ALL]
+
+
+def _spelled(found: list[str], corpus: Path, names: Sequence[str], key: str) -> list[str]:
+    if means_all(names):
+        return found
+    spellings = {**{accent_key(name): name for name in found}, **{name: name for name in found}}
+    if unknown := [name for name in names if accent_key(name) not in spellings]:
+        raise InputError(f"{corpus}: has no domain {unknown[0]!r}. Set {key} from: {', '.join(found)}.")
+    return [spellings.get(name) or spellings[accent_key(name)] for name in names]

@@ -1,0 +1,196 @@
+"""The linear models through the commands, on files as users have them."""
+
+import json
+
+import numpy as np
+import pytest
+from example_support import review_rows, write_table
+from sklearn.linear_model import LogisticRegression
+from support import write_files
+
+import speech_da
+from speech_da import InputError
+from speech_da.comparison import compare
+from speech_da.config import load_recipe
+from speech_da.data_prep.conll import read_tagged, read_trees
+from speech_da.data_prep.example_sets import sentence_domains
+from speech_da.training import train
+from speech_da.training.tasks import open_task
+
+QUICK = ["pooling.rounds=2", "pooling.iterations=10"]
+TAGGED = "Ann\tB-PER\nLee\tI-PER\nsaw\tO\n#\tO\nRome\tB-LOC\n\nGo\tO\n"
+TREE = (
+    "# text = Dogs don't\n1\tDogs\tdog\tNOUN\tNNS\t_\t2\tnsubj:pass\t2:nsubj\t_\n2-3\tdon't\t_\t_\t_\t_\t_\t_\t_\t_\n"
+    "2\tdo\tdo\tVERB\tVBP\t_\t0\troot\t_\t_\n3\tn't\tnot\tPART\tRB\t_\t2\tadvmod\t_\tSpaceAfter=No\n"
+)
+
+
+def tagged_corpus(folder):
+    """Jordan is a person in sport, and a place in the news."""
+    random, files = np.random.default_rng(0), {}
+    for domain, kind in (("news/bbc", "LOC"), ("news/cnn", "LOC"), ("sport/espn", "PER")):
+        names = {"Ann": "PER", "Rome": "LOC", "Jordan": kind}
+        chosen = random.choice(list(names), 40)
+        files[f"{domain}/all.conll"] = "\n".join(
+            f"we O\nsaw O\n{w} B-{names[w]}\n{n} O\n" for n, w in enumerate(chosen)
+        )
+    return write_files(folder, files)
+
+
+def tree(*words):
+    rows = (f"{n}\t{word}\t_\t{tag}\t_\t_\t{head}\t{to}\t_\t_\n" for n, (word, tag, head, to) in enumerate(words, 1))
+    return "".join(rows) + "\n"
+
+
+@pytest.fixture(scope="module")
+def tagger(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tagger")
+    train(load_recipe("pooling/ner", QUICK), tagged_corpus(folder / "data"), folder / "run")
+    return folder / "run"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + TAGGED.replace("\n", "\r\n"),
+        "\n\n" + TAGGED.replace("\t", "  ").replace("\n\n", "\n \n\n") + "\n\n",
+        TAGGED.replace("B-", "I-").replace("\t", " NNP I-NP ").join(["-DOCSTART- -X- O O\n\n", ""]),
+        TAGGED.replace("B-PER", "b-per").replace("I-PER", "E-Per").replace("B-LOC", "S_LOC").replace("\tO", "\to"),
+        TAGGED.replace("\n", "\t\n"),
+        "# text = x O\n1\tAnn\tB-PER\t-\n2\tLee\tI-PER\t-\n3\tsaw\tO\t-\n4\t#\tO\t-\n5\tRome\tB-LOC\t-\n\n1\tGo\tO\t-\n",
+        "Word Tag\n" + TAGGED,
+    ],
+)
+def test_tagged_files_as_they_are_saved(tmp_path, text):
+    first, second = read_tagged(write_files(tmp_path, {"a.conll": text}) / "a.conll").inputs
+    assert (first.words, first.tags) == (("Ann", "Lee", "saw", "#", "Rome"), ("B-PER", "I-PER", "O", "O", "B-LOC"))
+    assert (second.words, second.tags) == (("Go",), ("O",))
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (read_tagged, TAGGED.replace("saw\tO", "saw"), "a.txt:3: has no tag"),
+        (read_tagged, TAGGED.replace("B-LOC", "LOC"), "a.txt:5: has no tag"),
+        (read_tagged, "Ann PER\nsaw O\nBo PER\nRome LOC\n", "a.txt:1: has no tag"),
+        (read_tagged, "a O\n" * 2001, "2001 words is over the limit"),
+        (read_trees, TREE.replace("\t0\troot", "\t3\troot"), "a.txt:1: its heads do not form a tree"),
+        (read_trees, TREE.replace("\t2\tadvmod", "\t9\tadvmod"), "do not form a tree"),
+        (read_trees, TREE.replace("\t2\tadvmod", "\t3\tadvmod"), "do not form a tree"),
+        (read_trees, TREE + TREE, "a.txt:7: is word 4, but is numbered 1"),
+        (read_trees, TREE.replace("VERB", "_"), "a.txt:4: has no part of speech"),
+        (read_trees, TAGGED, "a.txt:1: has 2 columns"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_file_is_refused_by_line(tmp_path, read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(write_files(tmp_path, {"a.txt": text}) / "a.txt")
+
+
+def test_domains_and_splits_come_from_folders_and_names(tmp_path):
+    names = ["news/bbc/train.conll", "news/bbc/Test/a.conll", "chat_dev.iob2", "README.txt", "web/en-ud-dev.iob2"]
+    found = sentence_domains(write_files(tmp_path, dict.fromkeys(names, TAGGED)), "tags")
+    assert {name: set(parts) for name, parts in found.items()} == {
+        "chat": {"dev"},
+        "news/bbc": {"train", "test"},
+        "web": {"dev"},
+    }
+
+
+def test_the_tagger_uses_a_domains_weights_or_its_parents(tagger, cli, tmp_path):
+    model = speech_da.load(tagger)
+    for domain, kind in {"sport/espn": "PER", "SPORT/new": "PER", "news/new": "LOC", "law": "LOC", None: "LOC"}.items():
+        assert model.predict("we saw Jordan 1", domain=domain)[0].entities == [(2, 3, kind)]
+    write_files(tmp_path, {"sport/espn/new.txt": "we saw Jordan 1\nwe saw Rome 2\n"})
+    status, out, _ = cli("predict", tagger, tmp_path / "sport/espn/new.txt")
+    assert (status, out) == (0, "we\tO\nsaw\tO\nJordan\tB-PER\n1\tO\n\nwe\tO\nsaw\tO\nRome\tB-LOC\n2\tO\n\n")
+    _, out, err = cli("predict", tagger, "we saw Ann", "--format", "json", "--domain", "law")
+    assert json.loads(out)["entities"] == [{"start": 2, "end": 3, "kind": "PER"}] and "shared weights for law" in err
+
+
+def test_evaluate_scores_entities(tagger, cli, tmp_path):
+    data = tagger.parent / "data"
+    status, out, err = cli("evaluate", tagger, data / "sport", "--baseline", tagger, "--json", tmp_path / "own.json")
+    own = json.loads((tmp_path / "own.json").read_text())["domains"]["sport/espn"]
+    assert (status, own["f1"], own["change"]["f1_ci"]) == (0, 1, [0, 0]) and "F1 %" in out, err
+    cli("evaluate", tagger, data / "sport", "--domain", "news", "--json", tmp_path / "other.json")
+    jordans = (data / "sport/espn/all.conll").read_text().count("Jordan")
+    assert json.loads((tmp_path / "other.json").read_text())["overall"]["f1"] == pytest.approx(1 - jordans / 40)
+    assert cli("transcribe", tagger, "a.wav")[0] == 2
+
+
+def test_the_parser_fills_in_a_conllu_file(cli, tmp_path):
+    def sentences(name):
+        noun = lambda n, head, to: (f"{name}{n}", "NOUN", head, to)  # noqa: E731
+        end = [("VERB", 0, "root"), ("PART", 2, "advmod")]
+        return "".join(tree(noun(n, 2, "nsubj"), *((f"w{n}", *word) for word in end)) for n in range(30))
+
+    write_files(tmp_path, {f"data/{name}/all.conllu": sentences(name) for name in ("email", "web")})
+    results = train(load_recipe("pooling/parsing", QUICK), tmp_path / "data", tmp_path / "run")
+    assert (results["overall"]["uas"], results["overall"]["las"]) == (1, 1)
+    bare = TREE.replace("2\tnsubj:pass", "_\t_").replace("0\troot", "_\t_").replace("2\tadvmod", "_\t_")
+    status, out, err = cli("predict", tmp_path / "run", write_files(tmp_path, {"new.conllu": bare}) / "new.conllu")
+    assert (status, out) == (0, TREE.replace("nsubj:pass\t2:nsubj", "nsubj\t_") + "\n"), err
+
+
+def test_the_recipes_classifier_is_scikit_learns(tmp_path):
+    rows = [[text, "odd" if n % 7 == 0 else label, domain] for n, (text, label, domain) in enumerate(review_rows())]
+    table = write_table(tmp_path / "reviews.csv", rows)
+    fixed = ["pooling={method: separate, learn_variances: false, variances: 0.02}", "data.source=books"]
+    recipe = load_recipe("pooling/reviews", fixed)
+    assert list(train(recipe, table, tmp_path / "run")["domains"]) == ["books"]
+    model, seen = speech_da.load(tmp_path / "run"), open_task(recipe, table).held_out(["books"], "train")["books"]
+    inputs = model.model._rows(seen)
+    reference = LogisticRegression(C=0.04, fit_intercept=False, tol=1e-8, max_iter=999).fit(inputs, seen.labels)
+    found = model.predict(*seen.inputs, domain="books")
+    assert [guess.label for guess in found] == reference.predict(inputs).tolist()
+    np.testing.assert_allclose([g.probability for g in found], reference.predict_proba(inputs).max(axis=1), atol=2e-3)
+    with pytest.raises(InputError, match="separate weights, and none for 'kitchen'"):
+        model.predict(table)
+
+
+def test_a_feature_without_variance_has_one_weight_in_all_domains(tmp_path):
+    table = write_table(tmp_path / "reviews.csv", review_rows())
+    train(load_recipe("pooling/reviews", [*QUICK, "pooling.feature_variances=great=0"]), table, tmp_path / "run")
+    model = speech_da.load(tmp_path / "run")
+    same = model.weights("books") == model.weights("kitchen")
+    names = model.model.feature_names
+    assert same[names.index("great")] and not same[names.index("love")]
+    with pytest.raises(InputError, match="names 'graet', which this model lacks"):
+        train(load_recipe("pooling/reviews", ["pooling.feature_variances=graet=0"]), table, tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "message"),
+    [
+        ("pooling/ner", "pooling.method=none", "pooling.method must be one of"),
+        ("pooling/ner", "pooling.variances=0", "greater than or equal"),
+        ("pooling/ner", "pooling.feature_variances=great", "FEATURE=VARIANCE"),
+        ("pooling/reviews", "objectives.adversarial.weight=1", "has no objectives"),
+        ("pooling/accents", "pooling.covariance=true", "for linear models"),
+    ],
+)
+def test_settings_that_do_not_fit_are_refused(name, setting, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe(name, [setting])
+
+
+def test_compare_shows_what_pooling_costs_where_domains_disagree(tmp_path):
+    data = tagged_corpus(tmp_path / "data")
+    (data / "sport" / "espn").rename(data / "sport" / "<i>")
+    results = compare(load_recipe("pooling/ner", QUICK), data, tmp_path / "out", devices=1)
+    assert not results["failed"] and len(results["rows"]) == 4 * 3
+    means = {mean["method"]: mean for mean in results["means"]}
+    for method, mean in means.items():
+        assert mean["value"] == pytest.approx(
+            np.mean([r["metrics"]["f1"] for r in results["rows"] if r["method"] == method])
+        )
+    assert means["hierarchical"]["value"] == 1 > means["pooled"]["value"]
+    assert means["pooled"]["hierarchical_change"]["value"] == pytest.approx(1 - means["pooled"]["value"])
+    own = results["rows"][0]
+    assert list(own["variances"]) == ["shared", "part 1", "domain"] and [p["shared"] for p in own["path"]] == [0.2, 0.8]
+    assert speech_da.load(tmp_path / "out" / own["model"]).variances == list(own["variances"].values())
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "From separate to pooled" in page and "sport/&lt;i&gt;" in page and "<i>" not in page
+    assert (tmp_path / "out" / "tables" / "path.csv").read_text().count("\n") == 1 + 6
