@@ -1,5 +1,7 @@
 """The prior, against scikit-learn, closed forms and simulated data."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -141,35 +143,42 @@ def test_the_penalty_is_the_priors_negative_log_density(prior, law):
     assert weights.penalty().item() == pytest.approx(-densities.sum(), rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("shared", "own", "prior"), [(0.2, 0.02, "gaussian"), (0.03, 0.15, "gaussian"), (0.2, 0.02, "laplace")]
-)
-def test_known_variances_are_recovered(shared, own, prior):
+def simulated_hierarchy(shared, own):
     random = np.random.default_rng(2)
-    law = stats.norm if prior == "gaussian" else stats.laplace
-    draw = lambda variance: law.rvs(scale=variance**0.5 / law.std(), size=80, random_state=random)  # noqa: E731
-    mean = draw(shared)
-    truth = {f"d{number}": mean + draw(own) for number in range(8)}
-    weights = PartiallyPooled(torch.zeros(80), Hierarchy.of(truth), [1.0, 1.0], prior)
-    train, dev = likelihoods(simulate(truth, 250, seed=3)), likelihoods(simulate(truth, 1000, seed=4))
-    best = learn_variances(weights, train, dev, rounds=14, iterations=20)
-    np.testing.assert_allclose(np.log(best.variances), np.log([shared, own]), atol=np.log(2))
+    mean = random.normal(0, shared**0.5, 80)
+    truth = {f"d{number}": mean + random.normal(0, own**0.5, 80) for number in range(8)}
+    return likelihoods(simulate(truth, 250, seed=3)), likelihoods(simulate(truth, 1000, seed=4))
 
 
-def test_variances_stay_positive_when_the_domains_are_all_alike():
-    truth = dict.fromkeys(NAMES, np.random.default_rng(0).normal(0, 0.5, 30))
-    weights = PartiallyPooled(torch.zeros(30), Hierarchy.of(truth), [1.0, 1.0])
-    best = learn_variances(weights, likelihoods(simulate(truth, 100, 1)), likelihoods(simulate(truth, 1000, 2)))
-    assert 0.1 < best.variances[0] < 0.6 and 0 < best.variances[1] < 0.03
+def learned(train, dev, start=(1.0, 1.0), prior="gaussian", rounds=14):
+    weights = PartiallyPooled(torch.zeros(80), Hierarchy.of(train), start, prior)
+    return learn_variances(weights, train, dev, rounds=rounds, iterations=20)
+
+
+@pytest.mark.parametrize("variances", [(0.2, 0.02), (0.03, 0.15)])
+def test_known_variances_are_recovered(variances):
+    found = learned(*simulated_hierarchy(*variances)).variances
+    np.testing.assert_allclose(np.log(found), np.log(variances), atol=np.log(2))
+
+
+def test_a_laplace_priors_variances_do_as_well_as_a_grids_best():
+    train, dev = simulated_hierarchy(0.2, 0.02)
+    grid = [learned(train, dev, point, "laplace", rounds=1).loss for point in product([0.05, 0.2], [0.01, 0.04, 0.16])]
+    assert learned(train, dev, prior="laplace").loss < min(grid) + 0.1 * (max(grid) - min(grid))
+
+
+def test_only_the_variance_that_is_not_there_shrinks_and_not_to_zero():
+    shared, own = learned(*simulated_hierarchy(0.2, 0)).variances
+    assert 0.1 < shared < 0.4 and 0 < own < 0.005
 
 
 def test_the_covariance_finds_which_domains_are_alike():
     first, second = np.random.default_rng(0).normal(0, 0.4, (2, 60))
     truth = {"a": first, "b": first, "c": second, "d": second}
     train, dev = likelihoods(simulate(truth, 80, seed=1)), likelihoods(simulate(truth, 600, seed=2))
-    plain, learned = (PartiallyPooled(torch.zeros(60), Hierarchy.of(truth), [0.05, 0.1]) for _ in range(2))
-    losses = [learn_variances(w, train, dev, rounds=12, covariance=w is learned).loss for w in (plain, learned)]
-    mixture = learned.memberships(truth) @ learned.root
+    plain, correlated = (PartiallyPooled(torch.zeros(60), Hierarchy.of(truth), [0.05, 0.1]) for _ in range(2))
+    losses = [learn_variances(w, train, dev, rounds=12, covariance=w is correlated).loss for w in (plain, correlated)]
+    mixture = correlated.memberships(truth) @ correlated.root
     alike = torch.cosine_similarity(mixture[:, None], mixture[None], dim=2)
     assert min(alike[0, 1], alike[2, 3]) > 0.8 and alike[:2, 2:].abs().max() < 0.4
     assert losses[1] < 0.98 * losses[0]

@@ -57,7 +57,8 @@ def tagger(tmp_path_factory):
         TAGGED.replace("B-", "I-").replace("\t", " NNP I-NP ").join(["-DOCSTART- -X- O O\n\n", ""]),
         TAGGED.replace("B-PER", "b-per").replace("I-PER", "E-Per").replace("B-LOC", "S_LOC").replace("\tO", "\to"),
         TAGGED.replace("\n", "\t\n"),
-        "# text = x O\n1\tAnn\tB-PER\t-\n2\tLee\tI-PER\t-\n3\tsaw\tO\t-\n4\t#\tO\t-\n5\tRome\tB-LOC\t-\n\n1\tGo\tO\t-\n",
+        "# text = x O\n1\tAnn\tB-PER\t-\n2\tLee\tI-PER\t-\n3\tsaw\tO\t-\n"
+        "4\t#\tO\t-\n5\tRome\tB-LOC\t-\n\n1\tGo\tO\t-\n",
         "Word Tag\n" + TAGGED,
     ],
 )

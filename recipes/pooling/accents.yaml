@@ -10,7 +10,7 @@ pooling:
 adapt:
   adapter_rank: 8
 optimizer:
-  learning_rate: 0.1 # in standard deviations of the prior
+  learning_rate: 0.05 # in standard deviations of the prior
   weight_decay: 0 # the prior does that job
 trainer:
   max_steps: 100

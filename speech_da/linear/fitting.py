@@ -18,6 +18,8 @@ Likelihoods = Mapping[str, Likelihood]  # by domain
 _HISTORY = 5
 _NUDGE = 0.03  # the greatest change of a unit in a finite difference
 _VARIANCE_STEP, _COVARIANCE_STEP = 1.0, 0.1  # in the logarithm
+_GROWTH = 1.2
+_BOUNDS = (1e-12, 1e6)  # of a variance
 
 
 class Round(NamedTuple):
@@ -152,19 +154,18 @@ class _Posterior:
 
 
 class _Prior:
-    """The root of the offsets' covariance, from a total variance, the levels' shares and the last level's shape.
+    """The root of the offsets' covariance, from the levels' variances and the last level's shape.
 
-    Each moves against its gradient's sign, and halves its step on overshooting: a bisection for all of them at once.
+    Each value moves against its gradient's sign, by a step that grows until it overshoots, and then halves.
     """
 
     def __init__(self, weights: PartiallyPooled, tied: bool, covariance: bool) -> None:
         self._weights, self._levels = weights, torch.tensor([level for level, _ in weights.hierarchy.groups])
-        variances = weights.root.new_tensor(level_variances(weights))
-        last = int((self._levels == len(variances) - 1).sum())
-        self._total = variances.sum().log().requires_grad_()
-        self._ratios = (variances[1:] / variances[0]).log().requires_grad_(not tied)
-        self._shape = variances.new_zeros(last, last).requires_grad_(covariance and last > 1)
-        steps = {self._total: _VARIANCE_STEP, self._ratios: _VARIANCE_STEP, self._shape: _COVARIANCE_STEP}
+        self._start = weights.root.new_tensor(level_variances(weights))
+        last = int((self._levels == len(self._start) - 1).sum())
+        self._log_factors = self._start.new_zeros(1 if tied else len(self._start)).requires_grad_()
+        self._shape = self._start.new_zeros(last, last).requires_grad_(covariance and last > 1)
+        steps = {self._log_factors: _VARIANCE_STEP, self._shape: _COVARIANCE_STEP}
         self._steps = {value: torch.full_like(value, step) for value, step in steps.items() if value.requires_grad}
         self._signs = {value: torch.zeros_like(value) for value in self._steps}
 
@@ -173,6 +174,8 @@ class _Prior:
         change = (gradient * torch.linalg.solve(weights.root, self._root())).sum()
         for value, slope in zip(self._steps, torch.autograd.grad(change, list(self._steps)), strict=True):
             self._steps[value][slope * self._signs[value] < 0] /= 2
+            self._steps[value][slope * self._signs[value] > 0] *= _GROWTH
+            self._steps[value].clamp_(max=_VARIANCE_STEP if value is self._log_factors else 2 * _COVARIANCE_STEP)
             self._signs[value] = slope.sign()
             value.data -= self._steps[value] * slope.sign()
         root = self._root().detach()
@@ -180,11 +183,10 @@ class _Prior:
         weights.root = root
 
     def _root(self) -> Tensor:
-        shares = torch.nn.functional.pad(self._ratios, (1, 0)).softmax(dim=0)
         shape = torch.linalg.matrix_exp((self._shape + self._shape.T) / 2)
         others = torch.eye(len(self._levels) - len(shape), dtype=shape.dtype)
         mixing = torch.block_diag(others, shape * shape.square().sum(dim=1).mean().rsqrt())
-        return (self._total.exp() * shares)[self._levels, None].sqrt() * mixing
+        return (self._start * self._log_factors.exp()).clamp(*_BOUNDS)[self._levels, None].sqrt() * mixing
 
 
 def _gradient(loss: Tensor, point: Tensor) -> Tensor:
