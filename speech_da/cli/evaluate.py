@@ -86,4 +86,4 @@ def _on_examples(model: str, paths: Sequence[Path], baseline: str | None, domain
                 stderr.print(f"Scoring only the rows of {name} that are marked as test.")
             chosen.setdefault(domain or name, []).extend([parts["test"]] if "test" in parts else parts.values())
     domains = {name: Examples.join(parts) for name, parts in chosen.items()}
-    return (evaluate_pooled if is_linear else evaluate_predictor)(predictor, domains, baseline and load(baseline))
+    return (evaluate_pooled if is_linear else evaluate_predictor)(predictor, domains, load(baseline) if baseline else None)

@@ -74,7 +74,7 @@ class PooledPredictor:
         """
         predictions: list[Any] = []
         for given in inputs:
-            found, domains = {}, self._read_text(given) or self.read(Path(given))
+            found, domains = dict[str, Any](), self._read_text(given) or self.read(Path(given))
             self.note_unknown([domain] if domain else [name for name in domains if name])
             for name, parts in domains.items():
                 examples = Examples.join(list(parts.values()))

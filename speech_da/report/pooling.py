@@ -141,7 +141,7 @@ def _variances(rows: Sequence[Results]) -> Table:
 
 def _correlations(covariance: Sequence[Sequence[float]], names: Sequence[str]) -> Table:
     spreads = [math.sqrt(row[number]) for number, row in enumerate(covariance)]
-    lines = [
+    lines: list[list[str | Figure]] = [
         [name, *(Figure(_CORRELATION, value / spread / other) for value, other in zip(row, spreads, strict=True))]
         for name, row, spread in zip(names, covariance, spreads, strict=True)
     ]
