@@ -1,6 +1,7 @@
 """Finds the domains in a folder of images, texts or sentences, and gives each its train, dev and test split."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -11,7 +12,7 @@ from speech_da.data_prep.digits import digit_split, read_digits
 from speech_da.data_prep.images import image_files, layout, read_image_folder, read_images
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.texts import COUNT_SUFFIXES, Part, as_texts, part_named, read_counts, read_texts
-from speech_da.errors import InputError
+from speech_da.errors import InputError, bullet_list
 from speech_da.examples import Examples, Features, label_key
 from speech_da.files import read_lines, visible_files
 from speech_da.manifest import accent_key, split_named
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 Parts = dict[str | None, Examples]  # by split, which is None where the files name none
 Splits = dict[str, Examples]
 
+_NOTES = ("readme", "license", "licence")
 _TASK_ROWS = {"train": 500, "test": 750}  # for each answer, as in the DAuto paper
 
 
@@ -50,19 +52,32 @@ def text_domains(path: Path, terms: int) -> dict[str, Parts]:
 def sentence_domains(path: Path, task: str) -> dict[str, Parts]:
     """A file's domain is the folders that it is in, or at the top its own name. `task` is tags or parses."""
     _require(path)
-    suffixes, found = conll.SUFFIXES[task], []
+    suffixes, found, skipped = conll.SUFFIXES[task], [], []
     for file in visible_files(path) if path.is_dir() else [path]:
-        name = file.name.lower().removesuffix(".gz")
-        if file == path or (name.endswith(suffixes) and not name.startswith(("readme", "licen"))):
-            folders = file.relative_to(path).parts[:-1]
-            domain, split = part_named(file.with_name(file.name[: len(name)]))
-            if folders and folders[-1].isalpha() and split_named(folders[-1]):
-                folders, split = folders[:-1], split_named(folders[-1])
-            if len(rows := (conll.read_tagged if task == "tags" else conll.read_trees)(file)):
-                found.append((("/".join(folders) or domain, split), rows))
+        is_note = file.name.partition(".")[0].lower() in _NOTES
+        if file != path and (is_note or not file.name.lower().removesuffix(".gz").endswith(suffixes)):
+            skipped += [] if is_note else [str(file)]
+        elif len(rows := (conll.read_tagged if task == "tags" else conll.read_trees)(file)):
+            found.append((_sentence_part(file, file.relative_to(path).parts[:-1]), rows))
     if not found:
         raise InputError(f"{path}: holds no sentences. Lay them out as DOMAIN/FILE, ending in {' or '.join(suffixes)}.")
+    if skipped:
+        log.warning("Reading only files that end in %s, and not:%s", " or ".join(suffixes), bullet_list(skipped))
     return _by_domain(found)
+
+
+def split_in(name: str) -> str | None:
+    """`split_named`, which also knows CoNLL's own `testa` and `testb`."""
+    return split_named(re.sub(r"(?i)\btestb\b", "test", re.sub(r"(?i)\btesta\b", "dev", name)))
+
+
+def _sentence_part(file: Path, folders: Sequence[str]) -> Part:
+    """A split may be named by the file or by any folder. What lies below `DOMAIN/SPLIT` is no domain."""
+    stem = re.sub(r"(?i)(\.(conllu?|iob2?|bio|tsv|txt|gz))+$", "", file.name)
+    splits = [split_in(name) for name in (*folders, stem)]
+    first = next((number for number, split in enumerate(splits) if split), len(splits))
+    names = folders[:first] or [name for name, split in zip(folders, splits, strict=False) if not split]
+    return "/".join(names) or part_named(file.with_name(f"{stem}.txt"))[0], next(filter(None, splits), None)
 
 
 def read_inputs(path: Path, features: Features) -> dict[str, Parts]:
@@ -94,7 +109,9 @@ def with_splits(parts: Parts, name: str) -> Splits:
     given = {split: rows for split, part in parts.items() if len(rows := part.labelled())}
     held_out = {split: given.pop(split) for split in ("dev", "test") if split in given}
     pieces: list[tuple[str | None, Examples]] = [("train", rows) for rows in given.values()]
-    if not held_out or parts.keys() <= {"dev", "test"}:
+    if held_out and None in given and "train" in given:
+        log.warning("%s is in no split, so it is trained on. If it is dev or test, name it so.", given[None].names[0])
+    if not held_out or not (given or "train" in parts):
         if held_out:
             log.warning("%s has no train split, so its rows are dealt anew into train, dev and test.", name)
         pieces = list(_dealt(everything.labelled(), ["train", "test", "train", "dev", "train"]).items())

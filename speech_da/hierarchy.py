@@ -34,7 +34,7 @@ class Hierarchy:
     def groups(self) -> list[tuple[int, tuple[str, ...]]]:
         """Each as its level's number and its key, level by level."""
         keys = ((number, _key(name, level)) for number, level in enumerate(self.levels) for name in self.domains)
-        return list(dict.fromkeys(keys))
+        return [(number, key) for number, key in dict.fromkeys(keys) if any(key) or not key]
 
     def membership(self, domain: Domain) -> list[bool]:
         """For each of `groups`. A domain that was never seen belongs only to its parents that were."""
@@ -45,14 +45,18 @@ class Hierarchy:
         """Whether it has any weights besides the shared ones."""
         return any(own and key for own, (_, key) in zip(self.membership(domain), self.groups, strict=True))
 
-    def variances(self, given: Sequence[float], method: str = "hierarchical") -> list[float]:
-        """One for each level. `given` runs from the shared level down, and its last serves all deeper levels.
+    def has_own(self, domain: Domain) -> bool:
+        """Whether it was trained on, rather than only a parent of it."""
+        return (len(self.levels) - 1, _key(domain, self.levels[-1])) in self.groups
 
-        The other methods keep their sum, which is the prior variance of one domain's weight.
-        """
-        count = max(2, len(self.levels))
-        each = [given[min(number, len(given) - 1)] for number in range(count)]
-        return each if method == "hierarchical" else [sum(each) / len(self.levels)] * len(self.levels)
+
+def prior_of(
+    domains: Sequence[Domain], method: str, crossed: bool, variances: Sequence[float]
+) -> tuple[Hierarchy, list[float]]:
+    """The other methods keep the sum of the hierarchical variances, which is that of one domain's weight."""
+    hierarchy, whole = Hierarchy.of(domains, method, crossed), Hierarchy.of(domains, crossed=crossed)
+    each = [variances[min(number, len(variances) - 1)] for number in range(len(whole.levels))]
+    return hierarchy, each if method == "hierarchical" else [sum(each) / len(hierarchy.levels)] * len(hierarchy.levels)
 
 
 def parts_of(domain: Domain) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from torch.nn import functional as F
 
-from speech_da.hierarchy import Hierarchy
+from speech_da.hierarchy import Hierarchy, prior_of
 from speech_da.linear import Likelihood, fit_weights, learn_variances
 from speech_da.models import PartiallyPooled
 
@@ -96,8 +96,8 @@ def augmented_weights(data, blocks, scales):
 def test_tied_variances_are_feature_augmentation(data):
     blocks = {"a": [0, 1], "b": [0, 2], "c": [0, 3]}
     expected = augmented_weights(data, blocks, [0.4**0.5] * 4)
-    hierarchy = Hierarchy.of(data, "augmented")
-    assert hierarchy.variances([0.7, 0.1], "augmented") == pytest.approx([0.4, 0.4])
+    assert prior_of(NAMES, "augmented", False, [0.7, 0.1])[1] == pytest.approx([0.4, 0.4])
+    assert prior_of(["a/x", "b/y"], "pooled", False, [0.7, 0.1])[1] == pytest.approx([0.9])
     found = fitted(data, [0.4, 0.4])
     for name in NAMES:
         np.testing.assert_allclose(found(name), expected(blocks[name]), atol=2e-3)
@@ -120,6 +120,11 @@ def test_a_new_pair_of_crossed_factors_gets_both_parents(data):
     found = fitted(crossed, [1, 0.5, 0.3, 0.1], crossed=True)
     for name, own in {**blocks, "chat/art": [0, 2, 4]}.items():
         np.testing.assert_allclose(found(name), expected(own), atol=3e-3)
+
+
+def test_a_missing_factor_is_no_group():
+    hierarchy = Hierarchy.of(["news/sport", "chat", "mail"], crossed=True)
+    assert sum(hierarchy.membership("law")) == sum(hierarchy.membership("")) == 1
 
 
 def test_each_feature_may_have_its_own_variance(data):

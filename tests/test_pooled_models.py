@@ -60,11 +60,17 @@ def tagger(tmp_path_factory):
         "# text = x O\n1\tAnn\tB-PER\t-\n2\tLee\tI-PER\t-\n3\tsaw\tO\t-\n"
         "4\t#\tO\t-\n5\tRome\tB-LOC\t-\n\n1\tGo\tO\t-\n",
         "Word Tag\n" + TAGGED,
+        "My entities\n\nToken\tLabel\n" + TAGGED,
+        "word;tag\n" + TAGGED.replace("\t", ";"),
+        TAGGED.replace("\t", ","),
+        TAGGED.replace("\tO", "\t0"),
+        "0 Ann B-PER\n1 Lee I-PER\n3 saw O\n4 # O\n5 Rome B-LOC\n\n0 Go O\n",
+        "7 Ann B-PER\n7 Lee I-PER\n7 saw O\n7 # O\n7 Rome B-LOC\n8 Go O\n",
     ],
 )
 def test_tagged_files_as_they_are_saved(tmp_path, text):
     first, second = read_tagged(write_files(tmp_path, {"a.conll": text}) / "a.conll").inputs
-    assert (first.words, first.tags) == (("Ann", "Lee", "saw", "#", "Rome"), ("B-PER", "I-PER", "O", "O", "B-LOC"))
+    assert first.words == ("Ann", "Lee", "saw", "#", "Rome") and " ".join(first.tags).upper() == "B-PER I-PER O O B-LOC"
     assert (second.words, second.tags) == (("Go",), ("O",))
 
 
@@ -87,6 +93,57 @@ def test_tagged_files_as_they_are_saved(tmp_path, text):
 def test_a_bad_file_is_refused_by_line(tmp_path, read, text, message):
     with pytest.raises(InputError, match=message):
         read(write_files(tmp_path, {"a.txt": text}) / "a.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Please send an e-mail to Jordan\n", ["Please send an e-mail to Jordan"]),
+        (
+            "Take I-95 north\nWe don't\nU.S. cars cost 1,000.\n",
+            ["Take I-95 north", "We do n't", "U.S. cars cost 1,000 ."],
+        ),
+        ("1 We saw Jordan\n2 They left\n", ["1 We saw Jordan", "2 They left"]),
+        ("We\nleft\n\nGo\n", ["We left", "Go"]),
+    ],
+)
+def test_text_without_tags_keeps_all_its_words(tmp_path, text, words):
+    rows = read_tagged(write_files(tmp_path, {"a.txt": text}) / "a.txt")
+    assert [" ".join(sentence.words) for sentence in rows.inputs] == words and not any(rows.labels)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "test/a/x.conll",
+        "a/test.conll.txt",
+        "a/test_gold.conll",
+        "a/eng.testb.txt",
+        "a/test_set/x.bio",
+        "a/test/2020/x.bio",
+    ],
+)
+def test_a_test_file_is_known_as_one(tmp_path, name):
+    found = sentence_domains(write_files(tmp_path, {name: TAGGED}), "tags")
+    assert {domain: list(parts) for domain, parts in found.items()} == {"a": ["test"]}
+
+
+def test_what_is_not_trained_on_is_named(tmp_path, caplog):
+    data = write_files(tagged_corpus(tmp_path), {"law/notes.txt": "To be labelled\n", "mail/x.csv": "a,O\n"})
+    task = open_task(load_recipe("pooling/ner"), data)
+    assert task.recipe.data.source == task.recipe.data.target == ("news/bbc", "news/cnn", "sport/espn")
+    assert "x.csv" in caplog.text and "law: no labelled training rows" in caplog.text
+
+
+def test_a_model_is_not_scored_again_on_changed_data(tagger, tmp_path):
+    data = write_files(tagged_corpus(tmp_path), {"news/bbc/more.conll": TAGGED})
+    with pytest.raises(InputError, match="was fitted to other rows"):
+        train(load_recipe("pooling/ner", QUICK), data, tagger, resume=True)
+
+
+def test_a_file_has_one_domain_however_much_of_its_path_is_given(tagger, tmp_path):
+    file = write_files(tmp_path, {"sport/new/test/x.conll": TAGGED}) / "sport/new/test/x.conll"
+    assert {name for path in [file, *file.parents[:4]] for name in speech_da.load(tagger).read(path)} == {"sport/new"}
 
 
 def test_domains_and_splits_come_from_folders_and_names(tmp_path):
@@ -115,6 +172,7 @@ def test_evaluate_scores_entities(tagger, cli, tmp_path):
     status, out, err = cli("evaluate", tagger, data / "sport", "--baseline", tagger, "--json", tmp_path / "own.json")
     own = json.loads((tmp_path / "own.json").read_text())["domains"]["sport/espn"]
     assert (status, own["f1"], own["change"]["f1_ci"]) == (0, 1, [0, 0]) and "F1 %" in out, err
+    assert "trained on" in err
     cli("evaluate", tagger, data / "sport", "--domain", "news", "--json", tmp_path / "other.json")
     jordans = (data / "sport/espn/all.conll").read_text().count("Jordan")
     assert json.loads((tmp_path / "other.json").read_text())["overall"]["f1"] == pytest.approx(1 - jordans / 40)

@@ -5,7 +5,7 @@ data:
   target: all
 pooling:
   method: hierarchical
-  variances: [0.1, 0.03]
+  variances: [0.8, 0.1]
   rounds: 3
   iterations: 14
 compare:

@@ -4,7 +4,7 @@ import logging
 import os
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from speech_da.audio_file import AudioInfo, measure, open_audio
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.errors import InputError, bullet_list, raise_problems
-from speech_da.manifest import Utterance, default_accent, read_manifest, require_transcripts, seconds, take
+from speech_da.manifest import Utterance, accent_key, default_accent, read_manifest, require_transcripts, seconds, take
 from speech_da.pauses import cut_section, sections
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,9 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths) -> Giv
         [f"{u.name}: is in --dev and is trained on. Remove it from one." for u in dev_rows if u in trained_on]
     )
     rates = check_audio(labelled_rows + source_rows + dev_rows)
-    return Given(_distinct(_read_target(name, rates) for name in target), labelled_rows, source_rows, dev_rows, rates)
+    accents = {accent_key(u.accent or ""): u.accent for u in labelled_rows}
+    target_rows = _distinct(_with_accent(_read_target(name, rates), Path(name), accents) for name in target)
+    return Given(target_rows, labelled_rows, source_rows, dev_rows, rates)
 
 
 def choose(given: Given, recipe: Recipe, limits: Limits) -> Chosen:
@@ -142,6 +144,12 @@ def _read_target(name: str | os.PathLike[str], rates: dict[str, int]) -> list[Ut
     if problems:  # one bad recording among a thousand should not stop the run
         log.warning("Leaving out %d files of %s:%s", len(problems), path, bullet_list(problems))
     return rows
+
+
+def _with_accent(rows: list[Utterance], path: Path, accents: Mapping[str, str | None]) -> list[Utterance]:
+    """A folder or manifest that is named after one of the labelled accents holds that accent."""
+    accent = accents.get(accent_key(path.resolve().name if path.is_dir() else default_accent(path)))
+    return [replace(u, accent=u.accent or accent) for u in rows] if accent else rows
 
 
 def _glance_at(path: Path) -> AudioInfo:

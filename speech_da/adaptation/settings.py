@@ -24,7 +24,7 @@ _METHODS = {
 _WEIGHTS = {"self_training": 1.0, "adversarial": 0.1, "reconstruction": 0.1}
 # The adapters learn in standard deviations of their prior, which also does weight decay's job, and blending's.
 _FOR_POOLING = (
-    *("pooling.variances=0.001", "adapt.adapter_rank=8", "adapt.blend=1", "trainer.clip_norm=0"),
+    *("pooling.variances=[0.0015, 0.0005]", "adapt.adapter_rank=8", "adapt.blend=1", "trainer.clip_norm=0"),
     "optimizer={learning_rate: 0.05, objective_rate_factor: 0.1, weight_decay: 0}",
 )
 _VALIDATIONS = 4
@@ -68,6 +68,8 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
     pooling, objectives = objectives.intersection(POOLING_METHODS), objectives.difference(POOLING_METHODS)
     if pooling and not given.labelled:
         raise InputError(f"--method {min(pooling)} learns each accent from its transcripts. Pass --labelled.")
+    if pooling == {"separate"} and given.target and not any(u.accent for u in given.target):
+        raise InputError("--method separate has no weights for audio without an accent. Give --target's rows one.")
     if "adversarial" in objectives and not given.source:
         log.warning("Without --source there is no second accent to tell apart, so reconstruction is used alone.")
         objectives = objectives - {"adversarial"} | {"reconstruction"}
@@ -82,7 +84,10 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
     if pooling:
         defaults += [f"pooling.method={min(pooling)}", *_FOR_POOLING]
     name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
-    return load_recipe(f"adapt/{name}", [*defaults, *overrides])
+    recipe = load_recipe(f"adapt/{name}", [*defaults, *overrides])
+    if pooling and recipe.adapt.weights != "all":
+        raise InputError(f"--method {min(pooling)} trains its own adapters and nothing else. Leave adapt.weights out.")
+    return recipe
 
 
 def _for_heads(objectives: set[str], depth: int, labelled: bool) -> list[str]:

@@ -86,4 +86,8 @@ def _on_examples(model: str, paths: Sequence[Path], baseline: str | None, domain
                 stderr.print(f"Scoring only the rows of {name} that are marked as test.")
             chosen.setdefault(domain or name, []).extend([parts["test"]] if "test" in parts else parts.values())
     domains = {name: Examples.join(parts) for name, parts in chosen.items()}
-    return (evaluate_pooled if is_linear else evaluate_predictor)(predictor, domains, load(baseline) if baseline else None)
+    if is_linear and (seen := sum(map(predictor.count_trained_on, domains.values()))):
+        stderr.print(f"Warning: the model was trained on {seen} of these rows, which flatters it. Give it new ones.")
+    return (evaluate_pooled if is_linear else evaluate_predictor)(
+        predictor, domains, load(baseline) if baseline else None
+    )

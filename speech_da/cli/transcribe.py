@@ -36,6 +36,8 @@ def transcribe(
     recognizer = Recognizer.load(model, suta=suta)
     if accent and not recognizer.encoder.router:
         stderr.print(f"Warning: {model} has no adapters for accents, so --accent has no effect.")
+    elif speaker and not recognizer.knows_speaker(accent or "", speaker):
+        stderr.print(f"Warning: {model} has no adapters for the speaker {speaker}, so --speaker has no effect.")
     recognizer.note_unknown([accent] if accent else [])
     problems = []
     for path in audio:

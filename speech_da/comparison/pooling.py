@@ -34,6 +34,8 @@ def plan_cells(recipe: Recipe, digests: Mapping[str, str]) -> list[Cell]:
     allowed = [*POOLING_METHODS, *([BASELINE] if is_speech else [])]
     if other := [method for method in axes.methods if method not in allowed]:
         raise InputError(f"compare.methods has {other[0]}, but this recipe pools. Choose from: {', '.join(allowed)}.")
+    if "separate" in axes.methods and not set(recipe.data.target) & set(recipe.data.source):
+        raise InputError("`separate` has no weights for a target that is no source. Leave it out of compare.methods.")
     key, given = ("pooling.minutes", axes.minutes) if is_speech else ("examples.label_fraction", axes.label_fractions)
     sizes = dict.fromkeys(given or [recipe.flat()[key]])
     methods = sorted(dict.fromkeys(axes.methods), key=lambda method: method != _OWN)
@@ -108,7 +110,7 @@ def _fit_linear(cell: Cell, task: LinearTask, folder: Path) -> tuple[Results, Sc
     path = {}
     for share in recipe.pooling.path if cell.method == _OWN else ():
         variances = _split(sum(model.variances), share, len(model.variances))
-        fixed = {"pooling.variances": variances, "pooling.learn_variances": False, "pooling.rounds": 2}
+        fixed = {"pooling.variances": variances, "pooling.learn_variances": False, "pooling.rounds": 4}
         path[share] = _by_target(task.evaluate(problem.fit(recipe.replace(fixed)), test))
     chosen = {"rule": model.selection, "model": checkpoint.BEST, **_prior(model.hierarchy, model.variances)}
     return {**chosen, "covariance": model.about.get("covariance")}, _by_target(task.evaluate(model, test)), path

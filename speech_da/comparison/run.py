@@ -85,7 +85,7 @@ def _labelled_rows(task: Task | LinearTask) -> dict[str, dict[str, int]]:
             if lacking := [split for split in needed if name not in splits[split]]:
                 raise InputError(
                     f"{name} has no labelled {lacking[0]} rows, which `compare` needs. Add some, or set {key} to "
-                    f"other domains, from: {', '.join(domains)}."
+                    f"other domains, from: {', '.join(other for other in domains if other != name)}."
                 )
     return {name: {split: len(rows.get(name, ())) for split, rows in splits.items()} for name in domains}
 

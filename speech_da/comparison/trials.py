@@ -43,8 +43,8 @@ class Trials:
                 log.warning("%s: %s", out.name, error)
                 kept = []
             write_results(out / _TRIAL, {"format_version": FORMAT_VERSION, "kept": kept})
-            for name in (checkpoint.BEST, checkpoint.LAST):
-                (out / name).unlink(missing_ok=True)
+            for unchosen in (checkpoint.BEST, checkpoint.LAST):
+                (out / unchosen).unlink(missing_ok=True)
         return json.loads((out / _TRIAL).read_bytes())["kept"]
 
     def _train(self, point: Mapping[str, Any], out: Path) -> list[Results]:

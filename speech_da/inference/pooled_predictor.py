@@ -13,7 +13,7 @@ from torch import Tensor
 
 from speech_da import checkpoint
 from speech_da.data_prep.conll import as_examples, split_words
-from speech_da.data_prep.example_sets import Parts, read_inputs, sentence_domains
+from speech_da.data_prep.example_sets import Parts, read_inputs, sentence_domains, split_in
 from speech_da.data_prep.texts import as_texts
 from speech_da.errors import InputError
 from speech_da.examples import Examples, Features
@@ -24,7 +24,6 @@ from speech_da.linear.base import LinearModel
 from speech_da.linear.logistic import LogisticRegression
 from speech_da.linear.parser import Parser
 from speech_da.linear.tagger import Tagger
-from speech_da.manifest import accent_key
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +54,10 @@ class PooledPredictor:
         about["linear"] = {field.name: getattr(model, field.name) for field in fields(model)}
         with write_atomically(path) as file:
             torch.save({"state_dict": {"offsets": self.offsets}, checkpoint.KEY: about}, file)
+
+    def count_trained_on(self, examples: Examples) -> int:
+        """How many of the rows have the input of a training row."""
+        return int(torch.isin(fingerprints(examples), self.about["trained_on"]).sum())
 
     def serves(self, domain: str) -> bool:
         """Only a model with `separate` weights has none for a domain that it never saw."""
@@ -89,21 +92,31 @@ class PooledPredictor:
         """By domain. Sentences are in the model's domain that their folders are named after, if there is one."""
         if isinstance(self.model, LogisticRegression):
             return read_inputs(path, Features(**self.model.features))
-        known = {accent_key(str(name)): str(name) for name in self.hierarchy.domains}
-        folders = (path if path.is_dir() else path.parent).absolute().parts
+        folders = tuple(
+            name for name in (path if path.is_dir() else path.parent).absolute().parts if not _is_split(name)
+        )
         domains: dict[str, Parts] = defaultdict(dict)
         for name, parts in sentence_domains(path, self.task).items():
-            tails = [whole[start:] for whole in (folders + parts_of(name), folders) for start in range(len(whole))]
-            own = domains[next(filter(None, (known.get(accent_key("/".join(tail))) for tail in tails)), name)]
+            own = domains[self._best_known(folders, name)]
             for split, rows in parts.items():
                 own[split] = Examples.join([own[split], rows]) if split in own else rows
         return dict(domains)
 
     def note_unknown(self, domains: list[str]) -> None:
-        unknown = [name for name in domains if self.serves(name) and not self.hierarchy.knows(name)]
+        """Says which domains get only their parents' weights."""
+        known = list(map(str, self.hierarchy.domains))
+        unknown = [name for name in domains if self.serves(name) and not self.hierarchy.has_own(name)]
         if unknown and len(self.hierarchy.levels) > 1:
-            known = ", ".join(map(str, self.hierarchy.domains))
-            log.info("Using the shared weights for %s. The model's own domains are: %s.", ", ".join(unknown), known)
+            log.info(
+                "Using only shared weights for %s. The model's domains are: %s.", ", ".join(unknown), ", ".join(known)
+            )
+
+    def _best_known(self, folders: tuple[str, ...], name: str) -> str:
+        """The end of a path that has the most weights in the model, however much of the path was typed."""
+        depth = max(len(parts_of(domain)) for domain in self.hierarchy.domains)
+        ends = [whole[-size:] for whole in (folders + parts_of(name), folders) for size in range(depth, 0, -1)]
+        known = Hierarchy.of(self.hierarchy.domains) if len(self.hierarchy.levels) == 1 else self.hierarchy
+        return max([name, *map("/".join, ends)], key=lambda domain: sum(known.membership(domain)))
 
     def _read_text(self, given: str | os.PathLike[str]) -> dict[str, Parts]:
         if not isinstance(given, str) or names_a_path(given) or self.task == "images":
@@ -115,3 +128,11 @@ class PooledPredictor:
         if self.task == "tags":
             return {"": {None: as_examples([split_words(given)], [given], self.task)}}
         return {"": {None: as_texts([given], [None], [given])}}
+
+
+def fingerprints(examples: Examples) -> Tensor:
+    return torch.tensor([int.from_bytes(digest[:7]) for digest in examples.digests()], dtype=torch.long)
+
+
+def _is_split(folder: str) -> bool:
+    return folder.isalpha() and bool(split_in(folder))

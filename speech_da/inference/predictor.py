@@ -11,6 +11,7 @@ from torch import Tensor
 
 from speech_da.batch import Batch, Encoded
 from speech_da.data.vectors import VectorDataset, Vectors, scoring_batches
+from speech_da.data_prep.conll import SUFFIXES
 from speech_da.data_prep.example_sets import Parts, read_inputs
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.texts import COUNT_SUFFIXES, as_texts
@@ -81,7 +82,7 @@ class Predictor:
 
 def names_a_path(text: str) -> bool:
     """A mistyped path must give an error, and not a class for its letters."""
-    known = text.lower().endswith((".txt", *SHEET_SUFFIXES, *COUNT_SUFFIXES, ".conll", ".conllu", ".iob2"))
+    known = text.lower().endswith((".txt", *SHEET_SUFFIXES, *COUNT_SUFFIXES, *SUFFIXES["tags"], *SUFFIXES["parses"]))
     one_word = len(text.split()) == 1 and bool(re.search(r"[/\\]|\.[a-zA-Z]+$", text))
     return known or one_word or os.path.exists(text)  # noqa: PTH110  (a Path refuses a long text)
 

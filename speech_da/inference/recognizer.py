@@ -99,13 +99,17 @@ class Recognizer:
             batch = dataset[draws].to(self.device)
             yield [draw.row for draw in draws], batch, self._encode(batch)
 
+    def knows_speaker(self, accent: str, speaker: str) -> bool:
+        router = getattr(self.encoder, "router", None)
+        return bool(router and router.speakers and router.hierarchy.has_own((*parts_of(accent), speaker)))
+
     def note_unknown(self, accents: Iterable[str]) -> None:
         """Says which accents a model with adapters for each has none for."""
         if (router := getattr(self.encoder, "router", None)) and router.hierarchy.levels != ((),):
             known = sorted({parts_of(domain)[0] for domain in router.hierarchy.domains})
             if unknown := sorted({accent for accent in accents if not router.hierarchy.knows(accent)}):
                 log.info(
-                    "Using the shared weights for %s. The model's accents are: %s.",
+                    "The model has no adapters of their own for %s. Its accents are: %s.",
                     ", ".join(unknown),
                     ", ".join(known),
                 )

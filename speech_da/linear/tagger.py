@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pack_sequence
 from speech_da.examples import Examples, Matrix
 from speech_da.heads.crf import log_partition, viterbi
 from speech_da.linear.base import Counts, Likelihood, LinearModel, product, squared_sums
-from speech_da.sentences import Sentence, as_iob2
+from speech_da.sentences import Entity, Sentence, as_iob2, entities_in
 
 _CURVATURE = 0.004  # p (1 - p) for a typical word and tag
 
@@ -32,7 +32,9 @@ class Tagger(LinearModel):
     @classmethod
     def for_sentences(cls, sentences: Sequence[Sentence], min_count: int) -> Self:
         seen = Counter(name for sentence in sentences for names in word_features(sentence.words) for name in names)
-        tags = {tag for sentence in sentences for tag in sentence.tags}
+        written = sorted({tag for sentence in sentences for tag in sentence.tags}, reverse=True)
+        kinds = {tag[2:].upper(): tag[2:] for tag in written}  # files may differ in letter case
+        tags = {tag[:2] + kinds[tag[2:].upper()] for tag in written}
         return cls(sorted(name for name, count in seen.items() if count >= min_count), sorted(tags | {"O"}))
 
     @property
@@ -45,8 +47,8 @@ class Tagger(LinearModel):
 
     def likelihood(self, examples: Examples) -> Likelihood:
         """An entity of a kind that the model lacks is taken as none."""
-        ids, edge = {tag: number for number, tag in enumerate(self.tags)}, len(self.tags)
-        paths = [[ids.get(tag, ids["O"]) for tag in sentence.tags] for sentence in examples.inputs]
+        ids, edge = {tag.upper(): number for number, tag in enumerate(self.tags)}, len(self.tags)
+        paths = [[ids.get(tag.upper(), ids["O"]) for tag in sentence.tags] for sentence in examples.inputs]
         moves = torch.tensor([move for path in paths for move in pairwise([edge, *path, edge])])
         taken = torch.zeros(self.shapes[1]).index_put_(tuple(moves.T), torch.tensor(1.0), accumulate=True)
         gold = torch.tensor([tag for path in paths for tag in path])
@@ -73,7 +75,7 @@ class Tagger(LinearModel):
 
     def counts(self, predictions: Sequence[Sentence], examples: Examples) -> Counts:
         """F1 is twice the entities whose span and kind are right, over those found and those there."""
-        pairs = ((set(p.entities), set(s.entities)) for p, s in zip(predictions, examples.inputs, strict=True))
+        pairs = ((_entities(p), _entities(s)) for p, s in zip(predictions, examples.inputs, strict=True))
         return {"f1": np.array([(2 * len(found & there), len(found) + len(there)) for found, there in pairs])}
 
     def _rows(self, sentences: Iterable[Sentence]) -> Matrix:
@@ -103,6 +105,10 @@ def word_features(words: Sequence[str]) -> list[list[str]]:
         ]
         for n, word in enumerate(words, start=2)
     ]
+
+
+def _entities(sentence: Sentence) -> set[Entity]:
+    return set(entities_in([tag.upper() for tag in sentence.tags]))
 
 
 @lru_cache(maxsize=2**16)

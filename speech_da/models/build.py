@@ -104,7 +104,9 @@ def load_network(model: str | os.PathLike[str]) -> Network:
         if checkpoint.is_huggingface(model):
             return _from_huggingface(str(model))
         if checkpoint.kind_of(model) != "speech":
-            raise InputError(f"{model}: is a model of images or texts. Use `predict`, or name a speech model.")
+            raise InputError(
+                f"{model}: is a model of images or texts, not of speech. Use `predict`, or name a speech model."
+            )
         return _from_checkpoint(checkpoint.read_checkpoint(checkpoint.find_checkpoint(model)))
 
 

@@ -12,7 +12,7 @@ from speech_da import checkpoint
 from speech_da.batch import Voice
 from speech_da.config import Recipe, bundled_recipes, load_recipe
 from speech_da.errors import InputError
-from speech_da.hierarchy import Hierarchy
+from speech_da.hierarchy import Hierarchy, prior_of
 from speech_da.manifest import Utterance, seconds, take
 from speech_da.models.accent_adapters import domain_of
 from speech_da.models.build import Network
@@ -21,22 +21,27 @@ from speech_da.models.finetuning import add_accent_adapters
 log = logging.getLogger(__name__)
 
 
-def hierarchy_of(recipe: Recipe, rows: Sequence[Utterance]) -> Hierarchy:
-    domains = sorted({domain_of(Voice(u.accent, u.speaker), _by_speaker(recipe)) for u in rows if u.accent})
-    return Hierarchy.of(domains, recipe.pooling.method, recipe.pooling.structure == "crossed")
+def prior_for(recipe: Recipe, rows: Sequence[Utterance]) -> tuple[Hierarchy, list[float]]:
+    settings, crossed = recipe.pooling, recipe.pooling.structure == "crossed"
+
+    def domains(speakers: bool) -> list[tuple[str, ...]]:
+        return sorted({domain_of(Voice(u.accent, u.speaker), speakers) for u in rows if u.accent})
+
+    variances = prior_of(domains(settings.speakers), settings.method, crossed, settings.variances)[1]
+    return Hierarchy.of(domains(_by_speaker(recipe)), settings.method, crossed), variances
 
 
 def add_pooling(network: Network, recipe: Recipe, rows: Sequence[Utterance]) -> None:
     """Freezes the network, and gives it adapters for the accents of `rows`, which it will be trained on."""
     if "accent_adapters" in network.about:
         raise InputError("This model has adapters for its accents already. Start from the model that it was made from.")
-    settings, hierarchy = recipe.pooling, hierarchy_of(recipe, rows)
+    hierarchy, variances = prior_for(recipe, rows)
     network.about["accent_adapters"] = {
         "hierarchy": asdict(hierarchy),
         "speakers": _by_speaker(recipe),
         "rank": recipe.adapt.adapter_rank,
-        "variances": hierarchy.variances(settings.variances, settings.method),
-        "prior": settings.prior,
+        "variances": variances,
+        "prior": recipe.pooling.prior,
     }
     network.about["training_labels"] = sum(len(u.text or "") for u in rows)
     for part in (network.encoder, network.head):

@@ -1,6 +1,7 @@
 """A corpus of images, texts or sentences, split and read as a recipe says, and how recipes name domains."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import permutations
@@ -14,6 +15,8 @@ from speech_da.data_prep import example_sets
 from speech_da.errors import InputError
 from speech_da.examples import Examples, Features, classes_of, label_key
 from speech_da.manifest import accent_key
+
+log = logging.getLogger(__name__)
 
 ALL = "all"  # as data.source or data.target, every domain in the corpus
 
@@ -41,7 +44,12 @@ class ExampleCorpus:
         wanted = found if recipe.task == "texts" else dict.fromkeys(self.recipe.data.source + self.recipe.data.target)
         self._splits: dict[str, dict[str, Examples]] = {n: example_sets.with_splits(parts(n), n) for n in wanted}
         if means_all(recipe.data.source) and (teachers := self.held_out(self.recipe.data.source, "train")):
+            if recipe.pools and (unused := [name for name in self.recipe.data.source if name not in teachers]):
+                log.warning("%s: no labelled training rows were found, so nothing is learned there.", ", ".join(unused))
             self.recipe = self.recipe.replace({"data.source": list(teachers)})
+        if recipe.pools and means_all(recipe.data.target):
+            scored = self.held_out(self.recipe.data.target, recipe.data.score_split)
+            self.recipe = self.recipe.replace({"data.target": list(scored)})
         self._features = Features(0)  # sentences have their model's own
         if recipe.task == "images":
             self._features = Features(settings.image_size**2, settings.image_size)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +14,9 @@ from speech_da.errors import InputError
 from speech_da.evaluation.pooled import evaluate_pooled
 from speech_da.evaluation.results import Results
 from speech_da.examples import Examples
-from speech_da.hierarchy import Hierarchy
+from speech_da.hierarchy import prior_of
 from speech_da.inference import PooledPredictor
+from speech_da.inference.pooled_predictor import fingerprints
 from speech_da.linear import Likelihood, fit_weights, learn_variances
 from speech_da.linear.base import LinearModel
 from speech_da.linear.fitting import Round, level_variances
@@ -34,11 +36,12 @@ class Problem:
     model: LinearModel
     train: Mapping[str, Likelihood]
     dev: Mapping[str, Likelihood]
+    about: Mapping[str, Any]  # what a checkpoint says of the data
 
     def fit(self, recipe: Recipe) -> PooledPredictor:
         settings, own = recipe.pooling, recipe.pooling.method == "hierarchical"
-        hierarchy = Hierarchy.of(self.train, settings.method, settings.structure == "crossed")
-        variances = hierarchy.variances(settings.variances, settings.method)
+        crossed = settings.structure == "crossed"
+        hierarchy, variances = prior_of(list(self.train), settings.method, crossed, settings.variances)
         features = self._feature_variances(recipe) if own and settings.feature_variances else None
         weights = PartiallyPooled(torch.zeros(self.model.size), hierarchy, variances, settings.prior, features)
         if settings.learn_variances:
@@ -57,6 +60,7 @@ class Problem:
             fit_weights(weights, self.train, settings.rounds * settings.iterations)
             selection = "variances fixed by the recipe; reads no dev labels."
         about = {
+            **self.about,
             "recipe": recipe.model_dump(mode="json"),
             "selection": selection,
             "variances": level_variances(weights),
@@ -93,7 +97,12 @@ class LinearTask(ExampleCorpus):
         else:
             sentences = [sentence for rows in train.values() for sentence in rows.inputs]
             model = (Tagger if recipe.task == "tags" else Parser).for_sentences(sentences, recipe.examples.min_count)
-        return Problem(model, *({name: model.likelihood(rows) for name, rows in by.items()} for by in (train, dev)))
+        about = {"trained_on": torch.cat(list(map(fingerprints, train.values()))), "data_digest": self.data_digest()}
+        for_train, for_dev = ({name: model.likelihood(rows) for name, rows in by.items()} for by in (train, dev))
+        return Problem(model, for_train, for_dev, about)
+
+    def data_digest(self) -> str:
+        return "".join(self.digest(name)[:16] for name in self.recipe.data.source)
 
     def load(self, model: Path, device: str) -> PooledPredictor:
         return PooledPredictor.load(model)

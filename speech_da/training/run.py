@@ -9,6 +9,7 @@ from typing import Any
 
 from speech_da import checkpoint
 from speech_da.config import Recipe
+from speech_da.errors import InputError
 from speech_da.evaluation.results import Results, write_results
 from speech_da.metrics import metrics_in
 from speech_da.training import folder as run_folder
@@ -88,6 +89,8 @@ def _train_linear(task: LinearTask, out: Path, resume: bool, wandb: bool, device
         if (out / checkpoint.BEST).exists():
             model = task.load(out, "cpu")
             run_folder.require_same_settings(out, model.about, recipe)
+            if model.about["data_digest"] != task.data_digest():
+                raise InputError(f"{out} was fitted to other rows. Use those, or another --out.")
         else:
             log.info("Fitting in %s: %s weights on %s.", out, recipe.pooling.method, "+".join(recipe.data.source))
             model = task.problem(recipe).fit(recipe)

@@ -122,7 +122,7 @@ class AccentTask(SpeechTask):
 
     def variances(self, recipe: Recipe) -> list[float]:
         """By level."""
-        return accents.hierarchy_of(recipe, self._rows(recipe)).variances(recipe.pooling.variances)
+        return accents.prior_for(recipe, self._rows(recipe))[1]
 
     def digest(self, domain: str) -> str:
         return super().digest(domain) + self.start_digest
