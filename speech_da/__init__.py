@@ -14,15 +14,19 @@ __all__ = ["InputError", "load"]
 
 
 def load(
-    model: str | PathLike[str], device: str | None = None, suta: bool = False
+    model: str | PathLike[str], device: str | None = None, suta: bool = False, lm: str | PathLike[str] | None = None
 ) -> Recognizer | Predictor | PooledPredictor:
     """Open a run folder, a checkpoint file, or a Hugging Face name or folder, on a GPU if it can use one.
 
-    A speech model has `transcribe`, and with `suta` adapts to each clip first. Any other has `predict`.
+    A speech model has `transcribe` and `words`. With `suta` it adapts to each clip first, and with `lm` it decodes
+    with that ARPA file. Any other model has `predict`.
     """
     from speech_da import checkpoint  # keeps torch out of `import speech_da`
     from speech_da.inference import PooledPredictor, Predictor, Recognizer
 
-    if suta or (kind := checkpoint.kind_of(model)) == "speech":
-        return Recognizer.load(model, device, suta)
+    if suta or lm or (kind := checkpoint.kind_of(model)) == "speech":
+        recognizer = Recognizer.load(model, device, suta)
+        if lm:
+            recognizer.use_language_model(lm)
+        return recognizer
     return PooledPredictor.load(model) if kind == "linear" else Predictor.load(model, device)

@@ -67,18 +67,19 @@ def audio_files(folder: Path) -> list[Path]:
     return sorted(path for path in visible_files(folder) if path.suffix.lower() in SUFFIXES)
 
 
-def check_audio(utterances: Sequence[Utterance]) -> dict[str, int]:
+def check_audio(utterances: Sequence[Utterance], as_clips: bool = True) -> dict[str, int]:
     """Name every row whose audio is missing, broken or too short. Returns each file's sample rate.
 
     Each file's header and the end of its last clip are read. Up to ten hours of audio in a lossless
     format, which decodes quickly, is read in full. Past 20,000 rows that would hold up each start for
     minutes, so all files must exist but only a sample is read; the others are given their neighbours' rate.
+    Rows that will be read in windows, and not `as_clips`, may have any length.
     """
     if len(utterances) <= _FULL_CHECK_ROWS:
-        return _read_files(utterances, sum(u.duration for u in utterances) <= _FULL_CHECK_SECONDS)
+        return _read_files(utterances, sum(u.duration for u in utterances) <= _FULL_CHECK_SECONDS, as_clips)
     sample = {u.accent: u for u in reversed(utterances)}  # each accent's first row, however small the accent
     spaced = utterances[:: len(utterances) // _SPOT_CHECK_ROWS]
-    measured = _read_files([*_not_in_their_folders(utterances), *sample.values(), *spaced], in_full=False)
+    measured = _read_files([*_not_in_their_folders(utterances), *sample.values(), *spaced], False, as_clips)
     log.info(
         "Found the audio of %d rows, and read %d files. `speech-da check` reads all.", len(utterances), len(measured)
     )
@@ -89,9 +90,10 @@ def check_audio(utterances: Sequence[Utterance]) -> dict[str, int]:
     return rates
 
 
-def check_bounds(clip: Utterance, audio: AudioInfo) -> None:
+def check_bounds(clip: Utterance, audio: AudioInfo, as_clip: bool = True) -> None:
     """Refuse a row that asks for a channel or a time that its file does not have."""
-    _check_length(clip.audio_filepath, clip.duration)
+    if as_clip:
+        _check_length(clip.audio_filepath, clip.duration)
     _check_channel(clip.audio_filepath, clip.channel, audio.channels)
     end = clip.offset + clip.duration
     if clip.offset >= audio.seconds or end > audio.seconds + DURATION_SLACK_SECONDS:
@@ -119,7 +121,7 @@ def _not_in_their_folders(utterances: Sequence[Utterance]) -> list[Utterance]:
     return absent
 
 
-def _read_files(utterances: Sequence[Utterance], in_full: bool) -> dict[str, int]:
+def _read_files(utterances: Sequence[Utterance], in_full: bool, as_clips: bool) -> dict[str, int]:
     by_file = defaultdict(list)
     for utterance in utterances:
         by_file[utterance.audio_filepath].append(utterance)
@@ -131,7 +133,7 @@ def _read_files(utterances: Sequence[Utterance], in_full: bool) -> dict[str, int
             with open_audio(path) as file:
                 header = AudioInfo(file.samplerate, file.channels, file.frames / file.samplerate)
                 for clip in sorted(clips, key=lambda clip: clip.offset + clip.duration):
-                    check_bounds(clip, header)
+                    check_bounds(clip, header, as_clips)
                 _check_decoding(file, clip, in_full and file.format not in ("OGG", "MP3"))
                 rates[path] = file.samplerate
         except InputError as error:

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,12 @@ def read_manifest(path: str | os.PathLike[str]) -> list[Utterance]:
     utterances, problems = scan_manifest(Path(path))
     raise_problems(problems)
     return utterances
+
+
+def read_with_accent(path: str | os.PathLike[str]) -> list[Utterance]:
+    """A row that names no accent takes its manifest's."""
+    accent = default_accent(Path(path))
+    return [replace(u, accent=u.accent or accent) for u in read_manifest(path)]
 
 
 @contextmanager

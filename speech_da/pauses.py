@@ -20,7 +20,7 @@ _SILENT_POWER = 1e-7  # 70 dB under full scale
 
 def cut_at_pauses(recording: Utterance, max_seconds: float) -> list[Utterance]:
     """Untranscribed pieces of at most `max_seconds`, in order. Silent ones are left out."""
-    return [piece for number in range(sections(recording)) for piece in cut_section(recording, number, max_seconds)]
+    return [piece for number in range(sections(recording)) for piece in _cut_section(recording, number, max_seconds)]
 
 
 def sections(recording: Utterance) -> int:
@@ -28,7 +28,11 @@ def sections(recording: Utterance) -> int:
     return max(1, round(recording.duration / SECTION_SECONDS))
 
 
-def cut_section(recording: Utterance, number: int, max_seconds: float) -> list[Utterance]:
+def section(recording: Utterance, number: int) -> Utterance:
+    return part_of(recording, _edge(recording, number), _edge(recording, number + 1))
+
+
+def _cut_section(recording: Utterance, number: int, max_seconds: float) -> list[Utterance]:
     start, end = (_edge(recording, edge) for edge in (number, number + 1))
     power = _power(recording, start, end)
     longest = max(3, int(max_seconds * _FRAMES_A_SECOND))
@@ -38,7 +42,7 @@ def cut_section(recording: Utterance, number: int, max_seconds: float) -> list[U
         first, last = cuts[-1] + longest // 3, min(cuts[-1] + longest, len(power) - longest // 3)
         cuts.append(first + _quietest(power[first : last + 1]))
     return [
-        _part(recording, start + first / _FRAMES_A_SECOND, min(end, start + last / _FRAMES_A_SECOND))
+        part_of(recording, start + first / _FRAMES_A_SECOND, min(end, start + last / _FRAMES_A_SECOND))
         for first, last in pairwise([*cuts, len(power)])
         if power[first:last].max() > _SILENT_POWER
     ]
@@ -60,12 +64,13 @@ def _quietest(power: NDArray[np.float64]) -> int:
 
 def _power(recording: Utterance, start: float, end: float) -> NDArray[np.float64]:
     """`[frames]`, each the mean power of the quarter second around it."""
-    samples = read_clip(_part(recording, start, end))
+    samples = read_clip(part_of(recording, start, end))
     frames = np.pad(samples, (0, -len(samples) % _FRAME)).reshape(math.ceil(len(samples) / _FRAME), _FRAME)
     mirrored = np.pad(frames.var(axis=1, dtype=np.float64), _PAUSE_FRAMES // 2, mode="symmetric")
     return np.convolve(mirrored, np.full(_PAUSE_FRAMES, 1 / _PAUSE_FRAMES), mode="valid")
 
 
-def _part(recording: Utterance, start: float, end: float) -> Utterance:
+def part_of(recording: Utterance, start: float, end: float) -> Utterance:
+    """Without its transcript. The times count from the row's own start."""
     offset, duration = round(recording.offset + start, 4), round(end - start, 4)
     return replace(recording, offset=offset, duration=duration, text=None, whole_file=False)

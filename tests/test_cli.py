@@ -73,7 +73,7 @@ def test_transcribe_takes_any_rate_and_survives_a_bad_file(cli, trained, tmp_pat
         soundfile.write(tmp_path / f"[{rate}].flac", np.stack([say("ab ca", rate)] * 2, axis=1), rate)
     assert cli("transcribe", trained / "best.ckpt", tmp_path / "[8000].flac")[:2] == (0, "ab ca\n")
     status, out, err = cli("transcribe", trained, tmp_path / "[red].wav", tmp_path / "[44100].flac", "--format", "json")
-    assert json.loads(out) == {"audio_filepath": str(tmp_path / "[44100].flac"), "text": "ab ca"}
+    assert json.loads(out).items() >= {"audio_filepath": str(tmp_path / "[44100].flac"), "text": "ab ca"}.items()
     assert status == 2 and "[red].wav: no such audio file" in err
 
 

@@ -1,6 +1,5 @@
 import copy
 import itertools
-import json
 import os
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from speech_da import InputError
 from speech_da.audio import read_clip
 from speech_da.batch import Batch, Encoded
 from speech_da.heads import CTCHead
+from speech_da.inference import Recognizer
 from speech_da.inference.suta import suta_loss
 from speech_da.manifest import Utterance, read_manifest
 from speech_da.models import pretrained
@@ -85,15 +85,14 @@ def test_a_vocabulary_keeps_its_own_letters():
     assert french.decode(french.encode("Café, cafè!")) == "CAFÉ CAFE"
 
 
-def test_a_recording_too_long_to_take_whole(tmp_path, cli, monkeypatch):
-    folder = save_tiny_model(tmp_path / "model")
+def test_windows_of_a_long_recording_join_to_its_own_frames(tmp_path, monkeypatch):
     soundfile.write(tmp_path / "long.wav", noise(16000 * 130), 16000)
-    monkeypatch.setattr(CTCHead, "transcripts", lambda _, encoded: [str(int(n)) for n in encoded.lengths])
-    frames = [int(word) for word in speech_da.load(folder).transcribe(tmp_path / "long.wav").split()]
-    assert max(frames) <= 30 * 50 and sum(frames) == pytest.approx(130 * 50, abs=2 * len(frames))
-    (tmp_path / "m.jsonl").write_text(json.dumps({"audio_filepath": "long.wav", "duration": 130, "text": "a"}))
-    status, _, err = cli("evaluate", folder, tmp_path / "m.jsonl")
-    assert status == 2 and "limit of 120 s" in err
+    model, parts = Recognizer.load(save_tiny_model(tmp_path / "model"), vad=False), []
+    monkeypatch.setattr(model, "_decode", lambda log_probs, start: parts.append((start, len(log_probs))) or [])
+    model.transcribe(tmp_path / "long.wav")
+    starts, frames = zip(*parts, strict=True)
+    assert sum(frames) == model.encoder.output_frames(16000 * 130)
+    assert starts == pytest.approx(0.02 * np.cumsum([0, *frames[:-1]]))
 
 
 def test_models_that_cannot_transcribe_are_refused(tmp_path):

@@ -6,7 +6,7 @@ data:
 pooling:
   method: hierarchical
   start: accent/no-adapt
-  variances: 0.002
+  variances: [0.003, 0.001]
 adapt:
   adapter_rank: 8
 optimizer:

@@ -9,7 +9,7 @@ import torch
 
 from speech_da.batch import Batch, Encoded
 from speech_da.heads import CTCHead
-from speech_da.inference.beam_search import BeamSearch
+from speech_da.inference.decoding import Search
 from speech_da.intervals import change_interval
 from speech_da.scoring import score_transcript
 from speech_da.text import normalise
@@ -39,7 +39,7 @@ class LabelFreeScorer:
     """
 
     head: CTCHead
-    search: BeamSearch | None
+    search: Search | None
 
     @property
     def name(self) -> str:

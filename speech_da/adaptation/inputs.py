@@ -8,13 +8,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from speech_da.audio import audio_files, check_audio
+from speech_da.audio import audio_files, check_audio, check_bounds
 from speech_da.audio_file import AudioInfo, measure, open_audio
+from speech_da.channels import Choice, chosen_channels, count_channels
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
+from speech_da.data.voice_activity import stretches_of_speech
 from speech_da.errors import InputError, bullet_list, raise_problems
-from speech_da.manifest import Utterance, accent_key, default_accent, read_manifest, require_transcripts, seconds, take
-from speech_da.pauses import cut_section, sections
+from speech_da.manifest import (
+    Utterance,
+    accent_key,
+    default_accent,
+    read_manifest,
+    read_with_accent,
+    require_transcripts,
+    seconds,
+    take,
+)
+from speech_da.pauses import cut_at_pauses, section, sections
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +56,13 @@ class Chosen:
     dev: list[Utterance]
 
 
-def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths) -> Given:
+def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channel: Choice = None) -> Given:
     """Names every problem with the transcribed rows. Of target audio, only what is chosen is checked."""
     if not target and not labelled:
         raise InputError("There is nothing to adapt to. Pass --target (audio) or --labelled (a transcribed manifest).")
-    labelled_rows, source_rows, dev_rows = (_distinct(map(_read_rows, paths)) for paths in (labelled, source, dev))
+    labelled_rows, source_rows, dev_rows = (
+        _distinct(map(read_with_accent, paths)) for paths in (labelled, source, dev)
+    )
     # A teacher's manifest keeps the rows whose labels it dropped.
     labelled_rows = [u for u in labelled_rows if u.text is not None or not u.model_labelled]
     require_transcripts(labelled_rows, "--labelled")
@@ -62,7 +75,7 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths) -> Giv
     )
     rates = check_audio(labelled_rows + source_rows + dev_rows)
     accents = {accent_key(u.accent or ""): u.accent for u in labelled_rows}
-    target_rows = _distinct(_with_accent(_read_target(name, rates), Path(name), accents) for name in target)
+    target_rows = _distinct(_with_accent(_read_target(name, rates, channel), Path(name), accents) for name in target)
     return Given(target_rows, labelled_rows, source_rows, dev_rows, rates)
 
 
@@ -74,11 +87,23 @@ def choose(given: Given, recipe: Recipe, limits: Limits) -> Chosen:
     source = limits.trainable("source", given.source) if given.source else []
     dev = [u for u in given.dev if u.text is not None]
     longest = min(settings.piece_seconds, limits.max_seconds)
-    held_out = take(_pieces([u for u in given.dev if u.text is None], longest, generator), held_out_seconds)
 
-    elsewhere = _Spans(labelled + given.dev)
-    pieces = (u for u in _pieces(given.target, longest, generator) if u not in elsewhere)
-    target = take(pieces, 60 * settings.minutes + held_out_seconds)
+    def sample(recordings: Sequence[Utterance], most_seconds: float, elsewhere: _Spans) -> list[Utterance]:
+        order = generator.getstate()
+        for vad in (True, False) if settings.vad else (False,):
+            generator.setstate(order)
+            if found := take(
+                (u for u in _pieces(recordings, longest, generator, vad) if u not in elsewhere), most_seconds
+            ):
+                if vad != settings.vad:
+                    log.warning(
+                        "No speech was detected in the untranscribed audio, so all of it is used. Listen to it."
+                    )
+                return found
+        return []
+
+    held_out = sample([u for u in given.dev if u.text is None], held_out_seconds, _Spans(()))
+    target = sample(given.target, 60 * settings.minutes + held_out_seconds, _Spans(labelled + given.dev))
     given.rates.update(check_audio([u for u in target if u.origin]))  # a folder's pieces have just been read
     if given.target and not target and not labelled:
         raise InputError("--target has no audio to learn from: it is all silent, or in --dev. Name other audio.")
@@ -99,17 +124,22 @@ def _set_aside(
     return aside, shuffled[len(aside) :]
 
 
-def _pieces(recordings: Sequence[Utterance], longest: float, generator: random.Random) -> Iterator[Utterance]:
+def _pieces(
+    recordings: Sequence[Utterance], longest: float, generator: random.Random, vad: bool
+) -> Iterator[Utterance]:
     """Short clips as they are, and long ones cut at pauses a minute at a time, in random order.
 
-    Silence is left out, and so is damage in a folder's files. A manifest's bad rows are the user's to mend.
+    Silence is left out, with `vad` all that is not speech, and damage in a folder's files. A manifest's bad rows are
+    the user's to mend.
     """
     parts = [(recording, number) for recording in recordings for number in range(sections(recording))]
     generator.shuffle(parts)
     for recording, number in parts:
         is_short = recording.duration <= longest
         try:
-            pieces = cut_section(recording, number, longest)
+            minute = section(recording, number)
+            stretches = stretches_of_speech(minute) if vad else [minute]
+            pieces = [piece for stretch in stretches for piece in cut_at_pauses(stretch, longest)]
         except InputError as error:
             if not recording.origin:
                 log.warning("Leaving out audio that cannot be read. %s", error)
@@ -120,23 +150,25 @@ def _pieces(recordings: Sequence[Utterance], longest: float, generator: random.R
         yield from [recording] if pieces and is_short else pieces
 
 
-def _read_rows(manifest: str | os.PathLike[str]) -> list[Utterance]:
-    accent = default_accent(Path(manifest))
-    return [replace(u, accent=u.accent or accent) for u in read_manifest(manifest)]
-
-
-def _read_target(name: str | os.PathLike[str], rates: dict[str, int]) -> list[Utterance]:
+def _read_target(name: str | os.PathLike[str], rates: dict[str, int], channel: Choice) -> list[Utterance]:
     """Adds the sample rates of a folder's files to `rates`."""
     path = Path(name)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Give --target a folder of audio or a manifest.")
     if path.suffix.lower() in (".jsonl", ".json", ".txt", ".manifest") and path.is_file():
-        return [replace(u, text=None, model_labelled=None) for u in read_manifest(path)]
+        return [
+            replace(u, text=None, model_labelled=None, channel=each)
+            for u in read_manifest(path)
+            for each in (_channels_of(u, channel) if u.channel is None else [u.channel])
+        ]
     rows, problems = [], []
     for file in audio_files(path) if path.is_dir() else [path]:
         try:
-            rates[str(file)], _, duration = _glance_at(file)
-            rows.append(Utterance(str(file), duration))
+            audio = _glance_at(file)
+            for each in chosen_channels(channel, audio.channels):
+                check_bounds(row := Utterance(str(file), audio.seconds, channel=each), audio, as_clip=False)
+                rows.append(row)
+            rates[str(file)] = audio.rate
         except InputError as error:
             problems.append(str(error))
     if not rows:
@@ -144,6 +176,11 @@ def _read_target(name: str | os.PathLike[str], rates: dict[str, int]) -> list[Ut
     if problems:  # one bad recording among a thousand should not stop the run
         log.warning("Leaving out %d files of %s:%s", len(problems), path, bullet_list(problems))
     return rows
+
+
+def _channels_of(row: Utterance, channel: Choice) -> list[int | None]:
+    """Opens the file only if it must."""
+    return chosen_channels(channel, count_channels(row.audio_filepath) if isinstance(channel, str) else 1)
 
 
 def _with_accent(rows: list[Utterance], path: Path, accents: Mapping[str, str | None]) -> list[Utterance]:

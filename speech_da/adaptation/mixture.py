@@ -10,6 +10,7 @@ from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.data.module import ClipDataModule, Supply
 from speech_da.manifest import Utterance, seconds, take
+from speech_da.training.build import feeding
 from speech_da.training.fit import ENDLESS
 
 HELD_OUT = "held-out"
@@ -72,16 +73,14 @@ class Mixture:
             map(seconds, self.validation.values())
         )
 
-    def data_module(self, recipe: Recipe, limits: Limits) -> ClipDataModule:
+    def data_module(self, recipe: Recipe, limits: Limits, narrow_source: bool) -> ClipDataModule:
         return ClipDataModule(
             list(self.supplies.values()),
             self.validation,
             limits,
-            speeds=recipe.augment.speeds,
-            workers=recipe.data.workers,
-            cache_megabytes=recipe.data.cache_megabytes,
+            narrowband=["source"] if narrow_source else [],
             batches_per_epoch=ENDLESS,
-            seed=recipe.seed,
+            **feeding(recipe),
         )
 
 

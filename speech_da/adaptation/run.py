@@ -19,12 +19,14 @@ from speech_da.adaptation import settings
 from speech_da.adaptation.blend import blend_with_start
 from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
-from speech_da.adaptation.inputs import Chosen, Given, Paths, choose, read_given
+from speech_da.adaptation.inputs import Chosen, Paths, choose, read_given
+from speech_da.adaptation.line import check_line
 from speech_da.adaptation.mixture import HELD_OUT, Mixture
 from speech_da.adaptation.summary import describe_plan
 from speech_da.adaptation.teacher import is_whisper, with_teacher_labels
+from speech_da.channels import parse_channel
 from speech_da.config import Recipe
-from speech_da.data.checks import Limits, warn_if_rates_differ
+from speech_da.data.checks import Limits
 from speech_da.errors import InputError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate, write_results
 from speech_da.inference import Recognizer
@@ -41,6 +43,7 @@ from speech_da.training.build import assemble_module, check_layers, seeded
 from speech_da.training.fit import fit
 from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size
 from speech_da.training.memory import ReturnFreedMemory, return_freed_memory
+from speech_da.training.pseudo_labels import LabelSearch
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +66,8 @@ def adapt(
     resume: bool = False,
     wandb: bool = False,
     private: bool = False,
+    lm: str | os.PathLike[str] | None = None,
+    channel: int | str | None = None,
 ) -> Results | None:
     """Adapt into the folder `out`, as `speech-da adapt` does. Returns None on ranks after the first.
 
@@ -73,14 +78,16 @@ def adapt(
     settings.check_overrides(overrides)
     if is_first_rank():
         run_folder.require_usable(out, resume)  # before the slower checks
-    given = read_given(target, labelled, source, dev)
+    given = read_given(target, labelled, source, dev, parse_channel(channel))
     whisper = is_whisper(teacher) if teacher else False
     network = load_network(model)
     recipe = network.sized_like(settings.adaptation_recipe(network, objectives, given, overrides))
     check_layers(recipe, network.encoder)
     hardware = trainer_hardware(recipe, devices)
     limits = Limits(network.head.vocabulary, recipe.data.max_seconds, network.encoder.output_frames)
-    chosen = _usable(choose(given, recipe, limits), given, recipe, teacher)
+    own_search = _open_language_model(lm, network, recipe) if lm else None
+    chosen = _usable(choose(given, recipe, limits), recipe, teacher)
+    narrow_source = check_line(given, chosen, recipe, mixing_by_default=channel is None)
     # Steps are counted as for one device: the learning rate and the teacher's half-life were tuned by steps.
     alone = Mixture.of(chosen, recipe, devices=1).seconds_a_batch("target", "labelled")
     recipe = settings.with_length(recipe, seconds(chosen.target + chosen.labelled), alone)
@@ -92,9 +99,9 @@ def adapt(
     start.require_short_enough(chosen.dev)
     is_english, pace = _listen(start, chosen, recipe, hardware["precision"])
     has_lm = is_english and recipe.objectives.self_training.language_model != "none"
-    search = BeamSearch(network.head.vocabulary, english()) if has_lm else None
+    search = own_search or (BeamSearch(network.head.vocabulary, english()) if has_lm else None)
     candidates = Candidates(recipe, scorer := LabelFreeScorer(network.head, search))
-    _prepare(network, recipe, str(model), chosen)
+    _prepare(network, recipe, str(model), chosen, lm)
     expected = pace * (mixture.cost(recipe, bool(teacher)) + 2 * seconds(chosen.dev))
     log.info("%s", describe_plan(network, out, recipe, given, chosen, teacher, has_lm, hardware, expected))
 
@@ -107,10 +114,12 @@ def adapt(
             taught = with_teacher_labels(chosen.target, teacher, start, limits, is_english if whisper else has_lm, out)
             chosen = replace(chosen, target=taught)
             mixture = Mixture.of(chosen, recipe, world_size(hardware))
-        data = mixture.data_module(recipe, limits)
+        data = mixture.data_module(recipe, limits, narrow_source)
         saved = run_folder.resume_point(out, recipe, data.fingerprint()) if resume else None
         if saved and saved["start_digest"] != network.about["start_digest"]:
             raise InputError(f"{out} was started from {saved['adapted_from']}. Use that model, or another --out.")
+        if saved and saved.get("lm_digest") != network.about.get("lm_digest"):
+            raise InputError(f"{out} was started with another --lm, or with none. Use the same, or another --out.")
         if not run_folder.is_finished(out, recipe, saved):
             with seeded(recipe.seed):
                 module = assemble_module(recipe, network, data.domains, search).train()
@@ -130,7 +139,7 @@ def adapt(
         return results
 
 
-def _usable(chosen: Chosen, given: Given, recipe: Recipe, teacher: str | None) -> Chosen:
+def _usable(chosen: Chosen, recipe: Recipe, teacher: str | None) -> Chosen:
     """Refuses options that do not go together. Target audio that nothing would learn from only judges the result."""
     if not chosen.target and (teacher or recipe.adapts):
         raise InputError("--teacher and every --method but fine-tuning learn from untranscribed audio. Pass --target.")
@@ -138,15 +147,24 @@ def _usable(chosen: Chosen, given: Given, recipe: Recipe, teacher: str | None) -
         raise InputError("selection.rule is target-dev, which needs transcripts. Pass --dev.")
     if recipe.selection.rule == "label-free" and not chosen.held_out:
         raise InputError("selection.rule is label-free, which needs untranscribed audio. Pass --target.")
-    if recipe.objectives.adversarial.weight:
-        if not chosen.source:
-            raise InputError("objectives.adversarial needs a second accent. Pass --source.")
-        warn_if_rates_differ(given.rates, chosen.source, chosen.target)
+    if recipe.objectives.adversarial.weight and not chosen.source:
+        raise InputError("objectives.adversarial needs a second accent. Pass --source.")
     if teacher or recipe.adapts:
         return chosen
     if not chosen.labelled:
         raise InputError("Fine-tuning needs transcripts. Pass --labelled or --teacher, or another --method.")
     return replace(chosen, target=[])
+
+
+def _open_language_model(path: str | os.PathLike[str], network: Network, recipe: Recipe) -> LabelSearch:
+    from speech_da.inference.lm_search import LMSearch
+
+    if not recipe.objectives.self_training.weight or recipe.objectives.self_training.language_model != "auto":
+        raise InputError(
+            "--lm decodes the labels of self-training. Pass --target and that --method, and leave "
+            "objectives.self_training.language_model alone."
+        )
+    return LMSearch(network.head.vocabulary, path)
 
 
 def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -> tuple[bool, float]:
@@ -163,11 +181,14 @@ def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -
     return letters == set(string.ascii_lowercase) and english().known_share(heard) >= _ENGLISH_SHARE, pace
 
 
-def _prepare(network: Network, recipe: Recipe, name: str, chosen: Chosen) -> None:
+def _prepare(network: Network, recipe: Recipe, name: str, chosen: Chosen, lm: str | os.PathLike[str] | None) -> None:
     """Sets which weights learn, and what the run's checkpoints say of their origin."""
     adapt = recipe.adapt
     digest = hashlib.sha256(network.head.output.weight.detach().cpu().numpy().tobytes()).hexdigest()
     network.about = {**network.structure, "adapted_from": name, "start_digest": digest}
+    if lm:
+        with Path(lm).open("rb") as file:
+            network.about |= {"lm": Path(lm).name, "lm_digest": hashlib.file_digest(file, "sha256").hexdigest()}
     network.encoder.augment = build_augment(recipe)
     with seeded(recipe.seed):
         if recipe.pools:
@@ -193,6 +214,7 @@ def _results(
     adaptation: dict[str, Any] = {
         "model": str(model),
         "teacher": teacher,
+        "lm": last[checkpoint.KEY].get("lm"),
         "model_labelled_by": model_labelled,
         "rule": recipe.selection.rule,
         "selected_step": best["global_step"],

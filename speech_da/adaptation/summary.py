@@ -27,7 +27,8 @@ def describe_plan(
     expected_seconds: float,
 ) -> str:
     objectives, accents = recipe.objectives, sorted({u.accent or "" for u in chosen.labelled + chosen.source})
-    decoding = "decoded with an English language model" if english else "greedy"
+    language_model = network.about.get("lm") or (english and "an English language model")
+    decoding = f"decoded with {language_model}" if language_model else "greedy"
     methods = {
         f"labels from {teacher}": teacher,
         "fine-tuning on transcripts": chosen.labelled,

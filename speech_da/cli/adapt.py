@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from speech_da.cli.options import Devices, Model, Out, Overrides, Private, Resume, Wandb
+from speech_da.cli.options import Channel, Devices, Model, Out, Overrides, Private, Resume, Wandb
 
 
 def adapt(
@@ -31,6 +31,10 @@ def adapt(
     teacher: Annotated[
         str | None, typer.Option(metavar="MODEL", help="A stronger model, such as Whisper, to label the target audio.")
     ] = None,
+    lm: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An ARPA n-gram model to decode self-training's labels with.")
+    ] = None,
+    channel: Channel = None,
     overrides: Overrides = None,
     devices: Devices = None,
     resume: Resume = False,
@@ -61,6 +65,8 @@ def adapt(
         resume=resume,
         wandb=wandb,
         private=private,
+        lm=lm,
+        channel=channel,
     )
     if results:
         print(f"{format_summary(results)}\nThe model is in {out}; give that folder to `transcribe` or `evaluate`.")

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from speech_da import InputError
-from speech_da.cli.options import Model, Private, Suta
-from speech_da.manifest import default_accent, read_manifest
+from speech_da.cli import decoding
+from speech_da.cli.options import Model, Private
+from speech_da.manifest import read_with_accent
 from speech_da.terminal import stderr
 
 
@@ -25,11 +26,18 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Write a page with speakers, confusions and playable clips.")
     ] = None,
     private: Private = False,
-    suta: Suta = False,
     accent: Annotated[
         str | None,
         typer.Option("--accent", "--domain", metavar="NAME", help="Take every row as this accent or domain."),
     ] = None,
+    lm: decoding.LanguageModel = None,
+    lm_weight: decoding.LanguageWeight = None,
+    word_bonus: decoding.WordBonus = None,
+    hot_word: decoding.HotWords = None,
+    tune: decoding.Tune = None,
+    vad: decoding.Vad = None,
+    fast: decoding.Fast = False,
+    suta: decoding.Suta = False,
 ) -> None:
     """Print WER, CER and CTC loss for each accent, or accuracy, F1 or UAS for each domain, with 95% intervals."""
     distinct = {path.resolve(): path for path in manifests}
@@ -39,15 +47,19 @@ def evaluate(
         raise InputError(f"--report {report}: the report is a web page. Give it a name such as report.html.")
     if private and not report:
         raise InputError("--private applies to the report. Add --report FILE, or leave it out.")
+    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta)
 
     from speech_da import checkpoint
     from speech_da.evaluation.results import write_results
     from speech_da.evaluation.tables import format_results
 
     if checkpoint.kind_of(model) == "speech":
-        results = _on_speech(model, list(distinct.values()), baseline, suta, accent)
-    elif report or suta:
-        raise InputError(f"--report and --suta are for speech, and {model} takes images or texts. Leave them out.")
+        results = _on_speech(model, list(distinct.values()), baseline, settings, accent)
+    elif report or not settings.is_plain:
+        raise InputError(
+            f"--lm, --vad, --fast, --report and --suta are for speech, and {model} takes images or texts. "
+            "Leave them out."
+        )
     else:
         results = _on_examples(model, list(distinct.values()), baseline, accent)
     print(format_results(results))
@@ -60,14 +72,17 @@ def evaluate(
 
 
 def _on_speech(
-    model: str, manifests: Sequence[Path], baseline: str | None, suta: bool, accent: str | None
+    model: str, manifests: Sequence[Path], baseline: str | None, settings: decoding.Decoding, accent: str | None
 ) -> dict[str, Any]:
     from speech_da import evaluation
     from speech_da.inference import Recognizer
 
-    accents = {manifest: default_accent(manifest) for manifest in manifests}
-    rows = [replace(u, accent=accent or u.accent or own) for path, own in accents.items() for u in read_manifest(path)]
-    return evaluation.evaluate(Recognizer.load(model, suta=suta), rows, Recognizer.load(baseline) if baseline else None)
+    rows = [replace(u, accent=accent or u.accent) for path in manifests for u in read_with_accent(path)]
+    recognizer = settings.open(model, rows)
+    if baseline == model:  # shows what the options add
+        return evaluation.evaluate(recognizer, rows, Recognizer.load(model))
+    # Another model is decoded alike, or a language model's gain would pass for this model's.
+    return evaluation.evaluate(recognizer, rows, replace(settings, suta=False).open(baseline) if baseline else None)
 
 
 def _on_examples(model: str, paths: Sequence[Path], baseline: str | None, domain: str | None) -> dict[str, Any]:

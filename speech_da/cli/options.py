@@ -22,6 +22,6 @@ Devices = Annotated[
 Resume = Annotated[bool, typer.Option("--resume", help="Continue from the run's last.ckpt.")]
 Wandb = Annotated[bool, typer.Option("--wandb", help="Log to Weights & Biases as well as CSV.")]
 Private = Annotated[bool, typer.Option("--private", help="Leave audio, text and names out of the report.")]
-Suta = Annotated[
-    bool, typer.Option("--suta", help="Adapt the model to each clip before transcribing it; about 30 times slower.")
+Channel = Annotated[
+    str | None, typer.Option(metavar="N", help="A channel from 0, or `each` to hear them apart; by default, mixed.")
 ]

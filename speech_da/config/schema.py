@@ -73,6 +73,8 @@ class Data(Section):
     max_seconds: Positive = 40.0
     workers: Annotated[int, Field(ge=0)] = 0
     cache_megabytes: Annotated[int, Field(ge=0)] = 512
+    disk_cache: Annotated[str, Field(min_length=1)] | None = None
+    match_lengths: bool = False
     score_split: Annotated[Literal["test", "dev"], AnyCase] = "test"
     untranscribed_speakers: Fraction = 0.0
 
@@ -128,6 +130,7 @@ class Augment(Section):
     speeds: Annotated[
         tuple[Annotated[float, Field(ge=0.5, le=2)], ...], BeforeValidator(_as_numbers), Field(min_length=1)
     ] = (0.9, 1.0, 1.1)
+    telephone: Annotated[float, Field(ge=0, le=1)] = 0.0
     frequency_masks: Annotated[int, Field(ge=0, le=100)] = 2
     frequency_mask_bins: Annotated[int, Field(ge=0, le=161)] = 20
     time_masks: Annotated[int, Field(ge=0, le=100)] = 2
@@ -180,6 +183,8 @@ class Adapt(Section):
     source_ratio: Positive = 0.15
     piece_seconds: Annotated[float, Field(ge=1, le=60)] = 15.0
     held_out_minutes: Positive = 5.0
+    vad: bool = True
+    match_bandwidth: bool = True
 
 
 class Pooling(Section):

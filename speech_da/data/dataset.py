@@ -1,9 +1,12 @@
 """Reads clips when a batch asks for them."""
 
 import operator
-from collections.abc import Callable, Sequence
+import os
+import random
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import torch
 import torchaudio
@@ -13,8 +16,10 @@ from torch.utils.data import Dataset
 
 from speech_da.audio import SAMPLE_RATE, read_clip
 from speech_da.batch import Batch, Voice
+from speech_da.data.disk_cache import read_through_cache
 from speech_da.data.plan import Draw
 from speech_da.manifest import Utterance
+from speech_da.telephone import band_limited, through_telephone
 from speech_da.text import Vocabulary
 
 # CPU kernels are compiled and kept for each input shape, so batches are padded to a few lengths.
@@ -30,6 +35,8 @@ class SpeechDataset(Dataset[Batch]):
     """Maps a list of draws to a `Batch`. A row is labelled if its utterance has text.
 
     Decoded clips are kept until `cache_megabytes` is full; a shuffled pass gains nothing from eviction.
+    A share `telephone` of the augmented draws goes through a telephone line. The `narrowband` domains always have
+    its bandwidth.
     """
 
     def __init__(
@@ -40,10 +47,16 @@ class SpeechDataset(Dataset[Batch]):
         speeds: Sequence[float] = (1.0,),
         output_frames: Callable[[int], int] | None = None,
         cache_megabytes: int = 0,
+        *,
+        telephone: float = 0.0,
+        narrowband: Container[int] = (),
+        disk_cache: str | os.PathLike[str] | None = None,
     ) -> None:
         self.utterances, self._vocabulary = utterances, vocabulary
         self._domains = domains or [0] * len(utterances)
         self._speeds, self._output_frames = speeds, output_frames
+        self._telephone, self._narrowband = telephone, narrowband
+        self._disk_cache = Path(disk_cache).expanduser() if disk_cache else None
         self._cache: dict[int, Tensor] = {}
         self._cache_bytes_left = cache_megabytes * 2**20
 
@@ -67,19 +80,23 @@ class SpeechDataset(Dataset[Batch]):
         )
 
     def _perturbed(self, waveform: Tensor, draw: Draw, target: list[int] | None) -> Tensor:
-        speed = 1.0 if draw.seed is None else self._speeds[draw.seed % len(self._speeds)]
-        if speed == 1:
+        if draw.seed is None:
             return waveform
-        perturbed = _resampler(speed)(waveform)
-        if target and self._output_frames and self._output_frames(len(perturbed)) < frames_needed(target):
-            return waveform
-        return perturbed
+        speed = self._speeds[(draw.seed if draw.batch_seed is None else draw.batch_seed) % len(self._speeds)]
+        if speed != 1:
+            played = _resampler(speed)(waveform)
+            if not (target and self._output_frames and self._output_frames(len(played)) < frames_needed(target)):
+                waveform = played
+        if self._telephone and random.Random(draw.seed).random() < self._telephone:
+            return torch.from_numpy(through_telephone(waveform.numpy()))
+        return waveform
 
     def _read(self, row: int) -> Tensor:
         if row in self._cache:
             return self._cache[row]
         utterance = self.utterances[row]
-        waveform = torch.from_numpy(read_clip(utterance))
+        samples = read_through_cache(utterance, self._disk_cache) if self._disk_cache else read_clip(utterance)
+        waveform = torch.from_numpy(band_limited(samples) if self._domains[row] in self._narrowband else samples)
         # A file may be a little shorter than its row says. The row's length is what was checked against CTC.
         waveform = F.pad(waveform, (0, max(0, round(utterance.duration * SAMPLE_RATE) - len(waveform))))
         if waveform.nbytes <= self._cache_bytes_left:

@@ -12,7 +12,7 @@ from speech_da.audio import check_audio
 from speech_da.data.checks import Limits, warn_if_rates_differ
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.loaders import PlannedDataModule
-from speech_da.data.plan import BatchPlan, Draw, Pool, batches_by_duration
+from speech_da.data.plan import BatchPlan, Draw, MatchedPlan, Pool, batches_by_duration
 from speech_da.manifest import Utterance, require_transcripts
 from speech_da.text import Vocabulary
 
@@ -29,7 +29,10 @@ class Supply(NamedTuple):
 
 
 class ClipDataModule(PlannedDataModule):
-    """Draws each batch from all `supplies`, whose rows it takes as they are. A dev batch holds one domain."""
+    """Draws each batch from all `supplies`, whose rows it takes as they are. A dev batch holds one domain.
+
+    Training clips of the `narrowband` domains are cut down to a telephone's bandwidth.
+    """
 
     def __init__(
         self,
@@ -42,6 +45,10 @@ class ClipDataModule(PlannedDataModule):
         cache_megabytes: int = 512,
         batches_per_epoch: int | None = None,
         seed: int = 0,
+        telephone: float = 0.0,
+        narrowband: Sequence[str] = (),
+        disk_cache: str | os.PathLike[str] | None = None,
+        match_lengths: bool = False,
     ) -> None:
         self.vocabulary = limits.vocabulary
         self.domains = tuple(dict.fromkeys([*(name for supply in supplies for name in supply.rows), *dev]))
@@ -57,8 +64,18 @@ class ClipDataModule(PlannedDataModule):
         edges = list(accumulate((len(_rows(supply.rows)) for supply in supplies), initial=0))
         pools = [Pool(range(edges[n], edges[n + 1]), *supply[1:]) for n, supply in enumerate(supplies)]
         super().__init__(
-            SpeechDataset(train, self.vocabulary, domains, speeds, limits.output_frames, cache_megabytes),
-            BatchPlan(pools, [u.duration for u in train], seed),
+            SpeechDataset(
+                train,
+                self.vocabulary,
+                domains,
+                speeds,
+                limits.output_frames,
+                cache_megabytes,
+                telephone=telephone,
+                narrowband=[self.domains.index(name) for name in narrowband],
+                disk_cache=disk_cache,
+            ),
+            (MatchedPlan if match_lengths else BatchPlan)(pools, [u.duration for u in train], seed),
             SpeechDataset(_rows(dev), self.vocabulary, self._domain_ids(dev), cache_megabytes=cache_megabytes // 4),
             dev_batches,
             workers,
@@ -101,6 +118,9 @@ class SpeechDataModule(ClipDataModule):
         cache_megabytes: int = 512,
         batches_per_epoch: int | None = None,
         seed: int = 0,
+        telephone: float = 0.0,
+        disk_cache: str | os.PathLike[str] | None = None,
+        match_lengths: bool = False,
     ) -> None:
         target = {accent: [replace(u, text=None) for u in rows] for accent, rows in (target or {}).items()}
         dev = dev or {}
@@ -121,6 +141,9 @@ class SpeechDataModule(ClipDataModule):
             cache_megabytes=cache_megabytes,
             batches_per_epoch=batches_per_epoch,
             seed=seed,
+            telephone=telephone,
+            disk_cache=disk_cache,
+            match_lengths=match_lengths,
         )
 
 

@@ -11,10 +11,14 @@ _BUCKETS = 16  # a power of two, so that a small pool can merge neighbours
 
 
 class Draw(NamedTuple):
-    """A row of the data set, and the seed of its augmentation (None for no augmentation)."""
+    """A row of the data set, and the seed of its augmentation (None for no augmentation).
+
+    With `batch_seed`, all rows of a batch are played at one speed.
+    """
 
     row: int
     seed: int | None = None
+    batch_seed: int | None = None
 
 
 class Pool(NamedTuple):
@@ -66,6 +70,37 @@ class BatchPlan:
 
     def _random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=key))
+
+
+class MatchedPlan(BatchPlan):
+    """Batches with almost no padding: every pool gives rows near one duration, and all are played at one speed.
+
+    That duration is a random row's of the first pool. So the other pools are heard with the first one's spread of
+    lengths, and rows are drawn independently for each batch, not in passes.
+    """
+
+    def __init__(self, pools: Sequence[Pool], durations: Sequence[float], seed: int) -> None:
+        super().__init__(pools, durations, seed)
+        self._sorted = [np.concatenate(buckets) for buckets in self._buckets]
+        self._durations = [np.asarray(durations)[rows] for rows in self._sorted]
+
+    def batch(self, index: int, rank: int = 0, world_size: int = 1) -> list[Draw]:
+        cycle, position = divmod(index, _BUCKETS)
+        shared = self._random(3, index)
+        quantile = (self._random(0, cycle).permutation(_BUCKETS)[position] + shared.random()) / _BUCKETS
+        duration, batch_seed = self._durations[0][int(quantile * len(self._sorted[0]))], int(shared.integers(2**62))
+        draws = []
+        for number, (pool, rows, durations) in enumerate(zip(self.pools, self._sorted, self._durations, strict=True)):
+            if index < pool.first_batch or index % pool.every:
+                continue
+            random = self._random(1, number, index)
+            # Any of the rows that tie for the duration, or a corpus of equal clips would give only its first few.
+            middle = random.integers(durations.searchsorted(duration), durations.searchsorted(duration, "right") + 1)
+            first = max(0, min(middle - pool.batch_size, len(rows) - 2 * pool.batch_size))
+            near = np.resize(random.permutation(rows[first : first + 2 * pool.batch_size]), pool.batch_size)
+            seeds = random.integers(2**62, size=pool.batch_size)
+            draws += [Draw(int(near[i]), int(seeds[i]), batch_seed) for i in range(rank, pool.batch_size, world_size)]
+        return draws
 
 
 class PlanSampler(Sampler[list[Draw]]):

@@ -12,6 +12,7 @@ from speech_da.audio import check_audio
 from speech_da.errors import bullet_list
 from speech_da.files import write_atomically
 from speech_da.inference import Recognizer
+from speech_da.inference.recognizer import LOSS_SECONDS
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import Utterance, accent_key, require_transcripts, speaker_key
 from speech_da.scoring import Score, error_rates
@@ -30,7 +31,7 @@ Results = dict[str, Any]
 def evaluate(model: Recognizer, utterances: Sequence[Utterance], baseline: Recognizer | None = None) -> Results:
     """WER, CER and CTC loss with intervals, overall and by accent, and the paired change from `baseline`."""
     require_transcripts(utterances, "scoring")
-    check_audio(utterances)
+    check_audio(utterances, as_clips=False)
     model.note_unknown({u.accent or NO_ACCENT for u in utterances})
     with progress_bar() as bar:
         task = bar.add_task("Scoring", total=len(utterances) * (2 if baseline else 1))
@@ -41,7 +42,8 @@ def evaluate(model: Recognizer, utterances: Sequence[Utterance], baseline: Recog
     return {
         "format_version": FORMAT_VERSION,
         "selection": model.selection,
-        **({"baseline_selection": baseline.selection} if baseline else {}),
+        "decoding": _decoding(model),
+        **({"baseline_selection": baseline.selection, "baseline_decoding": _decoding(baseline)} if baseline else {}),
         "unknown_characters": dict(unknown),
         "model_labelled_references": dict(Counter(u.model_labelled for u in utterances if u.model_labelled)),
         **summarise(utterances, scores, before),
@@ -77,6 +79,11 @@ def write_results(path: Path, results: Results) -> None:
         file.write(json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
 
 
+def _decoding(model: Recognizer) -> Results:
+    search = getattr(model.search, "settings", {})
+    return {"lm": None, **search, "suta": model.suta, "vad": model.vad, "bfloat16": model.bfloat16}
+
+
 def _summary(utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None) -> Results:
     speakers: list[Hashable] = [speaker_key(u.speaker) or row for row, u in enumerate(utterances)]
     lone_speaker = len(set(speakers)) == 1
@@ -86,7 +93,7 @@ def _summary(utterances: Sequence[Utterance], scores: Sequence[Score], before: S
         "utterances": len(scores),
         "speakers": len({speaker_key(u.speaker) for u in utterances if u.speaker}),
         "words": sum(score.words for score in scores),
-        "too_short_for_ctc": sum(score.ctc_loss is None for score in scores),
+        "too_short_for_ctc": sum(map(_is_too_short, utterances, scores)),
         "resampled": "utterances" if len(set(groups)) == len(utterances) else "speakers",
     }
     if before:
@@ -118,12 +125,16 @@ def _difference(after: Score, before: Score) -> Score:
     )
 
 
+def _is_too_short(utterance: Utterance, score: Score) -> bool:
+    return score.ctc_loss is None and utterance.duration <= LOSS_SECONDS
+
+
 def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Counter[str]) -> None:
     if unknown:
         log.warning(
             "In the references, %s. They count as errors; spell out numbers and symbols.", describe_characters(unknown)
         )
-    if too_short := [u.name for u, score in zip(utterances, scores, strict=True) if score.ctc_loss is None]:
+    if too_short := [u.name for u, score in zip(utterances, scores, strict=True) if _is_too_short(u, score)]:
         log.warning(
             "%d clips are too short for their transcripts. They count in WER and CER, but have no CTC loss:%s",
             len(too_short),

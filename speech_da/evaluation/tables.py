@@ -31,7 +31,16 @@ def format_results(results: Results) -> str:
     for key, label in (("selection", "Checkpoint"), ("baseline_selection", "Baseline")):
         if results.get(key):
             parts.append(f"{label}: {results[key]}")
+    for key, label in (("decoding", "Decoding"), ("baseline_decoding", "Baseline's decoding")):
+        if results.get("decoding", {}).get("lm") and (used := results.get(key)):
+            parts.append(f"{label}: {_described(used)}.")
     return "\n".join(parts)
+
+
+def _described(decoding: Results) -> str:
+    if not decoding["lm"]:
+        return "greedy"
+    return f"beam search with {decoding['lm']}, weight {decoding['weight']:g}, word bonus {decoding['word_bonus']:g}"
 
 
 def _cells(figures: Results, sign: str = "") -> list[str]:

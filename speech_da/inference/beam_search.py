@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -70,6 +70,9 @@ class BeamSearch:
             beams = {state: beam for state, beam in best if beam[0] >= best[0][1][0] - _BEAM_MARGIN}
         endings = (self._ended(history, word, *beam) for (history, word, _), beam in beams.items())
         return max(endings, default=(0, ""))[1]
+
+    def with_blank_penalty(self, nats: float) -> "BeamSearch":
+        return replace(self, blank_penalty=nats)
 
     def _outlook(self, start: str) -> float:
         return self.language_model.prefixes.get(start, _unknown(start)) if start else 0.0

@@ -1,37 +1,48 @@
 """A trained encoder and CTC head, without the training heads."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Self
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, read_audio
+from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, check_audio, read_audio
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import Draw, batches_by_duration
+from speech_da.data.voice_activity import stretches_of_speech
 from speech_da.errors import raise_problems
 from speech_da.heads import CTCHead
 from speech_da.hierarchy import parts_of
 from speech_da.inference import suta
-from speech_da.manifest import Utterance
+from speech_da.inference.decoding import Search, timed_words
+from speech_da.inference.windows import Window, joined, windows_of
+from speech_da.manifest import Utterance, require_transcripts
 from speech_da.models.build import load_network
-from speech_da.pauses import cut_at_pauses
-from speech_da.scoring import Score
+from speech_da.precision import has_fast_bfloat16
+from speech_da.scoring import Score, score_transcript
+from speech_da.transcript import Word, text_of
 
 log = logging.getLogger(__name__)
 
-_PIECE_SECONDS = 30
+CLIP_SECONDS = 40  # anything longer is a recording, and is heard in windows
+LOSS_SECONDS = 120  # the CTC loss needs a row whole, and its memory grows with the square of the length
+_WINDOWS_AT_ONCE = 6
 
 
 class Recognizer:
-    """Transcribes and scores in float32. `selection` says how the checkpoint was chosen, if it was.
+    """Transcribes and scores. `selection` says how the checkpoint was chosen, if it was.
 
-    With `suta`, the model adapts to each clip before transcribing it, and is reset afterwards.
+    With `suta`, the model adapts to each clip before transcribing it, and is reset afterwards. `search` decodes in
+    place of the greedy rule. `vad` says whether to skip what is not speech; None does so in recordings but not in
+    clips. With `fast`, the model runs in bfloat16 on hardware where that is faster than float32.
     """
 
     def __init__(
@@ -41,45 +52,108 @@ class Recognizer:
         device: str | None = None,
         selection: str | None = None,
         suta: bool = False,
+        *,
+        search: Search | None = None,
+        vad: bool | None = None,
+        fast: bool = False,
     ) -> None:
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.encoder = encoder.to(self.device).eval()
         self.head = head.to(self.device).eval()
-        self.selection, self.suta = selection, suta
+        self.selection, self.suta, self.search, self.vad = selection, suta, search, vad
+        self.bfloat16 = fast and has_fast_bfloat16(self.device.type)
         self._max_seconds: float = getattr(encoder, "max_seconds", MAX_CLIP_SECONDS)
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str], device: str | None = None, suta: bool = False) -> Self:
+    def load(
+        cls,
+        model: str | os.PathLike[str],
+        device: str | None = None,
+        suta: bool = False,
+        *,
+        vad: bool | None = None,
+        fast: bool = False,
+    ) -> Self:
         network = load_network(model)
-        return cls(network.encoder, network.head, device, network.about.get("selection"), suta)
+        return cls(network.encoder, network.head, device, network.about.get("selection"), suta, vad=vad, fast=fast)
 
-    def transcribe(self, path: str | os.PathLike[str], accent: str | None = None, speaker: str | None = None) -> str:
-        """The words in an audio file, which may have any sample rate and number of channels.
+    def use_language_model(
+        self, path: str | os.PathLike[str], tune_on: Sequence[Utterance] = (), **settings: Any
+    ) -> dict[str, Any]:
+        """Decode with an ARPA file. `settings` are `weight`, `word_bonus` and `hot_words`.
 
-        A recording that is too long for the model to take whole is cut at pauses. A model with adapters for
-        `accent` or `speaker` uses them.
+        The first two are tuned if `tune_on` holds transcribed clips. Returns the settings now in use.
         """
-        seconds = audio_seconds(path)
-        if seconds <= self._max_seconds:
-            batch = Batch.from_rows([torch.from_numpy(read_audio(path))]).to(self.device)
-            return self.head.transcripts(self._encode(replace(batch, voices=[Voice(accent, speaker)])))[0]
-        pieces = cut_at_pauses(Utterance(str(path), seconds, accent=accent, speaker=speaker), _PIECE_SECONDS)
-        return " ".join(filter(None, self.transcripts(pieces)))
+        from speech_da.inference.lm_search import LMSearch
+
+        search = LMSearch(self.head.vocabulary, path, **settings)
+        if tune_on:
+            require_transcripts(tune_on, "tuning")
+            check_audio(tune_on)
+            search = search.tuned([row.numpy() for row in self._log_probs(tune_on)], [u.text or "" for u in tune_on])
+        self.search = search
+        return search.settings
+
+    def transcribe(
+        self,
+        path: str | os.PathLike[str],
+        accent: str | None = None,
+        speaker: str | None = None,
+        channel: int | None = None,
+    ) -> str:
+        """What is said in an audio file of any length and sample rate, on one `channel` or on all of them mixed.
+
+        A model with adapters for `accent` or `speaker` uses them.
+        """
+        return text_of(self.words(path, accent, speaker, channel))
+
+    def words(
+        self,
+        path: str | os.PathLike[str],
+        accent: str | None = None,
+        speaker: str | None = None,
+        channel: int | None = None,
+        on_progress: Callable[[float, float], None] | None = None,
+    ) -> list[Word]:
+        """As `transcribe`, with times and confidences. `on_progress` is told the seconds done, and the total."""
+        whole = Utterance(str(path), audio_seconds(path), accent=accent, speaker=speaker, channel=channel)
+        if self._is_clip(whole):
+            batch = Batch.from_rows([torch.from_numpy(read_audio(path, channel=channel))]).to(self.device)
+            words = self._decode(_rows_of(self._encode(replace(batch, voices=[Voice(accent, speaker)])))[0])
+        else:
+            words = self._words_in_recording(whole, on_progress)
+        return [replace(word, end=min(word.end, max(word.start, whole.duration)), channel=channel) for word in words]
 
     def transcripts(self, utterances: Sequence[Utterance]) -> list[str]:
         """The words in each utterance, in order."""
+        clips = [row for row, u in enumerate(utterances) if self._is_clip(u)]
         texts: dict[int, str] = {}
-        for rows, _, encoded in self.encode(utterances):
-            texts.update(zip(rows, self.head.transcripts(encoded), strict=True))
-        return [texts[row] for row in range(len(utterances))]
+        for rows, _, encoded in self.encode([utterances[row] for row in clips]):
+            texts.update(zip((clips[row] for row in rows), self._texts(encoded), strict=True))
+        return [
+            texts[row] if row in texts else text_of(self._words_in_recording(u)) for row, u in enumerate(utterances)
+        ]
 
     def score(self, utterances: Sequence[Utterance], on_progress: Callable[[int], None] | None = None) -> list[Score]:
-        """A score for each transcribed utterance, in order. `on_progress` is told each batch's size."""
+        """A score for each transcribed utterance, in order. `on_progress` is told how many more are done."""
+        whole = [row for row, u in enumerate(utterances) if u.duration <= min(LOSS_SECONDS, self._max_seconds)]
         scores: dict[int, Score] = {}
-        for rows, batch, encoded in self.encode(utterances):
+
+        def rescore(row: int, text: str) -> None:
+            loss = scores[row].ctc_loss if row in scores else None
+            scores[row] = score_transcript(utterances[row].text or "", text, math.inf if loss is None else loss)
+
+        advance = on_progress or (lambda _: None)
+        for positions, batch, encoded in self.encode([utterances[row] for row in whole]):
+            rows = [whole[position] for position in positions]
             scores.update(zip(rows, self.head.score(encoded, batch), strict=True))
-            if on_progress:
-                on_progress(len(rows))
+            for row, text in zip(rows, self._texts(encoded), strict=True) if self.search else ():
+                rescore(row, text)
+            advance(sum(self._is_clip(utterances[row]) for row in rows))
+        for row, utterance in enumerate(utterances):
+            if not self._is_clip(utterance):
+                rescore(row, text_of(self._words_in_recording(utterance)))
+                advance(1)
         return [scores[row] for row in range(len(utterances))]
 
     def representations(self, utterances: Sequence[Utterance]) -> Tensor:
@@ -118,6 +192,52 @@ class Recognizer:
         limit = f"is over this model's limit of {self._max_seconds:g} s a clip. Cut it up."
         raise_problems([f"{u.name}: {u.duration:.0f} s {limit}" for u in utterances if u.duration > self._max_seconds])
 
+    def _is_clip(self, utterance: Utterance) -> bool:
+        return utterance.duration <= min(CLIP_SECONDS, self._max_seconds) and not self.vad
+
+    def _words_in_recording(
+        self, recording: Utterance, on_progress: Callable[[float, float], None] | None = None
+    ) -> list[Word]:
+        """Holds a few windows at a time, however long the recording is."""
+        stretches = [recording] if self.vad is False else stretches_of_speech(recording)
+        windows = (window for stretch in stretches for window in windows_of(stretch, self._frame_seconds))
+
+        def outputs() -> Iterator[tuple[Window, Tensor]]:
+            while group := list(islice(windows, _WINDOWS_AT_ONCE)):
+                yield from zip(group, self._log_probs([window.clip for window in group]), strict=True)
+                if on_progress:
+                    on_progress(group[-1].clip.offset + group[-1].clip.duration, recording.duration)
+
+        parts = joined(outputs(), self.head.vocabulary, self._frame_seconds)
+        words = [word for start, log_probs in parts for word in self._decode(log_probs, start)]
+        if not words and self.vad is not False:
+            log.warning("No speech was found in %s. If it holds some, pass --no-vad.", recording.name)
+        return words
+
+    @cached_property
+    def _frame_seconds(self) -> float:
+        """An encoder of the user's own may not say how many frames it makes, so it is shown some silence."""
+        if count := getattr(self.encoder, "output_frames", None):
+            samples = 3600 * SAMPLE_RATE
+            return round(samples / count(samples)) / SAMPLE_RATE
+        with torch.no_grad():
+            return 20 / int(self.encoder(Batch.from_rows([torch.zeros(20 * SAMPLE_RATE)]).to(self.device)).lengths[0])
+
+    def _decode(self, log_probs: Tensor, start: float = 0.0) -> list[Word]:
+        return list(timed_words(log_probs, self.head.vocabulary, self.search, start, self._frame_seconds))
+
+    def _texts(self, encoded: Encoded) -> list[str]:
+        return (
+            [text_of(self._decode(row)) for row in _rows_of(encoded)] if self.search else self.head.transcripts(encoded)
+        )
+
+    def _log_probs(self, clips: Sequence[Utterance]) -> list[Tensor]:
+        """Each clip's `[T, classes]`, in order."""
+        outputs: dict[int, Tensor] = {}
+        for rows, _, encoded in self.encode(clips):
+            outputs.update(zip(rows, _rows_of(encoded), strict=True))
+        return [outputs[row] for row in range(len(clips))]
+
     @torch.no_grad()
     def _encode(self, batch: Batch) -> Encoded:
         def log_probs() -> Tensor:
@@ -127,7 +247,17 @@ class Recognizer:
             )[0]
 
         weights = suta.suta_weights(self.encoder, self.encoder.input_layers()) if self.suta else []  # type: ignore[operator]
-        with suta.adapted(weights, log_probs, self.head.vocabulary.blank) if self.suta else nullcontext():
+        with (
+            suta.adapted(weights, log_probs, self.head.vocabulary.blank) if self.suta else nullcontext(),
+            torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else nullcontext(),
+        ):
             encoded = self.encoder(batch)
+        encoded.hidden = encoded.hidden.float()
         encoded.log_probs = self.head.log_probs(encoded)
         return encoded
+
+
+def _rows_of(encoded: Encoded) -> list[Tensor]:
+    """Each row's `[T, classes]`, without padding, on the CPU."""
+    assert encoded.log_probs is not None
+    return [row[:length] for row, length in zip(encoded.log_probs.cpu(), encoded.lengths.tolist(), strict=True)]

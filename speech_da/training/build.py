@@ -5,7 +5,7 @@ import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,7 @@ from speech_da.models.finetuning import SpeechEncoder
 from speech_da.objectives import Adversarial, Ladder, Objective, Prior, Reconstruction, SelfTraining, TaskHead
 from speech_da.objectives.self_training import Labeller
 from speech_da.training.module import AdaptationModule
-from speech_da.training.pseudo_labels import ClassLabeller, CTCLabeller
+from speech_da.training.pseudo_labels import ClassLabeller, CTCLabeller, LabelSearch
 
 
 def build_data(
@@ -48,14 +48,17 @@ def build_data(
         batch_size=data.batch_size,
         target_batch_size=data.target_batch_size,
         source_only_batches=recipe.source_only_batches,
-        speeds=recipe.augment.speeds,
         output_frames=encoder.output_frames,
         max_seconds=data.max_seconds,
-        workers=data.workers,
-        cache_megabytes=data.cache_megabytes,
         batches_per_epoch=batches_per_epoch,
-        seed=recipe.seed,
+        **feeding(recipe),
     )
+
+
+def feeding(recipe: Recipe) -> dict[str, Any]:
+    """The arguments with which every speech data module reads, batches and augments clips."""
+    data = recipe.data.model_dump(include={"workers", "cache_megabytes", "disk_cache", "match_lengths"})
+    return {**data, **recipe.augment.model_dump(include={"speeds", "telephone"}), "seed": recipe.seed}
 
 
 def _divide_speakers(accent: str, rows: list[Utterance], share: float) -> tuple[list[Utterance], list[Utterance]]:
@@ -82,11 +85,11 @@ def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
 
 
 def assemble_module(
-    recipe: Recipe, network: Network, domains: Sequence[str], search: BeamSearch | None
+    recipe: Recipe, network: Network, domains: Sequence[str], search: LabelSearch | None
 ) -> AdaptationModule:
     """Adds the recipe's objectives and optimiser to a speech network. `search` decodes pseudo-labels."""
     settings, vocabulary = recipe.objectives.self_training, network.head.vocabulary
-    search = search and replace(search, blank_penalty=settings.blank_penalty)
+    search = search and search.with_blank_penalty(settings.blank_penalty)
     labeller = CTCLabeller(network.head, search, settings.min_confidence, settings.max_disagreement)
     objectives = _objectives(
         recipe, network.encoder, network.head, len(domains), labeller, len(vocabulary), vocabulary.blank

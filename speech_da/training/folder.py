@@ -25,6 +25,7 @@ INCIDENTAL = (
     "description",
     "data.workers",
     "data.cache_megabytes",
+    "data.disk_cache",
     "logging.",
     "trainer.accelerator",
     "trainer.checkpoint_every_steps",

@@ -17,6 +17,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from speech_da.config import Recipe
 from speech_da.errors import InputError
+from speech_da.precision import has_fast_bfloat16
 
 
 def trainer_hardware(recipe: Recipe, devices: int | None) -> dict[str, Any]:
@@ -84,11 +85,10 @@ def _launcher() -> tuple[ClusterEnvironment, int, int | None]:
 
 
 def _precision(asked: str, accelerator: str) -> str:
-    if accelerator == "cuda":
-        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        return asked if asked != "auto" else "bf16-mixed" if has_bf16 else "16-mixed"
     if asked == "auto":
-        return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32"  # emulated bf16 is slower
+        return "bf16-mixed" if has_fast_bfloat16(accelerator) else "16-mixed" if accelerator == "cuda" else "32"
+    if accelerator == "cuda":
+        return asked
     if asked == "16-mixed" or (asked == "bf16-mixed" and not torch.ops.mkldnn._is_mkldnn_bf16_supported()):
         raise InputError(f"trainer.precision is {asked}, which this processor cannot run. Set it to auto.")
     return asked

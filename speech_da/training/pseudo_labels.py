@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import jiwer
+import numpy as np
+from numpy.typing import NDArray
 
 from speech_da.batch import Encoded
 from speech_da.data.dataset import frames_needed
 from speech_da.heads import CTCHead
-from speech_da.inference.beam_search import BeamSearch
 from speech_da.text import normalise
 
 _BALANCING_ROUNDS = 20
+
+
+class LabelSearch(Protocol):
+    def __call__(self, log_probs: NDArray[np.float32]) -> str: ...
+
+    def with_blank_penalty(self, nats: float) -> "LabelSearch": ...
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class CTCLabeller:
     """
 
     head: CTCHead
-    search: BeamSearch | None = None
+    search: LabelSearch | None = None
     min_confidence: float = 0.0
     max_disagreement: float = 1.0
 

@@ -18,7 +18,7 @@ from speech_da.inference import Predictor, Recognizer
 from speech_da.manifest import Utterance, accent_folders, find_accent, read_split
 from speech_da.models.build import build_augment, build_classifier, load_network
 from speech_da.training import accents
-from speech_da.training.build import assemble_classifier, assemble_module, build_data, build_module, seeded
+from speech_da.training.build import assemble_classifier, assemble_module, build_data, build_module, feeding, seeded
 from speech_da.training.example_corpus import ExampleCorpus, means_all, with_domains
 from speech_da.training.fit import ENDLESS
 from speech_da.training.linear import LinearTask
@@ -103,13 +103,10 @@ class AccentTask(SpeechTask):
             dev=read_split(self._corpus, data.source, "dev", transcribed_only=True),
             batch_size=data.batch_size,
             vocabulary=network.head.vocabulary,
-            speeds=recipe.augment.speeds,
             output_frames=network.encoder.output_frames,
             max_seconds=data.max_seconds,
-            workers=data.workers,
-            cache_megabytes=data.cache_megabytes,
             batches_per_epoch=ENDLESS,
-            seed=recipe.seed,
+            **feeding(recipe),
         )
 
     def module(self, recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:

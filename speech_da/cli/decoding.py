@@ -1,0 +1,80 @@
+"""The options with which `evaluate` and `transcribe` both run a speech model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from speech_da.errors import InputError
+from speech_da.manifest import Utterance, read_with_accent
+from speech_da.terminal import stderr
+
+if TYPE_CHECKING:
+    from speech_da.inference import Recognizer
+
+LanguageModel = Annotated[Path | None, typer.Option(metavar="FILE", help="Beam search with this ARPA n-gram model.")]
+LanguageWeight = Annotated[float | None, typer.Option(metavar="X", help="How much --lm counts against the audio.")]
+WordBonus = Annotated[float | None, typer.Option(metavar="X", help="With --lm, the reward for each word.")]
+HotWords = Annotated[
+    list[str] | None, typer.Option(metavar="WORD", help="With --lm, a name or phrase to favour; may repeat.")
+]
+Tune = Annotated[
+    Path | None, typer.Option(metavar="MANIFEST", help="Choose --lm-weight and --word-bonus on this dev speech.")
+]
+Vad = Annotated[
+    bool | None, typer.Option("--vad/--no-vad", help="Skip what is not speech; by default, in audio over 40 s.")
+]
+Fast = Annotated[bool, typer.Option("--fast", help="Run in bfloat16, on hardware where that is faster.")]
+Suta = Annotated[
+    bool, typer.Option("--suta", help="Adapt the model to each clip before transcribing it; about 30 times slower.")
+]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    lm: Path | None
+    weight: float | None
+    word_bonus: float | None
+    hot_words: Sequence[str]
+    tune: Path | None
+    vad: bool | None
+    fast: bool
+    suta: bool
+
+    def __post_init__(self) -> None:
+        has_weights = (self.weight, self.word_bonus) != (None, None)
+        if not self.lm and (has_weights or self.hot_words or self.tune):
+            raise InputError("--lm-weight, --word-bonus, --hot-word and --tune apply to a language model. Add --lm.")
+        if self.tune and has_weights:
+            raise InputError("--tune chooses --lm-weight and --word-bonus itself. Leave either it or them out.")
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.lm or self.fast or self.suta) and self.vad is None
+
+    def open(self, model: str, scored: Sequence[Utterance] = ()) -> "Recognizer":
+        """`scored` holds the rows that the model will be measured on."""
+        from speech_da.inference import Recognizer
+
+        dev = read_with_accent(self.tune) if self.tune else []
+        if shared := len(set(map(_clip, dev)) & set(map(_clip, scored))):
+            stderr.print(
+                f"Warning: {shared} scored rows are in --tune too, which flatters them. Tune on other speakers."
+            )
+        recognizer = Recognizer.load(model, suta=self.suta, vad=self.vad, fast=self.fast)
+        if self.fast and not recognizer.bfloat16:
+            stderr.print("This hardware is no faster in bfloat16, so the model runs in float32.")
+        if self.lm:
+            settings = recognizer.use_language_model(
+                self.lm, dev, weight=self.weight, word_bonus=self.word_bonus, hot_words=self.hot_words
+            )
+            if dev:
+                weights = f"--lm-weight {settings['weight']:g} --word-bonus {settings['word_bonus']:g}"
+                stderr.print(f"Tuned on {self.tune}: {weights}")
+        return recognizer
+
+
+def _clip(utterance: Utterance) -> tuple[Path, float]:
+    return Path(utterance.audio_filepath).resolve(), utterance.offset
