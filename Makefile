@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test docs lint
 
 demo: .venv/.demo
 	$(BIN)/speech-da demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
+
+docs: .venv/.dev
+	$(BIN)/python docs/generate.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

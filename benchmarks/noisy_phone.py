@@ -2,7 +2,8 @@
 
     python benchmarks/noisy_phone.py MANIFEST OUT_DIR --minutes 30
 
-The copy has white noise at 15 dB SNR, only the band from 300 to 3400 Hz, and 8 kHz mu-law samples.
+The copy has white noise at 15 dB SNR, only the band from 300 to 3400 Hz, and 8 kHz mu-law samples. With --clean it has
+only the last.
 """
 
 import argparse
@@ -12,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 
-from speech_da.adaptation.inputs import take
 from speech_da.audio import SAMPLE_RATE, read_clip
-from speech_da.manifest import read_manifest, write_manifest
+from speech_da.manifest import read_manifest, take, write_manifest
 
 PHONE_RATE, BAND, SNR_DB = 8000, (300, 3400), 15
 
@@ -33,12 +34,17 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--clean", action="store_true")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True)
     rows, generator, copies = read_manifest(arguments.manifest), np.random.default_rng(0), []
     for number, row in enumerate(take(random.Random(0).sample(rows, len(rows)), 60 * arguments.minutes)):
         name = f"{number:05}.wav"
-        soundfile.write(arguments.out / name, through_phone(read_clip(row), generator), PHONE_RATE, subtype="ULAW")
+        samples = read_clip(row)
+        narrow = (
+            soxr.resample(samples, SAMPLE_RATE, PHONE_RATE) if arguments.clean else through_phone(samples, generator)
+        )
+        soundfile.write(arguments.out / name, narrow.clip(-1, 1), PHONE_RATE, subtype="ULAW")
         copies.append(replace(row, audio_filepath=name, offset=0.0, accent="phone"))
     write_manifest(arguments.out / "manifest.jsonl", copies)
 

@@ -1,6 +1,6 @@
 """A whole DAuto training step, beside the same model and losses on a packed `nn.LSTM`.
 
-    python benchmarks/train_step.py [--json FILE] [--data CORPUS] [--steps 16] [--profile]
+    python benchmarks/train_step.py [--json FILE] [--data CORPUS] [--steps 16] [--profile] [--set KEY=VALUE]
 
 It trains `accent/dauto` on a CPU and `accent/paper` on a GPU, through Lightning, on batches that are already in memory.
 The sides take turns on the same batches from the same weights, and the baseline has its fastest precision. Without
@@ -91,9 +91,10 @@ def write_noise_corpus(folder: Path) -> Path:
     return folder
 
 
-def measure(corpus: Path, steps: int, profile: bool) -> dict[str, Any]:
+def measure(corpus: Path, steps: int, profile: bool, overrides: list[str]) -> dict[str, Any]:
     on_gpu = torch.cuda.is_available()
-    recipe = load_recipe("accent/paper" if on_gpu else "accent/dauto", ["objectives.start=0", "data.workers=0"])
+    name = "accent/paper" if on_gpu else "accent/dauto"
+    recipe = load_recipe(name, ["objectives.start=0", "data.workers=0", *overrides])
     data = build_data(recipe, corpus, ENDLESS)
     batches = list(islice(data.train_dataloader(), steps))
     own = trainer_hardware(recipe, 1)["precision"]
@@ -126,11 +127,13 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=passage if passage.is_dir() else None)
     parser.add_argument("--steps", type=int, default=16, help="16 take one batch from each bucket of lengths")
     parser.add_argument("--profile", action="store_true", help="list the operations that take longest")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
     quieten_lightning()
     with tempfile.TemporaryDirectory() as folder:
-        results = measure(arguments.data or write_noise_corpus(Path(folder)), arguments.steps, arguments.profile)
+        corpus = arguments.data or write_noise_corpus(Path(folder))
+        results = measure(corpus, arguments.steps, arguments.profile, arguments.set)
     print(text := json.dumps({**results, "clips": "real" if arguments.data else "noise"}, indent=2))
     if arguments.json:
         arguments.json.write_text(text + "\n")

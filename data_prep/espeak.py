@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from speech_da.errors import InputError
+from speech_da.errors import missing_extra
 
 # From espeak-ng's speak_lib.h.
 _SYNCHRONOUS, _UTF8, _BY_CHARACTER = 2, 1, 1
@@ -41,6 +41,6 @@ def _start() -> tuple[ctypes.CDLL, int]:
     try:
         import espeakng_loader
     except ImportError:
-        raise InputError('The demo needs espeak-ng. In the checkout, run: pip install ".[demo]"') from None
+        raise missing_extra("The demo", "demo") from None
     library = ctypes.CDLL(espeakng_loader.get_library_path())
     return library, library.espeak_Initialize(_SYNCHRONOUS, 0, espeakng_loader.get_data_path().encode(), 0)

@@ -41,7 +41,6 @@ def read_audio(
     with open_audio(path, offset, (duration or MAX_CLIP_SECONDS) + 1) as file:
         rate = file.samplerate
         samples = read_samples(path, file, duration, channel)
-    # librosa's own resampler, called directly: librosa compiles for many seconds on first use.
     return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
 
 

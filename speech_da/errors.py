@@ -12,6 +12,11 @@ class DivergedError(RuntimeError):
     """Training met a loss or gradient that is not finite."""
 
 
+def missing_extra(feature: str, extra: str) -> InputError:
+    """The command works however speech-da was installed, since pip finds it there and adds only the extra."""
+    return InputError(f'{feature} needs an extra that is not installed. Run: pip install "speech-da[{extra}]"')
+
+
 def bullet_list(items: Sequence[str], limit: int = 10) -> str:
     """One indented line for each of the first `limit` items, and a count of the rest."""
     lines = [f"\n  {item}" for item in items[:limit]]

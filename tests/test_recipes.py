@@ -1,9 +1,7 @@
-from pathlib import Path
-
 import pytest
 
 from speech_da import InputError
-from speech_da.config import Recipe, bundled_recipes, load_recipe
+from speech_da.config import bundled_recipes, load_recipe
 from speech_da.config.loading import recipe_yaml
 
 
@@ -90,8 +88,3 @@ def test_extends_keeps_what_it_does_not_change(tmp_path):
     recipe = load_recipe(tmp_path / "r.yaml")
     assert (recipe.model.hidden_size, recipe.model.dropout) == (7, 0)
     assert recipe.objectives == load_recipe("accent/dauto").objectives
-
-
-def test_every_key_is_documented():
-    page = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text()
-    assert [key for key in Recipe().flat() if f"`{key}`" not in page] == []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from speech_da.adaptation.inputs import Given
 from speech_da.config import Recipe, load_recipe
-from speech_da.config.schema import POOLING_METHODS
+from speech_da.config.fields import POOLING_METHODS
 from speech_da.errors import InputError, nearest
 from speech_da.manifest import seconds
 from speech_da.models.build import Network

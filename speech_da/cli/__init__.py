@@ -3,10 +3,25 @@
 import io
 import logging
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
-from speech_da.cli import adapt, check, compare, demo, evaluate, predict, prepare, recipes, train, transcribe
+from speech_da.cli import (
+    adapt,
+    check,
+    compare,
+    demo,
+    evaluate,
+    export,
+    lm,
+    predict,
+    prepare,
+    recipes,
+    train,
+    transcribe,
+)
 from speech_da.errors import DivergedError, InputError
 from speech_da.terminal import stderr
 
@@ -26,9 +41,26 @@ for command in (
     evaluate.evaluate,
     transcribe.transcribe,
     predict.predict,
+    lm.lm,
+    export.export,
     recipes.recipes,
 ):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"speech-da {metadata.version('speech-da')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 class _StandardError(logging.Handler):

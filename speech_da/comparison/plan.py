@@ -9,7 +9,9 @@ from itertools import product
 from typing import Any
 
 from speech_da.config import Recipe
-from speech_da.config.schema import POOLING_METHODS, Compare, flatten
+from speech_da.config.fields import POOLING_METHODS
+from speech_da.config.schema import flatten
+from speech_da.config.sections import Compare
 from speech_da.errors import InputError
 from speech_da.training.folder import INCIDENTAL
 

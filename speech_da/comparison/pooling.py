@@ -13,7 +13,9 @@ from speech_da import checkpoint
 from speech_da.comparison.plan import Cell, cell_digest, require_few_cells
 from speech_da.comparison.trials import Trials, finish_cell
 from speech_da.config import Recipe
-from speech_da.config.schema import POOLING_METHODS, Compare, flatten
+from speech_da.config.fields import POOLING_METHODS
+from speech_da.config.schema import flatten
+from speech_da.config.sections import Compare
 from speech_da.errors import DivergedError, InputError
 from speech_da.evaluation.results import Results
 from speech_da.hierarchy import Hierarchy, level_name

@@ -7,14 +7,14 @@ from itertools import product
 
 from speech_da.comparison.plan import LAMBDA, MU
 from speech_da.config import Recipe
-from speech_da.errors import InputError
+from speech_da.errors import missing_extra
 
 Point = dict[str, float]  # weights by their recipe keys
 
 
 def require_search(recipe: Recipe) -> None:
     if recipe.compare.search == "optuna" and not find_spec("optuna"):
-        raise InputError('compare.search is optuna, which is not installed. Run: pip install "speech-da[optuna]"')
+        raise missing_extra("A search with Optuna", "optuna")
 
 
 def best_point(recipe: Recipe, score: Callable[[Point], float]) -> Point:

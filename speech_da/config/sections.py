@@ -1,0 +1,364 @@
+"""Every section of a recipe. docs/recipe-keys.md is generated from the keys, defaults and docstrings here."""
+
+from contextlib import suppress
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from speech_da.config.fields import (
+    Accents,
+    AnyCase,
+    Count,
+    Fraction,
+    Layer,
+    Method,
+    PoolingMethod,
+    Positive,
+    Positives,
+    Section,
+    Share,
+    Weight,
+    Weights,
+    as_counts,
+    as_methods,
+    as_numbers,
+    as_precision,
+)
+
+
+class Data(Section):
+    """Which domains a run uses, and how their rows are read and batched."""
+
+    source: Annotated[Accents, Field(min_length=1)] = ("US",)
+    """The domains with labels: one, a list, or `all`. `train` pools them, and there `all` leaves out the targets."""
+    target: Accents = ("CN",)
+    """The domains without labels, in the same way. `compare` takes every pair of a source and a target."""
+    batch_size: Count = 16
+    """Labelled rows in a batch, over all devices. In `adapt` this is an upper limit."""
+    target_batch_size: Count | None = None
+    """The same for unlabelled rows; null makes them equal."""
+    max_seconds: Positive = 40.0
+    """Longer clips are named and left out of training."""
+    workers: Annotated[int, Field(ge=0)] = 0
+    """Loader processes for each device."""
+    cache_megabytes: Annotated[int, Field(ge=0)] = 512
+    """The decoded audio that each loader keeps in memory."""
+    disk_cache: Annotated[str, Field(min_length=1)] | None = None
+    """A folder that keeps decoded training clips, at 230 MB an hour. Runs may share it."""
+    match_lengths: bool = False
+    """Fill a batch with clips of nearly one length and speed, which [saves padding](performance.md#padding)."""
+    score_split: Annotated[Literal["test", "dev"], AnyCase] = "test"
+    """What `train` and `compare` score at the end: `test`, or `dev` while you tune."""
+    untranscribed_speakers: Fraction = 0.0
+    """Of an accent that is both source and target, the share of training speakers who become the target."""
+
+    @model_validator(mode="after")
+    def _no_repeats(self) -> Self:
+        for accents in (self.source, self.target):
+            if len({accent.casefold() for accent in accents}) < len(accents):
+                raise ValueError(f"{', '.join(accents)} names an accent twice")
+        return self
+
+
+class Model(Section):
+    """The speech model that `train` builds: a log spectrogram, one convolution, and bidirectional LSTM layers."""
+
+    conv_channels: Annotated[int, Field(ge=1, le=8192)] = 128
+    """The convolution's outputs."""
+    conv_width: Annotated[int, Field(ge=1, le=101)] = 11
+    """Its width, in spectrogram frames."""
+    stride: Annotated[int, Field(ge=1, le=8)] = 3
+    """A frame lasts 10 ms times this."""
+    hidden_size: Annotated[int, Field(ge=1, le=8192)] = 96
+    """LSTM units in each direction."""
+    layers: Annotated[int, Field(ge=1, le=16)] = 3
+    """Bidirectional LSTM layers."""
+    residual: bool = True
+    """Add a layer's input to its output."""
+    dropout: Fraction = 0.1
+    """Between layers."""
+
+
+class Examples(Section):
+    """How images, texts and sentences become vectors and labels."""
+
+    labels: Annotated[Literal["classes", "numbers"], AnyCase] = "classes"
+    """`classes`, or `numbers` for regression."""
+    label_fraction: Share = 1.0
+    """The share of the source's training rows that is used. Dev stays whole."""
+    image_size: Annotated[int, Field(ge=1, le=128)] = 16
+    """Images become grey squares of this side."""
+    vocabulary: Annotated[int, Field(ge=1, le=100_000)] = 5000
+    """How many of the commonest words and word pairs are counted."""
+    weighting: Annotated[Literal["tf-idf", "counts"], AnyCase] = "tf-idf"
+    """`counts`, or `tf-idf`: log(1 + count) times the inverse document frequency, scaled to a length of 10."""
+    tasks: Accents = ()
+    """Classes, each of which becomes a domain of its own: is this that class, or one outside the list?"""
+    tasks_from: str = "mnist"
+    """The domain that those classes are taken from."""
+    min_count: Count = 2
+    """A tagger or parser drops features that are rarer than this."""
+    max_words: Annotated[int, Field(ge=1, le=300)] = 40
+    """A parser does not train on longer sentences."""
+
+
+class Classifier(Section):
+    """The network for [images and texts](images-and-texts.md)."""
+
+    network: Annotated[Literal["mlp", "ladder", "msda"], AnyCase] = "mlp"
+    """`mlp`, `ladder` or `msda`. The objectives' weights apply to `mlp` only."""
+    hidden_sizes: Annotated[
+        tuple[Annotated[int, Field(ge=1, le=8192)], ...],
+        BeforeValidator(as_counts),
+        Field(min_length=1, max_length=16),
+    ] = (500,)
+    """The ReLU layers of `mlp` and `ladder`."""
+    dropout: Fraction = 0.0
+    """On the hidden layers of `mlp`."""
+    input_dropout: Fraction = 0.0
+    """On the input of `mlp` and `ladder`."""
+    ladder_noise: Weight = 0.3
+    """The standard deviation of Ladder's noise."""
+    ladder_costs: Annotated[Weights, Field(min_length=1)] = (1.0, 0.1)
+    """The weight of each level's denoising cost, from the input up; the last serves all higher levels."""
+    msda_layers: Annotated[int, Field(ge=1, le=8)] = 1
+    """mSDA's layers."""
+    msda_noise: Fraction = 0.5
+    """The chance that mSDA corrupts a value."""
+    svm_costs: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
+    """The values of the SVM's C among which the selection rule chooses."""
+
+
+class Augment(Section):
+    """What is done to speech in training."""
+
+    speeds: Annotated[
+        tuple[Annotated[float, Field(ge=0.5, le=2)], ...], BeforeValidator(as_numbers), Field(min_length=1)
+    ] = (0.9, 1.0, 1.1)
+    """Each clip is played at one of these speeds."""
+    telephone: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of clips that go through a telephone line: 300 Hz to 4 kHz, in mu-law."""
+    frequency_masks: Annotated[int, Field(ge=0, le=100)] = 2
+    """SpecAugment's bands. A pretrained model's features are masked instead."""
+    frequency_mask_bins: Annotated[int, Field(ge=0, le=161)] = 20
+    """A band's greatest width."""
+    time_masks: Annotated[int, Field(ge=0, le=100)] = 2
+    """SpecAugment's pauses."""
+    time_mask_fraction: Fraction = 0.08
+    """A pause's greatest share of the clip."""
+
+
+class Reconstruction(Section):
+    weight: Weight = 0.0
+    """Lambda. The target is the stacked spectrogram frames, a pretrained model's features, or the input vector."""
+    kernel: Annotated[Literal["gaussian", "laplacian"], AnyCase] = "gaussian"
+    """`gaussian` (squared error) or `laplacian` (absolute error)."""
+    layer: Layer = None
+    """Where the head attaches: 0 is the convolution or the first hidden layer, 1 the next, and null the top."""
+
+
+class Adversarial(Section):
+    weight: Weight = 0.0
+    """Mu."""
+    layer: Layer = None
+    """Where the head attaches, counted as for reconstruction."""
+    hidden_size: Annotated[int, Field(ge=0, le=8192)] = 256
+    """The discriminator's hidden units; 0 gives the paper's linear one."""
+    ramp: bool = True
+    """Raise the reversed gradient from 0 to 1 over training. Mu is applied once, apart from it."""
+    conditional: bool = False
+    """Align accents symbol by symbol, by the CTC posteriors."""
+    skip_blanks: bool = False
+    """Count a frame by its probability of not being blank."""
+
+
+class SelfTraining(Section):
+    weight: Weight = 0.0
+    """Of the task's loss on a teacher's labels for the unlabelled rows."""
+    half_life_steps: Count = 1000
+    """The teacher is a moving average of the student, and keeps half of its weight over this many steps."""
+    language_model: Annotated[Literal["auto", "english", "none"], AnyCase] = "auto"
+    """`english`, `none` (greedy), or `auto`, which in `adapt` takes `--lm`, or English if the model writes it."""
+    blank_penalty: Weight = 0.0
+    """Nats that the search charges for each blank frame. Raise it if the output grows shorter as the run goes on."""
+    min_confidence: Fraction = 0.0
+    """Drop a label if its probability is lower; for speech, the mean on its non-blank frames."""
+    max_disagreement: Weight = 1.0
+    """Drop a label if its CER against the greedy one is higher."""
+
+
+class Objectives(Section):
+    """The terms of [the loss](recipes.md#the-loss). One whose weight is 0 is off."""
+
+    reduction: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
+    """`mean` or `sum`."""
+    start: Fraction = 0.0
+    """The share of the steps that are taken on the task alone, before the objectives join."""
+    pretrain: Fraction = 0.0
+    """The share of the steps taken first without labels, on reconstruction or Ladder's cost, if the run has one."""
+    reconstruction: Reconstruction = Reconstruction()
+    adversarial: Adversarial = Adversarial()
+    self_training: SelfTraining = SelfTraining()
+
+
+class Adapt(Section):
+    """For `adapt` only."""
+
+    weights: Annotated[Literal["all", "top", "adapters"], AnyCase] = "all"
+    """What learns: `all`, the `top` layers, or `adapters` and the layer norms."""
+    top_layers: Count = 6
+    """How many layers `top` trains."""
+    adapter_rank: Annotated[int, Field(ge=1, le=1024)] = 16
+    """The size of adapters, pooled ones too."""
+    front_end: bool = False
+    """Train a pretrained model's convolutions too, which is slower."""
+    minutes: Positive = 60.0
+    """Training ends after this much of your speakers' audio, unless `trainer.max_steps` is set."""
+    max_passes: Positive = 4.0
+    """Or after this many passes over it, if that comes first."""
+    blend: Share = 1.0
+    """The share of its change that the kept model [retains](adapting.md#how-it-avoids-doing-harm)."""
+    batch_seconds: Positive = 10.0
+    """Target audio in a batch, over all devices."""
+    labelled_ratio: Positive = 1.0
+    """Seconds of `--labelled` audio for each second of that."""
+    source_ratio: Positive = 0.15
+    """The same for `--source`."""
+    piece_seconds: Annotated[float, Field(ge=1, le=60)] = 15.0
+    """Longer recordings are cut at pauses into pieces of at most this length."""
+    held_out_minutes: Positive = 5.0
+    """The audio on which checkpoints are compared."""
+    vad: bool = True
+    """Leave out target audio that is not speech."""
+    match_bandwidth: bool = True
+    """If your audio has a telephone's bandwidth, cut the source down to it."""
+
+
+class Pooling(Section):
+    """[Partial pooling](pooling.md). It trains on every domain of `data.source`, and scores `data.target`."""
+
+    method: Annotated[Literal["none", PoolingMethod], AnyCase] = "none"
+    """`separate`, `pooled`, `augmented`, `hierarchical`, or `none` for a run without pooling."""
+    structure: Annotated[Literal["nested", "crossed"], AnyCase] = "nested"
+    """`nested` or `crossed` [levels](pooling.md#levels)."""
+    prior: Annotated[Literal["gaussian", "laplace"], AnyCase] = "gaussian"
+    """`gaussian`, or `laplace`, under which most of a domain's weights equal its parent's."""
+    variances: Annotated[
+        tuple[Annotated[float, Field(ge=1e-12, le=1e6)], ...], BeforeValidator(as_numbers), Field(min_length=1)
+    ] = (1.0,)
+    """From the shared level down; the last serves all deeper levels. The other methods keep their sum."""
+    learn_variances: bool = True
+    """[Learn them](pooling.md#variances) from there, on dev."""
+    covariance: bool = False
+    """Learn the domains' correlations too."""
+    feature_variances: Accents = ()
+    """Factors on features' variances below the shared level: `[great=0, plot=4]`, or a tagger's `word=jordan=4`."""
+    rounds: Annotated[int, Field(ge=1, le=100)] = 8
+    """A linear model's rounds of fitting."""
+    iterations: Annotated[int, Field(ge=1, le=10_000)] = 20
+    """The L-BFGS iterations in each."""
+    path: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], BeforeValidator(as_numbers)] = (0.2, 0.8)
+    """The shared level's parts of the variance that `compare` also trains at."""
+    start: Annotated[str, Field(min_length=1)] = "accent/no-adapt"
+    """For speech, the model that gets adapters, or a recipe that trains one."""
+    minutes: Positive | None = None
+    """The transcribed minutes of each accent that are used; null for all."""
+    speakers: bool = False
+    """Add a level for the speakers within each accent."""
+
+    @property
+    def variance_of_feature(self) -> dict[str, float]:
+        return {
+            name.strip(): float(value) for name, _, value in (item.rpartition("=") for item in self.feature_variances)
+        }
+
+    @model_validator(mode="after")
+    def _features_have_variances(self) -> Self:
+        with suppress(ValueError):
+            if all(name and 0 <= variance < 1e6 for name, variance in self.variance_of_feature.items()):
+                return self
+        raise ValueError("each of feature_variances should be FEATURE=VARIANCE, such as great=0.1")
+
+
+class Optimizer(Section):
+    name: Annotated[Literal["adamw", "sgd", "adadelta"], AnyCase] = "adamw"
+    """`adamw`, `sgd` with momentum 0.9, or `adadelta` with rho 0.95."""
+    learning_rate: Positive = 4e-3
+    """The rate at its peak."""
+    objective_rate_factor: Positive = 1.0
+    """The decoder and the discriminator learn this many times as fast as the network."""
+    weight_decay: Weight = 0.05
+    """On every weight."""
+    warmup: Fraction = 0.1
+    """The share of the steps over which the rate rises."""
+    schedule: Annotated[Literal["cosine", "constant"], AnyCase] = "cosine"
+    """After that, `cosine` or `constant`."""
+
+
+class Trainer(Section):
+    max_steps: Annotated[int, Field(ge=1, le=10**8)] = 1500
+    """Updates."""
+    accumulate: Annotated[int, Field(ge=1, le=1024)] = 1
+    """The batches in each update."""
+    clip_norm: Weight = 1.0
+    """The gradient's greatest norm; 0 turns clipping off."""
+    precision: Annotated[Literal["auto", "32", "bf16-mixed", "16-mixed"], BeforeValidator(as_precision)] = "auto"
+    """`32`, `bf16-mixed`, `16-mixed`, or `auto`: mixed on GPUs and on processors with AVX512-BF16, else 32."""
+    accelerator: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
+    """`auto`, `cpu` or `cuda`."""
+    validate_every_steps: Count = 250
+    """How often dev is scored."""
+    checkpoint_every_steps: Count = 250
+    """How often `last.ckpt` is written."""
+
+
+class Selection(Section):
+    rule: Annotated[Literal["source-dev", "target-dev", "label-free", "last"], AnyCase] = "source-dev"
+    """[Which checkpoint is kept](training.md#which-checkpoint-is-kept)."""
+    metric: Annotated[Literal["ctc_loss", "wer", "cer"], AnyCase] = "ctc_loss"
+    """`ctc_loss`, `wer` or `cer`. Images and texts use accuracy or RMSE."""
+    patience: Count | None = None
+    """Stop after this many validations without a better score."""
+    prefer_latest: bool = False
+    """Under `label-free`, keep the latest checkpoint that clearly beats the starting model, whatever its score."""
+
+    @model_validator(mode="after")
+    def _patience_needs_a_score(self) -> Self:
+        if self.rule == "last" and self.patience is not None:
+            raise ValueError("rule `last` has no score to stop on, so set patience to null")
+        return self
+
+
+class Logging(Section):
+    every_steps: Count = 10
+    """How often figures are logged."""
+    wandb_project: str = "speech-da"
+    """Where `--wandb` logs."""
+    sample_transcripts: Annotated[int, Field(ge=0)] = 0
+    """How many dev transcripts W&B gets."""
+
+
+class Compare(Section):
+    """For [`compare`](comparing.md) only."""
+
+    methods: Annotated[tuple[Method, ...], BeforeValidator(as_methods), Field(min_length=1)] = (
+        "no-adapt",
+        "dann",
+        "dauto",
+    )
+    """Of `no-adapt`, `dann`, `dauto`, `self-training`, `dauto+self-training`, `msda` and `ladder`, of which the last
+    two are not for speech. A pooling recipe takes its four methods, and for speech `no-adapt`."""
+    seeds: Annotated[int, Field(ge=1, le=100)] = 1
+    """How many seeds, counting up from `seed`."""
+    label_fractions: Annotated[tuple[Share, ...], BeforeValidator(as_numbers)] = ()
+    """Repeat everything at each of these values of `examples.label_fraction`."""
+    minutes: Positives = ()
+    """The same for `pooling.minutes`."""
+    search: Annotated[Literal["none", "grid", "optuna"], AnyCase] = "none"
+    """`none` (the recipe's lambda and mu), `grid` or `optuna`."""
+    lambdas: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
+    """The grid's reconstruction weights. Optuna searches between its ends, on a log scale."""
+    mus: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
+    """The same for the adversarial weight."""
+    trials: Annotated[int, Field(ge=1, le=1000)] = 20
+    """Optuna's trials for each selection rule."""
