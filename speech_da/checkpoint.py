@@ -14,6 +14,25 @@ FORMAT_VERSION = 1
 KEY = "speech_da"  # our part of the checkpoint: format_version, recipe, domains, selection, and what rebuilds the model
 BEST = "best.ckpt"
 LAST = "last.ckpt"
+RESULTS = "results.json"  # describes BEST
+ONNX_GRAPH = "model.onnx"
+ONNX_SETTINGS = "speech_da.json"
+
+
+def onnx_folder(model: str | os.PathLike[str]) -> Path | None:
+    """The ONNX export that `model` names, by its folder or its graph, if it names one."""
+    path = Path(model)
+    folder = path.parent if path.name == ONNX_GRAPH else path
+    return folder if (folder / ONNX_SETTINGS).is_file() else None
+
+
+def refuse_onnx(model: str | os.PathLike[str]) -> None:
+    """For whatever needs a model's weights."""
+    if onnx_folder(model):
+        raise InputError(
+            f"{model}: is an ONNX export, which cannot be trained or exported again. "
+            "Name the model that it was exported from."
+        )
 
 
 def is_huggingface(model: str | os.PathLike[str]) -> bool:
@@ -27,12 +46,13 @@ def is_huggingface(model: str | os.PathLike[str]) -> bool:
 
 def kind_of(model: str | os.PathLike[str]) -> Literal["speech", "classifier", "linear"]:
     """A classifier is a network for images or texts, and a linear model has pooled weights."""
-    about = {} if is_huggingface(model) else read_checkpoint(find_checkpoint(model))[KEY]
+    about = {} if onnx_folder(model) or is_huggingface(model) else read_checkpoint(find_checkpoint(model))[KEY]
     return "linear" if "linear" in about else "classifier" if "features" in about else "speech"
 
 
 def find_checkpoint(model: str | os.PathLike[str]) -> Path:
     """A run folder means its selected checkpoint."""
+    refuse_onnx(model)
     path = Path(model)
     if path.is_file():
         return path
@@ -41,7 +61,8 @@ def find_checkpoint(model: str | os.PathLike[str]) -> Path:
     if (path / LAST).is_file():
         raise InputError(f"{path}: no checkpoint has been selected yet. Resume the run, or name {path / LAST}.")
     raise InputError(
-        f"{path}: not a model. Name a checkpoint, a run folder that holds {BEST}, or a Hugging Face name or folder."
+        f"{path}: not a model. Name a checkpoint, a run folder that holds {BEST}, an exported folder, "
+        "or a Hugging Face name or folder."
     )
 
 

@@ -48,6 +48,11 @@ class AccentAdapter(nn.Module):
         domains = self.router.domains
         return inputs @ self.down(domains) @ self.up(domains)
 
+    def matrices(self, voice: Voice) -> tuple[Tensor, Tensor]:
+        """One voice's `[input_size, rank]` and `[rank, output_size]`."""
+        domains = [domain_of(voice, self.router.speakers)]
+        return self.down(domains)[0], self.up(domains)[0]
+
 
 def domain_of(voice: Voice, speakers: bool) -> tuple[str, ...]:
     """An accent's name may have parts of its own, as `CN/headset` does."""

@@ -1,9 +1,10 @@
-"""From a recipe, a checkpoint or a Hugging Face name to the network that training and inference use."""
+"""From a recipe, a checkpoint, an export or a Hugging Face name to the network that training and inference use."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, overload
 
 import torch
 from torch import nn
@@ -16,6 +17,7 @@ from speech_da.heads import ClassifierHead, CTCHead, RegressionHead
 from speech_da.heads.classifier import output_units
 from speech_da.models import MLP, MSDA, LadderEncoder
 from speech_da.models.deepspeech import DeepSpeech2
+from speech_da.models.exported import ExportedEncoder, ExportedHead, ExportSettings
 from speech_da.models.finetuning import SpeechEncoder, add_accent_adapters, add_adapters
 from speech_da.models.pretrained import PretrainedEncoder
 from speech_da.models.spec_augment import SpecAugment
@@ -40,6 +42,15 @@ class Network:
         if "recipe" not in self.about:
             return recipe
         return recipe.model_copy(update={"model": Recipe.model_validate(self.about["recipe"]).model})
+
+
+@dataclass
+class ExportedNetwork:
+    """An ONNX export. It transcribes as a `Network` does, and has no weights to train."""
+
+    encoder: ExportedEncoder
+    head: CTCHead
+    about: dict[str, Any]
 
 
 @dataclass
@@ -91,16 +102,24 @@ def load_classifier(model: str | os.PathLike[str]) -> Classifier:
 
 
 def build_augment(recipe: Recipe) -> SpecAugment:
-    return SpecAugment(**recipe.augment.model_dump(exclude={"speeds"}))
+    return SpecAugment(**recipe.augment.model_dump(exclude={"speeds", "telephone"}))
 
 
 def build_encoder(recipe: Recipe) -> DeepSpeech2:
     return DeepSpeech2(**recipe.model.model_dump(), augment=build_augment(recipe))
 
 
-def load_network(model: str | os.PathLike[str]) -> Network:
-    """Open a run folder, a checkpoint file, or a Hugging Face name or folder."""
+@overload
+def load_network(model: str | os.PathLike[str], trainable: Literal[True]) -> Network: ...
+@overload
+def load_network(model: str | os.PathLike[str], trainable: bool = False) -> Network | ExportedNetwork: ...
+def load_network(model: str | os.PathLike[str], trainable: bool = False) -> Network | ExportedNetwork:
+    """Open a run folder, a checkpoint file, a Hugging Face name or folder, or, unless `trainable`, an ONNX export."""
+    if trainable:
+        checkpoint.refuse_onnx(model)
     with torch.random.fork_rng(devices=[]):  # loading a model should not move the caller's random state
+        if folder := checkpoint.onnx_folder(model):
+            return _from_onnx(folder)
         if checkpoint.is_huggingface(model):
             return _from_huggingface(str(model))
         if checkpoint.kind_of(model) != "speech":
@@ -108,6 +127,12 @@ def load_network(model: str | os.PathLike[str]) -> Network:
                 f"{model}: is a model of images or texts, not of speech. Use `predict`, or name a speech model."
             )
         return _from_checkpoint(checkpoint.read_checkpoint(checkpoint.find_checkpoint(model)))
+
+
+def _from_onnx(folder: Path) -> ExportedNetwork:
+    settings = ExportSettings.read(folder)
+    about = {"vocabulary": asdict(settings.vocabulary), "selection": settings.selection}
+    return ExportedNetwork(ExportedEncoder(folder, settings), ExportedHead(settings.vocabulary), about)
 
 
 def _from_huggingface(name: str) -> Network:

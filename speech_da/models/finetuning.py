@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from torch import Tensor, nn
 
+from speech_da.batch import Voice
 from speech_da.hierarchy import Hierarchy
 from speech_da.models.accent_adapters import AccentAdapter, Router
 from speech_da.models.deepspeech import DeepSpeech2
@@ -24,6 +25,10 @@ class Adapter(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.up(self.down(inputs))
+
+    def matrices(self, voice: Voice) -> tuple[Tensor, Tensor]:
+        """`[input_size, rank]` and `[rank, output_size]`, the same for every voice."""
+        return self.down.weight.T, self.up.weight.T
 
 
 def add_adapters(encoder: SpeechEncoder, rank: int) -> None:
@@ -47,6 +52,21 @@ def add_accent_adapters(
         assert isinstance(site, nn.Linear | nn.LayerNorm)
         site.accent_adapter = AccentAdapter(site.weight.shape[-1], site.weight.shape[0], rank, router, variances, prior)
         site.register_forward_hook(partial(_add_output_of, "accent_adapter"))
+
+
+def adapter_matrices(site: nn.Module, voice: Voice) -> list[tuple[Tensor, Tensor]]:
+    """For `voice`, each of a site's adapters adds `inputs @ down @ up` to its output."""
+    adapters = [child for child in site.children() if isinstance(child, Adapter | AccentAdapter)]
+    return [(down.detach(), up.detach()) for down, up in (adapter.matrices(voice) for adapter in adapters)]
+
+
+def merged_weights(encoder: PretrainedEncoder, voice: Voice) -> dict[str, Tensor]:
+    """The weights of a backbone that has no adapters, and does what this one does for `voice`."""
+    weights = encoder.backbone.state_dict()
+    for name, site in encoder.backbone.named_modules():
+        for down, up in adapter_matrices(site, voice):
+            weights[f"{name}.weight"] = weights[f"{name}.weight"] + (down @ up).T
+    return {name: weight for name, weight in weights.items() if not {"adapter", "accent_adapter"} & {*name.split(".")}}
 
 
 def choose_weights(

@@ -1,14 +1,15 @@
-"""Opens Hugging Face models. The only file that imports transformers, which is an extra."""
+"""Opens and writes Hugging Face models. The only file that imports transformers, which is an extra."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from speech_da.audio import SAMPLE_RATE
+from speech_da.audio import SAMPLE_RATE, Samples
 from speech_da.errors import InputError
 from speech_da.text import Vocabulary
 
@@ -54,6 +55,45 @@ def empty_backbone(config: dict[str, Any]) -> nn.Module:
         return _without_mask_embedding(transformers.AutoModel.from_config(transformers.AutoConfig.for_model(**config)))
 
 
+def save_ctc(
+    folder: Path, settings: Mapping[str, Any], weights: Mapping[str, Tensor], output: nn.Linear, vocabulary: Vocabulary
+) -> None:
+    """The reverse of `load_ctc`, from the backbone's `weights`. It needs no hub."""
+    with quietly():
+        config = transformers.AutoConfig.for_model(**{**settings["config"], "pad_token_id": vocabulary.blank})
+        with torch.device("meta"):
+            model = transformers.AutoModelForCTC.from_config(config)
+        if hasattr(model.base_model, "masked_spec_embed"):  # drawn as transformers does for a new model
+            drawn = torch.rand(config.hidden_size, generator=torch.Generator().manual_seed(0))
+            weights = {**weights, "masked_spec_embed": drawn}
+        model.base_model.load_state_dict(weights, assign=True)
+        model.lm_head.load_state_dict(output.state_dict(), assign=True)
+        model.save_pretrained(folder)
+        for path in folder.glob("*.safetensors"):  # they are written for their owner alone, which a server is not
+            path.chmod((folder / "config.json").stat().st_mode)
+        _save_tokenizer(folder, vocabulary)
+        # A front end that normalises over time was trained on padded clips without a mask.
+        masked = config.feat_extract_norm == "layer"
+        transformers.Wav2Vec2FeatureExtractor(
+            sampling_rate=SAMPLE_RATE, do_normalize=settings["normalise"], return_attention_mask=masked
+        ).save_pretrained(folder)
+
+
+def stock_pipeline(folder: Path) -> Callable[[Samples], tuple[Tensor, str]]:
+    """From a clip to its log probabilities `[T, symbols]` and text, by transformers' own pipeline."""
+    with quietly():
+        pipeline = transformers.pipeline("automatic-speech-recognition", str(folder), device="cpu")
+    logits: list[Tensor] = []
+    pipeline.model.lm_head.register_forward_hook(lambda layer, inputs, output: logits.append(output[0]))
+
+    def run(samples: Samples) -> tuple[Tensor, str]:
+        with quietly():
+            heard: Any = pipeline(samples)
+        return logits.pop().log_softmax(dim=1), " ".join(heard["text"].split())
+
+    return run
+
+
 def load_whisper(name: str) -> tuple[Any, Any]:
     """The model and its processor."""
     with _opening(name):
@@ -95,6 +135,26 @@ def _without_mask_embedding(backbone: nn.Module) -> nn.Module:
     if hasattr(backbone, "masked_spec_embed"):
         del backbone.masked_spec_embed
     return backbone
+
+
+def _save_tokenizer(folder: Path, vocabulary: Vocabulary) -> None:
+    def present(*tokens: str) -> str | None:
+        return next((token for token in tokens if token in vocabulary.symbols), None)
+
+    blank = "<blank>" if present("<pad>") else "<pad>"
+    ids: dict[str, int] = {}
+    for index, symbol in enumerate(vocabulary.symbols):
+        token = blank if index == vocabulary.blank else "|" if symbol == " " else symbol
+        ids[f"<unused{index}>" if token in ids else token] = index  # outputs that had no token all read <unk>
+    (folder / "vocab.json").write_text(json.dumps(ids), encoding="utf-8")
+    transformers.Wav2Vec2CTCTokenizer(
+        str(folder / "vocab.json"),
+        bos_token=present("<s>"),
+        eos_token=present("</s>"),
+        unk_token=present("[UNK]", "[unk]") or "<unk>",
+        pad_token=blank,
+        clean_up_tokenization_spaces=False,
+    ).save_pretrained(folder)
 
 
 def _vocabulary(tokenizer: Any, output: nn.Linear) -> Vocabulary:

@@ -1,0 +1,86 @@
+"""The speech on which an export is checked."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from speech_da.audio import audio_files, audio_seconds, check_audio, read_clip
+from speech_da.errors import InputError
+from speech_da.evaluation.results import Results
+from speech_da.manifest import Utterance, accent_key, read_manifest, seconds, take
+from speech_da.pauses import cut_at_pauses
+
+_BUNDLED = Path(__file__).with_name("speech")
+_MANIFEST_SUFFIXES = (".jsonl", ".json", ".txt", ".manifest", ".gz")
+_RUN_SECONDS = 60
+_PIECE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Clips:
+    """`source` says where they are from, for people."""
+
+    utterances: list[Utterance]
+    source: str
+
+
+def named_clips(paths: Sequence[str | os.PathLike[str]]) -> Clips:
+    """All of the audio in some files, folders and manifests."""
+    utterances = [utterance for path in paths for utterance in _read(Path(path))]
+    return Clips(utterances, "the audio named by --check")
+
+
+def default_clips(results: Results, accent: str | None) -> Clips:
+    """A minute of what the run was scored on, if that is still there, and otherwise the bundled clips."""
+    labeller = ", ".join(results.get("model_labelled_references", ())) or None
+    scored = [
+        Utterance(
+            row["audio_filepath"],
+            row["duration"],
+            row["offset"],
+            row["reference"],
+            accent=row["accent"],
+            channel=row.get("channel"),
+            model_labelled=labeller,
+        )
+        for row in results.get("utterances", ())
+    ]
+    scored = [u for u in scored if accent and accent_key(u.accent or "") == accent_key(accent)] or scored
+    spread = take(scored[:: max(1, int(seconds(scored) // _RUN_SECONDS))], _RUN_SECONDS)
+    if spread and _is_readable(spread):
+        return Clips(spread, "the speech that the run was scored on")
+    return Clips(_read(_BUNDLED), "the English speech that comes with speech-da")
+
+
+def checkable(clips: Clips, max_seconds: float) -> Clips:
+    """A recording that the model cannot take whole is cut at pauses, and loses its transcript.
+
+    Digital silence is left out: normalising it magnifies rounding errors, which no two runtimes share.
+    """
+    pieces = (
+        [u] if u.duration <= max_seconds else cut_at_pauses(u, min(max_seconds, _PIECE_SECONDS))
+        for u in clips.utterances
+    )
+    if not (utterances := [piece for recording in pieces for piece in recording if read_clip(piece).std() > 1e-6]):
+        raise InputError(f"{clips.utterances[0].name}: is silent. Give --check some speech.")
+    return Clips(utterances, clips.source)
+
+
+def _read(path: Path) -> list[Utterance]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Give --check audio files, a folder of them or a manifest.")
+    if path.is_file() and path.suffix.lower() in _MANIFEST_SUFFIXES:
+        check_audio(utterances := read_manifest(path))
+        return utterances
+    if not (files := audio_files(path) if path.is_dir() else [path]):
+        raise InputError(f"{path}: holds no audio files. Give --check a folder of audio, or a .jsonl manifest.")
+    return [Utterance(str(file), audio_seconds(file)) for file in files]
+
+
+def _is_readable(utterances: Sequence[Utterance]) -> bool:
+    try:
+        check_audio(utterances)
+    except InputError:
+        return False
+    return True

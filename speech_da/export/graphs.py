@@ -1,0 +1,126 @@
+"""Each recogniser as a plain module from one clip to its log probabilities, in a form that can be traced.
+
+The encoders' own forward passes batch, mask and branch on lengths, all of which a trace would freeze.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from speech_da.batch import Voice
+from speech_da.models import spectrogram
+from speech_da.models.build import Network
+from speech_da.models.deepspeech import DeepSpeech2
+from speech_da.models.finetuning import adapter_matrices, merged_weights
+from speech_da.models.spectrogram import BINS, HOP, WINDOW
+
+
+class Graph(nn.Module):
+    """`n` samples give `max(0, n - window_samples) // hop_samples + 1` frames."""
+
+    window_samples: int
+    hop_samples: int
+
+    def __init__(self, output: nn.Linear) -> None:
+        super().__init__()
+        self.output = output
+
+    def forward(self, samples: Tensor) -> Tensor:
+        """`[samples]` at 16 kHz to `[T, symbols]`."""
+        return self.output(self.encode(samples))[0].log_softmax(dim=1)
+
+    def encode(self, samples: Tensor) -> Tensor:
+        """`[samples]` to `[1, T, H]`."""
+        raise NotImplementedError
+
+
+def graph_of(network: Network, voice: Voice) -> Graph:
+    """With the adapters of `voice` alone. It shares weights with `network`, and leaves it as it is."""
+    encoder, output = network.encoder, network.head.output
+    if isinstance(encoder, DeepSpeech2):
+        return _DeepSpeechGraph(encoder, output, voice).eval()
+    from speech_da.models import huggingface
+
+    backbone = huggingface.empty_backbone(network.about["pretrained"]["config"])
+    backbone.load_state_dict(merged_weights(encoder, voice), assign=True)
+    return _PretrainedGraph(backbone, encoder.normalise, output).eval()
+
+
+class _PretrainedGraph(Graph):
+    def __init__(self, backbone: Any, normalise: bool, output: nn.Linear) -> None:
+        super().__init__(output)
+        self.backbone, self.normalise = backbone, normalise
+        self.window_samples = self.hop_samples = 1
+        for width, stride in zip(backbone.config.conv_kernel, backbone.config.conv_stride, strict=True):
+            self.window_samples += (width - 1) * self.hop_samples
+            self.hop_samples *= stride
+
+    def encode(self, samples: Tensor) -> Tensor:
+        if self.normalise:
+            samples = _standardised(samples - samples.mean(), epsilon=1e-7)
+        length = torch.as_tensor(samples.shape[0]).clamp(min=self.window_samples)  # a tensor stays variable
+        padded = F.pad(samples, (0, self.window_samples))[:length]
+        projected = self.backbone.feature_projection(self.backbone.feature_extractor(padded[None]).transpose(1, 2))
+        return self.backbone.encoder(projected[0] if isinstance(projected, tuple) else projected)[0]
+
+
+class _DeepSpeechGraph(Graph):
+    fourier: Tensor  # [2 * BINS, 1, WINDOW]: windowed cosines, then sines, since a trace cannot hold complex numbers
+
+    def __init__(self, encoder: DeepSpeech2, output: nn.Linear, voice: Voice) -> None:
+        super().__init__(output)
+        self.window_samples, self.hop_samples = 0, HOP * encoder.stride
+        self.conv, self.conv_width, self.residual = encoder.conv, encoder.conv_width, encoder.residual
+        self.lstms = nn.ModuleList(_bidirectional(lstm) for lstm in encoder.lstms)
+        self.norms = nn.ModuleList(_AdaptedNorm(norm, adapter_matrices(norm, voice)) for norm in encoder.norms)
+        angles = torch.outer(torch.arange(BINS), torch.arange(WINDOW)).double() * 2 * math.pi / WINDOW
+        waves = torch.cat([angles.cos(), angles.sin()]).float()
+        self.register_buffer("fourier", (waves * torch.hann_window(WINDOW))[:, None])
+
+    def encode(self, samples: Tensor) -> Tensor:
+        padded = F.pad(self._spectrogram(samples), (self.conv_width // 2, (self.conv_width - 1) // 2))
+        hidden = F.relu(self.norms[0](self.conv(padded).transpose(1, 2)))
+        for depth, lstm in enumerate(self.lstms, start=1):
+            above = self.norms[depth](lstm(hidden)[0])
+            hidden = above + hidden if self.residual and depth > 1 else above
+        return hidden
+
+    def _spectrogram(self, samples: Tensor) -> Tensor:
+        """`[samples]` to `[1, BINS, T]`, as `LogSpectrogram` has it."""
+        parts = F.conv1d(samples[None, None], self.fourier, stride=HOP, padding=WINDOW // 2).square()
+        power = parts[:, :BINS] + parts[:, BINS:]
+        # The mean takes the floor's own logarithm away again. Without it, silence is 0 and not rounding error.
+        features = (power / (spectrogram._FLOOR * power.mean() + 1e-12) + 1).log()
+        return _standardised(features - features.mean(dim=2, keepdim=True), epsilon=1e-5)
+
+
+class _AdaptedNorm(nn.Module):
+    """An adapter beside a normalisation cannot be merged into it."""
+
+    def __init__(self, norm: Any, adapters: Sequence[tuple[Tensor, Tensor]]) -> None:
+        super().__init__()
+        self.weight, self.bias, self.epsilon, self.adapters = norm.weight, norm.bias, norm.eps, adapters
+        self.shape = norm.normalized_shape
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        output = F.layer_norm(inputs, self.shape, self.weight, self.bias, self.epsilon)
+        for down, up in self.adapters:
+            output = output + inputs @ down @ up
+        return output
+
+
+def _bidirectional(layer: Any) -> nn.LSTM:
+    """From a `BiLSTM`, which it equals on a clip without padding."""
+    forwards, backwards = layer.left_to_right, layer.right_to_left
+    lstm = nn.LSTM(forwards.input_size, forwards.hidden_size, batch_first=True, bidirectional=True)
+    reverse = {f"{name}_reverse": weight for name, weight in backwards.state_dict().items()}
+    lstm.load_state_dict(forwards.state_dict() | reverse)
+    return lstm
+
+
+def _standardised(centred: Tensor, epsilon: float) -> Tensor:
+    return centred * (centred.square().mean() + epsilon).rsqrt()
