@@ -18,7 +18,7 @@ _SENTENCE_END = re.compile(
     r"(?:[!?\u2026]|\.(?<!\b[A-HJ-Z]\.)(?<!\.\w\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)(?<!\bMrs\.)(?<!\bProf\.))"
     r"[\"'\u201d\u2019)]*\s"
 )
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1b]")
 _TELLING_WORDS = 4  # a shorter sentence turns up inside others by chance
 
 
