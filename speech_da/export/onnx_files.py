@@ -67,7 +67,7 @@ def _trace(graph: Graph, path: Path) -> None:
 def _quantise(traced: Path, out: Path) -> None:
     """Stores weights as int8 with a scale for each output channel. A runtime multiplies them out as it loads.
 
-    Activations stay in float32: wav2vec2's have outliers, and rounding them too costs WER.
+    Activations stay in float32: rounding them too changes far more of wav2vec2's transcripts.
     """
     model = onnx.load(traced)
     graph, restoring = model.graph, []
