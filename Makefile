@@ -25,5 +25,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[demo,huggingface,optuna,dev]"
+	$(BIN)/python -m pip install -e ".[demo,huggingface,lm,onnx,optuna,dev]"
 	touch $@ .venv/.demo

@@ -60,7 +60,10 @@ def scoring(name: str, rows: list[Utterance]) -> dict[str, float]:
 
 def stepping(name: str, rows: list[Utterance], steps: int) -> dict[str, float]:
     """The figure is the last batch's CTC loss for each label, which the sides' random masks move."""
-    recipe, network = load_recipe("adapt/pretrained", ["objectives.self_training.weight=0"]), load_network(name)
+    recipe, network = (
+        load_recipe("adapt/pretrained", ["objectives.self_training.weight=0"]),
+        load_network(name, trainable=True),
+    )
     network.encoder.augment = build_augment(recipe)
     choose_weights(network.encoder, "all", 0, front_end=False)
     module = assemble_module(recipe, network, ["target"], None).to(DEVICE).train()

@@ -313,5 +313,16 @@ def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch, library):
     monkeypatch.delattr(speech_da.models, "onnx_runtime", raising=False)
     for importer in ("speech_da.export.onnx_files", "speech_da.models.onnx_runtime"):
         monkeypatch.delitem(sys.modules, importer, raising=False)
-    with pytest.raises(InputError, match=rf'needs? {library}\. .* pip install "\.\[onnx\]"'):
+    with pytest.raises(InputError, match=r'pip install "speech-da\[onnx\]"'):
         export(trained, tmp_path / "out")
+
+
+def test_an_onnx_export_teaches_but_does_not_learn(cli, trained, exported, corpus, tmp_path):
+    given = {"target": [corpus / "CN/train.jsonl"], "overrides": QUICK}
+    results = adapt(trained, tmp_path / "taught", teacher=str(exported), **given)
+    assert results["adaptation"]["model_labelled_by"] == [str(exported)]
+    with pytest.raises(InputError, match="is an ONNX export"):
+        adapt(exported, tmp_path / "run", **given)
+    start = ["--set", f"pooling.start={exported}"]
+    status, _, err = cli("train", "pooling/accents", "--data", corpus, "--out", tmp_path / "run", *start)
+    assert status == 2 and "is an ONNX export" in err

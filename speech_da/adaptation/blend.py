@@ -20,7 +20,7 @@ def blend_with_start(path: Path, start: str | os.PathLike[str], share: float) ->
     about, weights = stored[checkpoint.KEY], stored["state_dict"]
     if share == 1 or not stored["global_step"] or "blend" in about:
         return
-    network = load_network(start)
+    network = load_network(start, trainable=True)
     before = nn.ModuleDict({"encoder": network.encoder, "head": network.head}).state_dict()
     for name, weight in weights.items():
         if name in before and weight.is_floating_point():

@@ -80,7 +80,7 @@ def adapt(
         run_folder.require_usable(out, resume)  # before the slower checks
     given = read_given(target, labelled, source, dev, parse_channel(channel))
     whisper = is_whisper(teacher) if teacher else False
-    network = load_network(model)
+    network = load_network(model, trainable=True)
     recipe = network.sized_like(settings.adaptation_recipe(network, objectives, given, overrides))
     check_layers(recipe, network.encoder)
     hardware = trainer_hardware(recipe, devices)
@@ -134,7 +134,7 @@ def adapt(
         return_freed_memory()
         blend_with_start(out / checkpoint.BEST, model, recipe.adapt.blend)
         results = _results(model, out, recipe, chosen, teacher, scorer, hardware["accelerator"])
-        write_results(out / run_folder.RESULTS, results)
+        write_results(out / checkpoint.RESULTS, results)
         write_evaluation_report(results, out / REPORT, str(out), private)
         return results
 

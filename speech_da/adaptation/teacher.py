@@ -36,7 +36,7 @@ Teacher = Callable[[Sequence[Utterance], Sequence[str]], Sequence[str | None]]
 def is_whisper(name: str) -> bool:
     """Refuses a name that is no model."""
     if not checkpoint.is_huggingface(name):
-        checkpoint.find_checkpoint(name)
+        checkpoint.kind_of(name)
         return False
     from speech_da.models import huggingface
 

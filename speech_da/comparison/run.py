@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from speech_da import checkpoint
 from speech_da.comparison import analysis, pooling, workers
 from speech_da.comparison.plan import Cell, plan_cells
 from speech_da.comparison.search import require_search
@@ -61,7 +62,7 @@ def compare(
         group = {"WANDB_RUN_GROUP": os.environ.get("WANDB_RUN_GROUP", out.resolve().name)}
         errors = _run(cells, task, out / CELLS, accelerator, devices, group, wandb)
         results = _gather(task.recipe, cells, errors, sizes, out)
-        write_results(out / run_folder.RESULTS, results)
+        write_results(out / checkpoint.RESULTS, results)
         write_comparison_report(results, out)
         if wandb:
             from speech_da.training.tracking import log_table

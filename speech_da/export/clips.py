@@ -56,7 +56,7 @@ def default_clips(results: Results, accent: str | None) -> Clips:
 def checkable(clips: Clips, max_seconds: float) -> Clips:
     """A recording that the model cannot take whole is cut at pauses, and loses its transcript.
 
-    Digital silence is left out: normalising it magnifies rounding errors, which no two runtimes share.
+    Digital silence is left out, since it would check nothing.
     """
     pieces = (
         [u] if u.duration <= max_seconds else cut_at_pauses(u, min(max_seconds, _PIECE_SECONDS))

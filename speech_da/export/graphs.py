@@ -93,8 +93,7 @@ class _DeepSpeechGraph(Graph):
         """`[samples]` to `[1, BINS, T]`, as `LogSpectrogram` has it."""
         parts = F.conv1d(samples[None, None], self.fourier, stride=HOP, padding=WINDOW // 2).square()
         power = parts[:, :BINS] + parts[:, BINS:]
-        # The mean takes the floor's own logarithm away again. Without it, silence is 0 and not rounding error.
-        features = (power / (spectrogram._FLOOR * power.mean() + 1e-12) + 1).log()
+        features = (power / (spectrogram.FLOOR * power.mean() + 1e-12) + 1).log()
         return _standardised(features - features.mean(dim=2, keepdim=True), epsilon=1e-5)
 
 

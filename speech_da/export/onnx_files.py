@@ -11,7 +11,7 @@ import torch
 from speech_da import checkpoint
 from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE
 from speech_da.batch import Voice
-from speech_da.errors import InputError
+from speech_da.errors import missing_extra
 from speech_da.export.graphs import Graph, graph_of
 from speech_da.models.build import Network
 from speech_da.models.exported import INPUT, OUTPUT, ExportSettings
@@ -19,7 +19,7 @@ from speech_da.models.exported import INPUT, OUTPUT, ExportSettings
 try:
     import onnx
 except ImportError:
-    raise InputError('Exporting to ONNX needs onnx. In the checkout, run: pip install ".[onnx]"') from None
+    raise missing_extra("Exporting to ONNX", "onnx") from None
 
 _OPSET = 17  # the first with LayerNormalization
 _ONE_FILE_BYTES = 2e9  # near protobuf's limit, past which the weights lie beside the graph

@@ -10,15 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from speech_da.audio import SAMPLE_RATE, Samples
-from speech_da.errors import InputError
+from speech_da.errors import InputError, missing_extra
 from speech_da.text import Vocabulary
 
 try:
     import transformers
 except ImportError:
-    raise InputError(
-        'Hugging Face models need transformers. In the checkout, run: pip install ".[huggingface]"'
-    ) from None
+    raise missing_extra("A Hugging Face model", "huggingface") from None
 
 CTC_KINDS = ("wav2vec2", "hubert", "wavlm")
 

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from speech_da.errors import InputError
+from speech_da.errors import InputError, missing_extra
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds otherwise report their use to Microsoft
 try:
     import onnxruntime
 except ImportError:
-    raise InputError('ONNX models need onnxruntime. In the checkout, run: pip install ".[onnx]"') from None
+    raise missing_extra("An ONNX model", "onnx") from None
 
 _FATAL_ONLY = 4  # an error also comes as an exception
 

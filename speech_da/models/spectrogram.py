@@ -9,7 +9,7 @@ from speech_da.batch import length_mask
 WINDOW = 320  # 20 ms
 HOP = 160  # 10 ms
 BINS = WINDOW // 2 + 1
-_FLOOR = 1e-3  # 30 dB under the clip's mean power: below it lie room noise and codec holes, not speech
+FLOOR = 1e-3  # 30 dB under the clip's mean power: below it lie room noise and codec holes, not speech
 
 
 class LogSpectrogram(nn.Module):
@@ -31,7 +31,8 @@ class LogSpectrogram(nn.Module):
             def time_mean(values: Tensor) -> Tensor:
                 return (values * valid).sum(dim=1, keepdim=True) / lengths[:, None, None]
 
-            features = (power + _FLOOR * time_mean(power.mean(dim=2, keepdim=True)) + 1e-12).log()
+            # log(power + floor), less a constant: in that form silence is 0, and not magnified rounding error.
+            features = (power / (FLOOR * time_mean(power.mean(dim=2, keepdim=True)) + 1e-12)).log1p()
             features = (features - time_mean(features)) * valid
             variance = time_mean(features.square().mean(dim=2, keepdim=True))
             return features * (variance + 1e-5).rsqrt(), lengths

@@ -17,7 +17,6 @@ from speech_da.files import write_atomically
 log = logging.getLogger(__name__)
 
 RECIPE = "recipe.yaml"
-RESULTS = "results.json"
 _LOCK = ".lock"
 
 # These say how a run is carried out, not what it learns.
@@ -65,7 +64,7 @@ def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, An
     """What `last.ckpt` says of its run, with its `step`, or None if nothing was saved yet."""
     path = folder / checkpoint.LAST
     if not path.exists():
-        if (folder / checkpoint.BEST).exists() and (folder / RESULTS).exists():
+        if (folder / checkpoint.BEST).exists() and (folder / checkpoint.RESULTS).exists():
             raise InputError(f"{folder} holds a finished run without {checkpoint.LAST}. Pass another --out.")
         log.info("%s holds no %s, so the run starts from its first step.", folder, checkpoint.LAST)
         return None

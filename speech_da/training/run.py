@@ -114,7 +114,7 @@ def _score(task: Task | LinearTask, model: Any, to_score: Mapping[str, Any], out
         log.info("No %s %s to score. Checkpoint: %s", split, labels, model.selection)
         return None
     results = {**task.evaluate(model, to_score), "split": split}
-    write_results(out / run_folder.RESULTS, results)
+    write_results(out / checkpoint.RESULTS, results)
     return results
 
 

@@ -97,7 +97,7 @@ class AccentTask(SpeechTask):
         self.start_digest = accents.start_digest(recipe)
 
     def data(self, recipe: Recipe) -> SpeechDataModule:
-        network, data = load_network(self.start), recipe.data
+        network, data = load_network(self.start, trainable=True), recipe.data
         return SpeechDataModule(
             self._train(recipe),
             dev=read_split(self._corpus, data.source, "dev", transcribed_only=True),
@@ -110,7 +110,7 @@ class AccentTask(SpeechTask):
         )
 
     def module(self, recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
-        network = load_network(self.start)
+        network = load_network(self.start, trainable=True)
         recipe, network.about = network.sized_like(recipe), network.structure
         network.encoder.augment = build_augment(recipe)
         with seeded(recipe.seed):
