@@ -323,5 +323,5 @@ def test_the_temporary_copy_goes_with_the_last_search(search_with, model, tmp_pa
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 def test_a_missing_library_is_named_with_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "ctc_beam_decoder", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[lm\]"'):
+    with pytest.raises(InputError, match=r'pip install "speech-da\[lm\]"'):
         runpy.run_module("speech_da.inference.lm_search")

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-from speech_da.errors import InputError
+from speech_da.errors import InputError, missing_extra
 from speech_da.inference.spelled_model import STOP, SpelledModel
 from speech_da.text import Vocabulary, normalise
 
 try:
     from ctc_beam_decoder import build_ctcdecoder
 except ImportError:
-    raise InputError('--lm needs ctc-beam-decoder. In the checkout, run: pip install ".[lm]"') from None
+    raise missing_extra("--lm, which does not run on Linux on Arm or on Intel Macs,", "lm") from None
 
 WEIGHT, WORD_BONUS, HOT_WORD_BONUS = 1.5, 1.5, 10.0
 _BEAMS = 100
