@@ -2,8 +2,11 @@
 
 import logging
 import os
+import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +15,7 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from speech_da.audio_file import DURATION_SLACK_SECONDS, SUFFIXES, AudioInfo, measure, open_audio
+from speech_da.audio_file import DURATION_SLACK_SECONDS, FFMPEG_SUFFIXES, SUFFIXES, AudioInfo, measure, open_audio
 from speech_da.errors import InputError, raise_problems
 from speech_da.files import visible_files
 from speech_da.manifest import Utterance
@@ -52,7 +55,29 @@ def read_samples(
     _check_channel(path, channel, file.channels)
     frames = file.read(-1 if seconds is None else round(seconds * file.samplerate), dtype="float32", always_2d=True)
     _check_samples(path, frames)
-    return frames.mean(axis=1) if channel is None else np.ascontiguousarray(frames[:, channel])
+    return _one_channel(frames, channel)
+
+
+@contextmanager
+def seekable(recording: Utterance) -> Iterator[Utterance]:
+    """The recording, or a temporary 16 kHz copy of it where each seek would decode from the file's start."""
+    path = recording.audio_filepath
+    if Path(path).suffix.lower() not in (".mp3", *FFMPEG_SUFFIXES):
+        yield recording
+        return
+    with tempfile.TemporaryDirectory(prefix="speech-da-") as folder:
+        with (
+            open_audio(path, recording.offset, recording.duration + 1) as file,
+            soundfile.SoundFile(copy := Path(folder, "copy.w64"), "w", SAMPLE_RATE, 1, "FLOAT") as out,
+        ):
+            _check_channel(path, recording.channel, file.channels)
+            resampler, left = soxr.ResampleStream(file.samplerate, SAMPLE_RATE, 1), recording.duration * file.samplerate
+            while len(frames := file.read(min(round(left), 2**20), dtype="float32", always_2d=True)):
+                out.write(resampler.resample_chunk(_one_channel(frames, recording.channel)))
+                left = max(0, left - len(frames))
+            out.write(resampler.resample_chunk(np.zeros(0, np.float32), last=True))
+            seconds = out.frames / SAMPLE_RATE
+        yield replace(recording, audio_filepath=str(copy), offset=0.0, duration=seconds, channel=None)
 
 
 def audio_seconds(path: str | os.PathLike[str]) -> float:
@@ -100,6 +125,10 @@ def check_bounds(clip: Utterance, audio: AudioInfo, as_clip: bool = True) -> Non
             f"{clip.audio_filepath}: holds {audio.seconds:.2f} s, but the row runs to {end:.2f} s. "
             "Correct its offset and duration, which are in seconds, or replace the file if it was cut short."
         )
+
+
+def _one_channel(frames: Samples, channel: int | None) -> Samples:
+    return frames.mean(axis=1) if channel is None else np.ascontiguousarray(frames[:, channel])
 
 
 def _not_in_their_folders(utterances: Sequence[Utterance]) -> list[Utterance]:

@@ -45,7 +45,8 @@ def open_audio(
             with _through_ffmpeg(path, start, seconds) as file:
                 yield file
             return
-        with soundfile.SoundFile(path) as file:
+        # As bytes, since soundfile cannot encode a name that is not UTF-8.
+        with soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path)) as file:
             if file.frames > MAX_RECORDING_SECONDS * file.samplerate:
                 raise InputError(
                     f"{path}: its header gives no length, or one over the limit of {MAX_RECORDING_SECONDS // 3600} "

@@ -2,17 +2,21 @@
 
 import logging
 import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from speech_da.audio_file import open_audio
 from speech_da.errors import InputError
+from speech_da.manifest import Utterance
 
 log = logging.getLogger(__name__)
 
 EACH = "each"
 _NAMES: dict[str, int | str | None] = {"left": 0, "right": 1, "each": EACH, "all": EACH, "both": EACH, "mix": None}
-_SAMPLE_SECONDS = 30
+_SAMPLE_SECONDS, _SAMPLE_ROWS = 30, 15
 
 Choice = int | str | None
 
@@ -37,6 +41,23 @@ def count_channels(path: str | os.PathLike[str]) -> int:
         return file.channels
 
 
+def on_channel(rows: Iterable[Utterance], choice: Choice) -> list[Utterance]:
+    """A numbered channel applies to the rows that name none, where their file has several."""
+    count = cache(count_channels)
+    return [
+        replace(u, channel=choice)
+        if isinstance(choice, int) and u.channel is None and count(u.audio_filepath) > 1
+        else u
+        for u in rows
+    ]
+
+
+def warn_if_rows_mix_speakers(rows: Sequence[Utterance]) -> None:
+    """Listens to the first few files, and warns once."""
+    paths = dict.fromkeys(u.audio_filepath for u in rows[:_SAMPLE_ROWS] if u.channel is None)
+    any(map(warn_if_mixing_speakers, paths))
+
+
 def warn_if_mixing_speakers(path: str | os.PathLike[str]) -> bool:
     """Warns, and says so, if the channels at the file's start hold different sounds."""
     with open_audio(path, seconds=_SAMPLE_SECONDS) as file:
@@ -45,7 +66,5 @@ def warn_if_mixing_speakers(path: str | os.PathLike[str]) -> bool:
         frames = file.read(_SAMPLE_SECONDS * file.samplerate, dtype="float32")
     # Of two unrelated channels, half of the power is lost in their mean.
     if differ := bool(np.square(frames.mean(axis=1)).sum() < 0.7 * np.square(frames).mean(axis=1).sum()):
-        log.warning(
-            "The channels of %s differ, and are being mixed. For a call, pass --channel each, or a number.", path
-        )
+        log.warning("The channels of %s differ, and are being mixed. For a call, choose with --channel.", path)
     return differ

@@ -55,6 +55,11 @@ class Utterance:
         return f"{self.origin} ({clip})" if self.origin else clip
 
 
+def is_manifest(path: Path) -> bool:
+    """For an option that takes either a manifest or audio."""
+    return path.suffix.lower() in (".jsonl", ".json", ".txt", ".manifest", ".gz") and path.is_file()
+
+
 def read_manifest(path: str | os.PathLike[str]) -> list[Utterance]:
     """Read every row, or name every bad line. Audio paths come back joined to the manifest's folder."""
     utterances, problems = scan_manifest(Path(path))

@@ -1,6 +1,7 @@
 """How each figure is named and printed, and which way is better."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 # Fewer speakers all move the same way by chance more than 5% of the time, and the bootstrap cannot see that.
@@ -52,3 +53,18 @@ def verdict(change: Mapping[str, Any]) -> str:
     key = metrics_in(change)[0]
     low, high = sorted(map(METRICS[key].loss, change[f"{key}_ci"]))
     return "better" if high < 0 else "worse" if low > 0 else "not clearly different"
+
+
+def describe_decoding(results: Mapping[str, Any], private: bool = False) -> list[str]:
+    """A line for the model and one for any baseline, or none if the model was decoded greedily."""
+
+    def described(used: Mapping[str, Any]) -> str:
+        if not used["lm"]:
+            return "greedy"
+        name = "a language model" if private else PurePath(used["lm"]).name
+        return f"beam search with {name}, weight {used['weight']:g}, word bonus {used['word_bonus']:g}"
+
+    if not results.get("decoding", {}).get("lm"):
+        return []
+    labels = {"decoding": "Decoding", "baseline_decoding": "Baseline's decoding"}
+    return [f"{label}: {described(results[key])}." for key, label in labels.items() if key in results]

@@ -20,7 +20,7 @@ _SILENT_POWER = 1e-7  # 70 dB under full scale
 
 def cut_at_pauses(recording: Utterance, max_seconds: float) -> list[Utterance]:
     """Untranscribed pieces of at most `max_seconds`, in order. Silent ones are left out."""
-    return [piece for number in range(sections(recording)) for piece in _cut_section(recording, number, max_seconds)]
+    return [piece for number in range(sections(recording)) for piece in cut_section(recording, number, max_seconds)]
 
 
 def sections(recording: Utterance) -> int:
@@ -32,7 +32,7 @@ def section(recording: Utterance, number: int) -> Utterance:
     return part_of(recording, _edge(recording, number), _edge(recording, number + 1))
 
 
-def _cut_section(recording: Utterance, number: int, max_seconds: float) -> list[Utterance]:
+def cut_section(recording: Utterance, number: int, max_seconds: float) -> list[Utterance]:
     start, end = (_edge(recording, edge) for edge in (number, number + 1))
     power = _power(recording, start, end)
     longest = max(3, int(max_seconds * _FRAMES_A_SECOND))

@@ -257,6 +257,17 @@ def test_resuming_may_run_longer_but_not_on_another_dev(tiny, corpus, tmp_path):
     assert [c["step"] for c in run("CN", 8)["adaptation"]["candidates"]] == [0, 1, 2, 3, 4, 6, 8]
 
 
+def test_a_run_from_before_the_speech_detector_resumes_without_it(tiny, corpus, tmp_path):
+    options = {"target": [corpus / "CN/train.jsonl"]}
+    adapt(tiny, tmp_path, overrides=[*LAST, "adapt={vad: false, match_bandwidth: false}"], **options)
+    last = stored(tmp_path)
+    for key in ("vad", "match_bandwidth"):
+        del last["speech_da"]["recipe"]["adapt"][key]
+    torch.save(last, tmp_path / "last.ckpt")
+    adapt(tiny, tmp_path, overrides=[*LAST, "trainer.max_steps=5"], resume=True, **options)
+    assert (stored(tmp_path)["global_step"], load_recipe(tmp_path / "recipe.yaml").adapt.vad) == (5, False)
+
+
 def test_agreement_with_a_model_is_not_passed_off_as_accuracy(cli, tiny, own_corpus, tmp_path):
     edit_rows(own_corpus / "CN/train.jsonl", model_labelled="big-model")
     _, out, _ = cli("adapt", tiny, "--labelled", own_corpus / "CN/train.jsonl", "--out", tmp_path / "r", *flags(QUICK))

@@ -12,7 +12,7 @@ from test_wandb import read_records
 
 import speech_da
 from speech_da import InputError
-from speech_da.comparison import analysis, compare
+from speech_da.comparison import analysis, compare, trials
 from speech_da.comparison import cell as cells
 from speech_da.comparison.plan import LAMBDA, MU, plan_cells
 from speech_da.comparison.search import best_point
@@ -115,7 +115,7 @@ def test_other_settings_or_data_make_other_cells():
 
 
 def test_the_search_skips_a_diverged_point_and_reads_test_only_afterwards(reviews, tmp_path, monkeypatch):
-    events, fit, score = [], cells.fit, cells._score
+    events, fit, score = [], trials.fit, cells._score
 
     def fit_or_diverge(recipe, *arguments):
         events.append(recipe.objectives.adversarial.weight)
@@ -123,14 +123,14 @@ def test_the_search_skips_a_diverged_point_and_reads_test_only_afterwards(review
             raise DivergedError("not finite")
         fit(recipe, *arguments)
 
-    monkeypatch.setattr(cells, "fit", fit_or_diverge)
+    monkeypatch.setattr(trials, "fit", fit_or_diverge)
     monkeypatch.setattr(cells, "_score", lambda *arguments: events.append("test") or score(*arguments))
     settings = ["data.target=kitchen", "compare={methods: dann, search: grid, mus: [100, 0.01, 30]}"]
     rows = run_alone(small_recipe("reviews/amazon", *SMALL, *settings), reviews, tmp_path)
     assert events[:3] == [100, 0.01, 30] and set(events[3:]) == {"test"}
-    trials = {mu: json.loads((tmp_path / f"mu{mu}/trial.json").read_text())["kept"] for mu in (0.01, 30)}
+    kept = {mu: json.loads((tmp_path / f"mu{mu}/trial.json").read_text())["kept"] for mu in (0.01, 30)}
     for choice, row in enumerate(rows.values()):
-        assert row["mu"] == min(trials, key=lambda mu: trials[mu][choice]["selection_score"]) and row["lambda"] is None
+        assert row["mu"] == min(kept, key=lambda mu: kept[mu][choice]["selection_score"]) and row["lambda"] is None
     assert set(tmp_path.glob("*/*.ckpt")) == {tmp_path / row["model"] for row in rows.values()}
 
 

@@ -34,10 +34,12 @@ def test_transcribe_and_evaluate_decode_with_it(cli, trained, corpus, lm, tmp_pa
         == speech_da.load(trained, lm=lm).transcribe(clip) + "\n"
     )
     options = ["--lm", lm, "--lm-weight", "2", "--hot-word", "Cab", "--json", tmp_path / "r.json"]
+    page = tmp_path / "r.html"
     for baseline, decoded_alike in ((trained, False), (trained / "last.ckpt", True)):
-        status, out, _ = cli("evaluate", trained, test, "--baseline", baseline, *options)
+        status, out, _ = cli("evaluate", trained, test, "--baseline", baseline, *options, "--report", page)
         results = json.loads((tmp_path / "r.json").read_text())
         assert status == 0 and "beam search with" in out and ("greedy" in out) != decoded_alike
+        assert "beam search with words.arpa" in page.read_text()
         assert results["decoding"].items() >= {"lm": str(lm), "weight": 2, "hot_words": ["cab"]}.items()
         for row in results["utterances"]:
             assert (row["hypothesis"], row["baseline_hypothesis"]) == ("c", "c" if decoded_alike else row["reference"])

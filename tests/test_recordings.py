@@ -2,8 +2,11 @@
 
 import json
 import math
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +19,7 @@ from support import say, write_rows
 
 import speech_da
 from speech_da.adaptation.inputs import choose, read_given
+from speech_da.audio import read_clip, seekable
 from speech_da.config import load_recipe
 from speech_da.data import voice_activity
 from speech_da.data.checks import Limits
@@ -166,6 +170,46 @@ def test_adapt_takes_only_the_speech_of_each_channel(call):
         read_given([path], [], [], [], 2)
 
 
+def test_threads_find_the_same_speech(call):
+    row = Utterance(str(call[0]), 10, channel=1)
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda _: list(stretches_of_speech(row)), range(3)))
+    assert found == [list(stretches_of_speech(row))] * 3 and found[0]
+
+
+def test_an_mp3_is_decoded_once_into_the_same_samples(call, tmp_path):
+    samples = soundfile.read(call[0], 12 * RATE)[0]
+    soundfile.write(tmp_path / "a.mp3", soxr.resample(samples, RATE, 22050), 22050)
+    row = Utterance(str(tmp_path / "a.mp3"), 5, 4, channel=1)
+    with seekable(row) as copy:
+        assert copy.duration == pytest.approx(5, abs=1e-3)
+        np.testing.assert_allclose(read_clip(copy), read_clip(row), atol=1e-4)
+    assert not Path(copy.audio_filepath).exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_odd_names_do_not_cost_the_other_files(cli, trained, tmp_path):
+    soundfile.write(tmp_path / "a.wav", say("ab ca"), RATE)
+    latin = (tmp_path / "a.wav").rename(tmp_path / os.fsdecode(b"caf\xe9.wav"))
+    status, _, err = cli("transcribe", trained, "x" * 300 + ".wav", latin, "--out", tmp_path / "out")
+    assert status == 2 and "no such audio file" in err
+    assert (tmp_path / "out" / latin.with_suffix(".txt").name).read_text() == "ab ca\n"
+
+
+def test_a_channel_applies_to_transcribed_stereo_rows(cli, trained, tmp_path):
+    soundfile.write(tmp_path / "call.wav", np.stack([say("ab ca"), say("c bac")], axis=1), RATE)
+    soundfile.write(tmp_path / "mono.wav", say("c bac"), RATE)
+    rows = [{"audio_filepath": name, "duration": 0.5, "text": "c bac"} for name in ("call.wav", "mono.wav")]
+    write_rows(manifest := tmp_path / "m.jsonl", [*rows, {**rows[0], "channel": 0, "text": "ab ca"}])
+    assert cli("evaluate", trained, manifest, "--channel", "1", "--json", tmp_path / "r.json")[0] == 0
+    assert json.loads((tmp_path / "r.json").read_text())["overall"]["wer"] == 0
+    assert "being mixed" in cli("evaluate", trained, manifest)[2]
+    assert [u.channel for u in read_given([], [manifest], [], [], 1).labelled] == [1, None, 0]
+    for channel in "01":
+        cli("transcribe", trained, tmp_path / "call.wav", "--channel", channel, "--out", tmp_path)
+    assert [(tmp_path / f"call.channel{n}.txt").read_text() for n in "01"] == ["ab ca\n", "c bac\n"]
+
+
 def test_channels_apart(cli, trained, tmp_path):
     path = tmp_path / "call.wav"
     soundfile.write(path, np.stack([say("ab ca"), say("c bac")], axis=1), RATE)
@@ -176,7 +220,7 @@ def test_channels_apart(cli, trained, tmp_path):
     ]
     rows = map(json.loads, cli("transcribe", trained, path, "--channel", "each", "--format", "json")[1].splitlines())
     assert [(row["channel"], row["text"]) for row in rows] == [(0, "ab ca"), (1, "c bac")]
-    assert "--channel each" in cli("transcribe", trained, path)[2]
+    assert "--channel" in cli("transcribe", trained, path)[2]
     assert not cli("transcribe", trained, path, "--channel", "mix")[2]
     for channel, message in (("2", "has no channel 2"), ("-1", "give a number from 0")):
         status, _, err = cli("transcribe", trained, path, f"--channel={channel}")

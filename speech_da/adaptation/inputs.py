@@ -10,7 +10,7 @@ from pathlib import Path
 
 from speech_da.audio import audio_files, check_audio, check_bounds
 from speech_da.audio_file import AudioInfo, measure, open_audio
-from speech_da.channels import Choice, chosen_channels, count_channels
+from speech_da.channels import Choice, chosen_channels, count_channels, on_channel
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.data.voice_activity import stretches_of_speech
@@ -19,13 +19,14 @@ from speech_da.manifest import (
     Utterance,
     accent_key,
     default_accent,
+    is_manifest,
     read_manifest,
     read_with_accent,
     require_transcripts,
     seconds,
     take,
 )
-from speech_da.pauses import cut_at_pauses, section, sections
+from speech_da.pauses import cut_at_pauses, cut_section, section, sections
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channe
     labelled_rows, source_rows, dev_rows = (
         _distinct(map(read_with_accent, paths)) for paths in (labelled, source, dev)
     )
+    labelled_rows, dev_rows = on_channel(labelled_rows, channel), on_channel(dev_rows, channel)
     # A teacher's manifest keeps the rows whose labels it dropped.
     labelled_rows = [u for u in labelled_rows if u.text is not None or not u.model_labelled]
     require_transcripts(labelled_rows, "--labelled")
@@ -137,9 +139,11 @@ def _pieces(
     for recording, number in parts:
         is_short = recording.duration <= longest
         try:
-            minute = section(recording, number)
-            stretches = stretches_of_speech(minute) if vad else [minute]
-            pieces = [piece for stretch in stretches for piece in cut_at_pauses(stretch, longest)]
+            if vad:
+                stretches = stretches_of_speech(section(recording, number))
+                pieces = [piece for stretch in stretches for piece in cut_at_pauses(stretch, longest)]
+            else:
+                pieces = cut_section(recording, number, longest)
         except InputError as error:
             if not recording.origin:
                 log.warning("Leaving out audio that cannot be read. %s", error)
@@ -155,7 +159,7 @@ def _read_target(name: str | os.PathLike[str], rates: dict[str, int], channel: C
     path = Path(name)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Give --target a folder of audio or a manifest.")
-    if path.suffix.lower() in (".jsonl", ".json", ".txt", ".manifest") and path.is_file():
+    if is_manifest(path):
         return [
             replace(u, text=None, model_labelled=None, channel=each)
             for u in read_manifest(path)

@@ -4,7 +4,7 @@ import logging
 
 from speech_da.adaptation.inputs import Chosen, Given
 from speech_da.audio import read_clip
-from speech_da.channels import warn_if_mixing_speakers
+from speech_da.channels import warn_if_rows_mix_speakers
 from speech_da.config import Recipe
 from speech_da.data.checks import warn_if_rates_differ
 from speech_da.telephone import is_narrowband
@@ -17,9 +17,8 @@ _CLIPS = 15
 def check_line(given: Given, chosen: Chosen, recipe: Recipe, mixing_by_default: bool) -> bool:
     """Warns of mixed speakers and unlike rates. Returns whether to cut the source down to a telephone's band."""
     clips = (chosen.target or chosen.labelled)[:_CLIPS]
-    for path in dict.fromkeys(u.audio_filepath for u in clips if u.text is None and u.channel is None):
-        if not mixing_by_default or warn_if_mixing_speakers(path):
-            break
+    if mixing_by_default:
+        warn_if_rows_mix_speakers(clips)
     if chosen.source and recipe.adapt.match_bandwidth and is_narrowband(map(read_clip, clips)):
         log.info("Your audio has a telephone's bandwidth, so the source is cut down to it.")
         return True

@@ -78,6 +78,7 @@ def adapt(
     settings.check_overrides(overrides)
     if is_first_rank():
         run_folder.require_usable(out, resume)  # before the slower checks
+    overrides = [*(run_folder.settings_to_resume(out) if resume else ()), *overrides]
     given = read_given(target, labelled, source, dev, parse_channel(channel))
     whisper = is_whisper(teacher) if teacher else False
     network = load_network(model, trainable=True)

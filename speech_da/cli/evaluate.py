@@ -30,6 +30,9 @@ def evaluate(
         str | None,
         typer.Option("--accent", "--domain", metavar="NAME", help="Take every row as this accent or domain."),
     ] = None,
+    channel: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The channel, from 0, of rows that name none.")
+    ] = None,
     lm: decoding.LanguageModel = None,
     lm_weight: decoding.LanguageWeight = None,
     word_bonus: decoding.WordBonus = None,
@@ -54,10 +57,10 @@ def evaluate(
     from speech_da.evaluation.tables import format_results
 
     if checkpoint.kind_of(model) == "speech":
-        results = _on_speech(model, list(distinct.values()), baseline, settings, accent)
-    elif report or not settings.is_plain:
+        results = _on_speech(model, list(distinct.values()), baseline, settings, accent, channel)
+    elif report or channel is not None or not settings.is_plain:
         raise InputError(
-            f"--lm, --vad, --fast, --report and --suta are for speech, and {model} takes images or texts. "
+            f"--channel, --lm, --vad, --fast, --report and --suta are for speech, and {model} takes images or texts. "
             "Leave them out."
         )
     else:
@@ -72,17 +75,28 @@ def evaluate(
 
 
 def _on_speech(
-    model: str, manifests: Sequence[Path], baseline: str | None, settings: decoding.Decoding, accent: str | None
+    model: str,
+    manifests: Sequence[Path],
+    baseline: str | None,
+    settings: decoding.Decoding,
+    accent: str | None,
+    channel: int | None,
 ) -> dict[str, Any]:
     from speech_da import evaluation
+    from speech_da.channels import on_channel, warn_if_rows_mix_speakers
     from speech_da.inference import Recognizer
 
     rows = [replace(u, accent=accent or u.accent) for path in manifests for u in read_with_accent(path)]
     recognizer = settings.open(model, rows)
+    before = None
     if baseline == model:  # shows what the options add
-        return evaluation.evaluate(recognizer, rows, Recognizer.load(model))
-    # Another model is decoded alike, or a language model's gain would pass for this model's.
-    return evaluation.evaluate(recognizer, rows, replace(settings, suta=False).open(baseline) if baseline else None)
+        before = Recognizer.load(model)
+    elif baseline:  # decoded alike, or a language model's gain would pass for this model's
+        before = replace(settings, suta=False).open(baseline)
+    results = evaluation.evaluate(recognizer, on_channel(rows, channel), before)
+    if channel is None:
+        warn_if_rows_mix_speakers(rows)
+    return results
 
 
 def _on_examples(model: str, paths: Sequence[Path], baseline: str | None, domain: str | None) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import json
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -54,7 +55,7 @@ def transcribe(
     suta: decoding.Suta = False,
 ) -> None:
     """Print what is said in each file; with several files, after its path and a tab."""
-    from speech_da.channels import EACH, chosen_channels, count_channels, parse_channel, warn_if_mixing_speakers
+    from speech_da.channels import chosen_channels, count_channels, parse_channel, warn_if_mixing_speakers
 
     if speaker and not accent:
         raise InputError("--speaker names a speaker within an accent. Add --accent.")
@@ -62,12 +63,12 @@ def transcribe(
     choice, (names, problems) = parse_channel(channel), _recordings(audio)
     if len(names) > 1 and not out and output_format in (Format.SRT, Format.VTT):
         raise InputError(f"--format {output_format} makes a file for each recording. Add --out DIR.")
-    outputs = _output_files(names, out, _suffix(output_format, choice == EACH)) if out else {}
+    outputs = _output_files(names, out, _suffix(output_format, choice)) if out else {}
     recognizer = settings.open(model)
     _note_adapters(recognizer, model, accent, speaker)
-    warned, name_files = channel is not None, not out and (len(audio) > 1 or audio[0].is_dir())
+    warned, name_files = channel is not None, not out and (len(audio) > 1 or _is_folder(audio[0]))
     for number, path in enumerate(names, start=1):
-        if out and outputs[path].exists():
+        if out and os.path.exists(outputs[path]):  # noqa: PTH110 (as in _is_folder)
             stderr.print(
                 f"Warning: {outputs[path]} exists, and is left as it is. Remove it to transcribe {path} again."
             )
@@ -96,7 +97,9 @@ def _recordings(audio: Sequence[Path]) -> tuple[dict[Path, Path], list[str]]:
     names, problems = {}, []
     for path in audio:
         found = (
-            {file: file.relative_to(path) for file in audio_files(path)} if path.is_dir() else {path: Path(path.name)}
+            {file: file.relative_to(path) for file in audio_files(path)}
+            if _is_folder(path)
+            else {path: Path(path.name)}
         )
         names.update(found)
         if not found:
@@ -104,10 +107,16 @@ def _recordings(audio: Sequence[Path]) -> tuple[dict[Path, Path], list[str]]:
     return names, problems
 
 
-def _suffix(output_format: Format, several_channels: bool) -> str:
-    if output_format is Format.JSON and several_channels:
-        return ".jsonl"
-    return ".txt" if output_format is Format.TEXT else f".{output_format}"
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (Path's own test raises on a name that is too long)
+
+
+def _suffix(output_format: Format, channel: int | str | None) -> str:
+    """It names the channel, so that one side of a call never passes for the other."""
+    side = "" if channel is None else f".channel{channel}" if isinstance(channel, int) else ".channels"
+    if output_format is Format.JSON and isinstance(channel, str):
+        return f"{side}.jsonl"
+    return side + (".txt" if output_format is Format.TEXT else f".{output_format}")
 
 
 def _output_files(names: dict[Path, Path], out: Path, suffix: str) -> dict[Path, Path]:

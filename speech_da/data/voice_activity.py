@@ -1,6 +1,7 @@
 """Where a recording holds speech, by Silero VAD. The only file that imports it."""
 
 import math
+import threading
 import warnings
 from collections.abc import Iterator
 from functools import cache
@@ -20,6 +21,7 @@ _POSSIBLE, _SURE = 0.3, 0.6  # a stretch runs while speech is possible, and need
 _SURE_FRAMES = 3
 _MARGIN_SECONDS = 0.4  # the detector is late on soft onsets
 _PAUSE_SECONDS = 2 * _MARGIN_SECONDS  # a shorter silence is part of the speech around it
+_IN_USE = threading.Lock()  # the detector keeps a state from frame to frame
 
 
 def stretches_of_speech(recording: Utterance) -> Iterator[Utterance]:
@@ -40,7 +42,7 @@ def _possible_speech(recording: Utterance) -> Iterator[tuple[float, float]]:
     for start, end in pairwise([*range(0, blocks * _BLOCK_SECONDS, _BLOCK_SECONDS), recording.duration]):
         samples = read_clip(part_of(recording, start, end))
         whole_frames = torch.from_numpy(np.pad(samples, (0, -len(samples) % _FRAME)))
-        with torch.no_grad():
+        with _IN_USE, torch.no_grad():
             probabilities = _detector().audio_forward(whole_frames[None], SAMPLE_RATE)[0].tolist()
         yield from ((start + (n + 0.5) * _FRAME / SAMPLE_RATE, p) for n, p in enumerate(probabilities) if p > _POSSIBLE)
 

@@ -76,7 +76,9 @@ def summarise(utterances: Sequence[Utterance], scores: Sequence[Score], before: 
 
 def write_results(path: Path, results: Results) -> None:
     with write_atomically(path) as file:
-        file.write(json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+        file.write(
+            json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace") + b"\n"
+        )
 
 
 def _decoding(model: Recognizer) -> Results:

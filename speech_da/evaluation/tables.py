@@ -1,7 +1,7 @@
 """A results document as text for the terminal."""
 
 from speech_da.evaluation.results import Results
-from speech_da.metrics import METRICS, metrics_in, verdict
+from speech_da.metrics import METRICS, describe_decoding, metrics_in, verdict
 from speech_da.terminal import format_table
 
 
@@ -31,16 +31,7 @@ def format_results(results: Results) -> str:
     for key, label in (("selection", "Checkpoint"), ("baseline_selection", "Baseline")):
         if results.get(key):
             parts.append(f"{label}: {results[key]}")
-    for key, label in (("decoding", "Decoding"), ("baseline_decoding", "Baseline's decoding")):
-        if results.get("decoding", {}).get("lm") and (used := results.get(key)):
-            parts.append(f"{label}: {_described(used)}.")
-    return "\n".join(parts)
-
-
-def _described(decoding: Results) -> str:
-    if not decoding["lm"]:
-        return "greedy"
-    return f"beam search with {decoding['lm']}, weight {decoding['weight']:g}, word bonus {decoding['word_bonus']:g}"
+    return "\n".join([*parts, *describe_decoding(results)])
 
 
 def _cells(figures: Results, sign: str = "") -> list[str]:

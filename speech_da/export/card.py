@@ -98,6 +98,8 @@ def _labels(recipe: Recipe, run: Results) -> str:
     sentences = []
     if recipe.objectives.self_training.weight:
         sentences.append("Untranscribed audio was model-labelled by a moving average of this model.")
+    if run.get("lm"):
+        sentences.append(f"Those labels were decoded with the language model {_text(run['lm'])}.")
     if labellers := sorted({*run.get("model_labelled_by", ()), *filter(None, [run.get("teacher")])}):
         sentences.append(f"It trained on audio that was model-labelled by {', '.join(map(_name, labellers))}.")
     elif not run:

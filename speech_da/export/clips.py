@@ -8,11 +8,10 @@ from pathlib import Path
 from speech_da.audio import audio_files, audio_seconds, check_audio, read_clip
 from speech_da.errors import InputError
 from speech_da.evaluation.results import Results
-from speech_da.manifest import Utterance, accent_key, read_manifest, seconds, take
+from speech_da.manifest import Utterance, accent_key, is_manifest, read_manifest, seconds, take
 from speech_da.pauses import cut_at_pauses
 
 _BUNDLED = Path(__file__).with_name("speech")
-_MANIFEST_SUFFIXES = (".jsonl", ".json", ".txt", ".manifest", ".gz")
 _RUN_SECONDS = 60
 _PIECE_SECONDS = 30
 
@@ -70,8 +69,8 @@ def checkable(clips: Clips, max_seconds: float) -> Clips:
 def _read(path: Path) -> list[Utterance]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Give --check audio files, a folder of them or a manifest.")
-    if path.is_file() and path.suffix.lower() in _MANIFEST_SUFFIXES:
-        check_audio(utterances := read_manifest(path))
+    if is_manifest(path):
+        check_audio(utterances := read_manifest(path), as_clips=False)
         return utterances
     if not (files := audio_files(path) if path.is_dir() else [path]):
         raise InputError(f"{path}: holds no audio files. Give --check a folder of audio, or a .jsonl manifest.")

@@ -20,7 +20,6 @@ from speech_da.evaluation.results import Results
 from speech_da.export.card import model_card
 from speech_da.export.check import FLOAT_LIMITS, INT8_LIMITS, Check, Listener, compare, listener
 from speech_da.export.clips import checkable, default_clips, named_clips
-from speech_da.hierarchy import parts_of
 from speech_da.models.build import Network, load_network
 from speech_da.models.finetuning import merged_weights
 from speech_da.models.pretrained import PretrainedEncoder
@@ -91,7 +90,7 @@ def _voice(network: Network, model: str, accent: str | None) -> Voice:
         if accent:
             raise InputError(f"{model}: has no adapters for each accent. Leave --accent out.")
         return Voice()
-    known = ", ".join(sorted({parts_of(domain)[0] for domain in router.hierarchy.domains}))
+    known = ", ".join(router.accents)
     has_shared = () in router.hierarchy.levels
     if accent and router.hierarchy.knows(accent):
         log.info("Exporting the adapters for %s.", accent)

@@ -13,12 +13,12 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, check_audio, read_audio
+from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, check_audio, read_audio, seekable
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import Draw, batches_by_duration
 from speech_da.data.voice_activity import stretches_of_speech
-from speech_da.errors import raise_problems
+from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.heads import CTCHead
 from speech_da.hierarchy import parts_of
 from speech_da.inference import suta
@@ -89,7 +89,13 @@ class Recognizer:
         search = LMSearch(self.head.vocabulary, path, **settings)
         if tune_on:
             require_transcripts(tune_on, "tuning")
-            check_audio(tune_on)
+            if long := [u.name for u in tune_on if u.duration > CLIP_SECONDS]:
+                if len(long) == len(tune_on):
+                    raise InputError(
+                        f"Tuning needs clips of at most {CLIP_SECONDS} s, and these are longer. Cut them up."
+                    )
+                log.warning("Not tuning on %d rows of over %d s:%s", len(long), CLIP_SECONDS, bullet_list(long))
+            check_audio(tune_on := [u for u in tune_on if u.duration <= CLIP_SECONDS])
             search = search.tuned([row.numpy() for row in self._log_probs(tune_on)], [u.text or "" for u in tune_on])
         self.search = search
         return search.settings
@@ -147,8 +153,9 @@ class Recognizer:
         for positions, batch, encoded in self.encode([utterances[row] for row in whole]):
             rows = [whole[position] for position in positions]
             scores.update(zip(rows, self.head.score(encoded, batch), strict=True))
-            for row, text in zip(rows, self._texts(encoded), strict=True) if self.search else ():
-                rescore(row, text)
+            for row, log_probs in zip(rows, _rows_of(encoded), strict=True):
+                if self.search and self._is_clip(utterances[row]):
+                    rescore(row, text_of(self._decode(log_probs)))
             advance(sum(self._is_clip(utterances[row]) for row in rows))
         for row, utterance in enumerate(utterances):
             if not self._is_clip(utterance):
@@ -179,14 +186,12 @@ class Recognizer:
 
     def note_unknown(self, accents: Iterable[str]) -> None:
         """Says which accents a model with adapters for each has none for."""
-        if (router := getattr(self.encoder, "router", None)) and router.hierarchy.levels != ((),):
-            known = sorted({parts_of(domain)[0] for domain in router.hierarchy.domains})
-            if unknown := sorted({accent for accent in accents if not router.hierarchy.knows(accent)}):
-                log.info(
-                    "The model has no adapters of their own for %s. Its accents are: %s.",
-                    ", ".join(unknown),
-                    ", ".join(known),
-                )
+        router = getattr(self.encoder, "router", None)
+        if not router or router.hierarchy.levels == ((),):
+            return
+        if unknown := ", ".join(sorted({accent for accent in accents if not router.hierarchy.knows(accent)})):
+            known = ", ".join(router.accents)
+            log.info("The model has no adapters of their own for %s. Its accents are: %s.", unknown, known)
 
     def require_short_enough(self, utterances: Sequence[Utterance]) -> None:
         limit = f"is over this model's limit of {self._max_seconds:g} s a clip. Cut it up."
@@ -198,18 +203,19 @@ class Recognizer:
     def _words_in_recording(
         self, recording: Utterance, on_progress: Callable[[float, float], None] | None = None
     ) -> list[Word]:
-        """Holds a few windows at a time, however long the recording is."""
-        stretches = [recording] if self.vad is False else stretches_of_speech(recording)
-        windows = (window for stretch in stretches for window in windows_of(stretch, self._frame_seconds))
+        """Holds a few windows at a time, however long the recording is. Times count from its own start."""
+        with seekable(recording) as audio:
+            stretches = [audio] if self.vad is False else stretches_of_speech(audio)
+            windows = (window for stretch in stretches for window in windows_of(stretch, self._frame_seconds))
 
-        def outputs() -> Iterator[tuple[Window, Tensor]]:
-            while group := list(islice(windows, _WINDOWS_AT_ONCE)):
-                yield from zip(group, self._log_probs([window.clip for window in group]), strict=True)
-                if on_progress:
-                    on_progress(group[-1].clip.offset + group[-1].clip.duration, recording.duration)
+            def outputs() -> Iterator[tuple[Window, Tensor]]:
+                while group := list(islice(windows, _WINDOWS_AT_ONCE)):
+                    yield from zip(group, self._log_probs([window.clip for window in group]), strict=True)
+                    if on_progress:
+                        on_progress(group[-1].clip.offset + group[-1].clip.duration - audio.offset, audio.duration)
 
-        parts = joined(outputs(), self.head.vocabulary, self._frame_seconds)
-        words = [word for start, log_probs in parts for word in self._decode(log_probs, start)]
+            parts = joined(outputs(), self.head.vocabulary, self._frame_seconds)
+            words = [word for start, log_probs in parts for word in self._decode(log_probs, start - audio.offset)]
         if not words and self.vad is not False:
             log.warning("No speech was found in %s. If it holds some, pass --no-vad.", recording.name)
         return words

@@ -21,6 +21,10 @@ class Router:
     voices: Sequence[Voice] = field(default=(), compare=False)
 
     @property
+    def accents(self) -> list[str]:
+        return sorted({parts_of(domain)[0] for domain in self.hierarchy.domains})
+
+    @property
     def domains(self) -> list[tuple[str, ...]]:
         return [domain_of(voice, self.speakers) for voice in self.voices] or [()]
 

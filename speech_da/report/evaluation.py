@@ -14,7 +14,7 @@ from speech_da.audio import SAMPLE_RATE, read_audio
 from speech_da.errors import InputError
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import speaker_key
-from speech_da.metrics import METRICS, verdict
+from speech_da.metrics import METRICS, describe_decoding, verdict
 from speech_da.report import adaptation
 from speech_da.report.page import Results, data_uri, write_page
 
@@ -44,6 +44,7 @@ def write_evaluation_report(
         private=private,
         compared=compared,
         run=run,
+        decoding=describe_decoding(results, private),
         adaptation=adaptation,
         wer=METRICS["wer"],
         verdict=verdict,

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from speech_da import checkpoint
 from speech_da.config import Recipe
 from speech_da.config.loading import recipe_yaml
+from speech_da.config.schema import flatten
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import write_atomically
 
@@ -30,6 +31,7 @@ INCIDENTAL = (
     "trainer.checkpoint_every_steps",
     "trainer.precision",
 )
+_OFF_BEFORE_THEY_EXISTED = ("adapt.vad", "adapt.match_bandwidth")
 _MAY_CHANGE = (*INCIDENTAL, "compare.", "data.score_split", "trainer.max_steps", "trainer.validate_every_steps")
 
 
@@ -85,6 +87,7 @@ def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, An
 
 def require_same_settings(folder: Path, about: Mapping[str, Any], recipe: Recipe) -> None:
     was, now = Recipe.model_validate(about["recipe"]).flat(), recipe.flat()
+    was |= {key: now[key] for key in _predated(about)}
     changed = [
         f"{key} was {was[key]}, and is now {now[key]}"
         for key in now
@@ -94,6 +97,17 @@ def require_same_settings(folder: Path, about: Mapping[str, Any], recipe: Recipe
         raise InputError(
             f"{folder} was started with other settings. Use those, or another --out:{bullet_list(changed)}"
         )
+
+
+def settings_to_resume(folder: Path) -> list[str]:
+    """Overrides under which a run goes on as it began, if it began before some keys existed."""
+    path = folder / checkpoint.LAST
+    about = checkpoint.read_checkpoint(path)[checkpoint.KEY] if path.exists() else None
+    return [f"{key}=false" for key in _predated(about)] if about else []
+
+
+def _predated(about: Mapping[str, Any]) -> list[str]:
+    return [key for key in _OFF_BEFORE_THEY_EXISTED if key not in flatten(about["recipe"])]
 
 
 def is_finished(folder: Path, recipe: Recipe, saved: dict[str, Any] | None) -> bool:
