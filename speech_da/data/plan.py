@@ -96,8 +96,9 @@ class MatchedPlan(BatchPlan):
             random = self._random(1, number, index)
             # Any of the rows that tie for the duration, or a corpus of equal clips would give only its first few.
             middle = random.integers(durations.searchsorted(duration), durations.searchsorted(duration, "right") + 1)
-            first = max(0, min(middle - pool.batch_size, len(rows) - 2 * pool.batch_size))
-            near = np.resize(random.permutation(rows[first : first + 2 * pool.batch_size]), pool.batch_size)
+            width = pool.batch_size + 1 + pool.batch_size // 4  # a few to spare, so that batches vary
+            first = max(0, min(middle - width // 2, len(rows) - width))
+            near = np.resize(random.permutation(rows[first : first + width]), pool.batch_size)
             seeds = random.integers(2**62, size=pool.batch_size)
             draws += [Draw(int(near[i]), int(seeds[i]), batch_seed) for i in range(rank, pool.batch_size, world_size)]
         return draws
