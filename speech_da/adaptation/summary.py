@@ -68,4 +68,6 @@ def format_summary(results: Results) -> str:
     parts += [format_table(header, rows), "", *label_free_change(run)]
     parts.append(f"Checkpoint: {results['selection']}")
     parts.append("This is not WER. To measure that, transcribe a few minutes and run `evaluate` with --baseline.")
+    if not run["selected_step"]:
+        parts.append("This score can miss a real gain, above all on calls. Evaluate the run's last.ckpt too.")
     return "\n".join(parts)
