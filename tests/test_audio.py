@@ -132,7 +132,8 @@ def test_ffmpeg_formats(tmp_path, suffix):
     assert check_audio([Utterance(str(path), 1.0, offset=2.0)]) == {str(path): 48000}
     part = read_audio(path, 1, 1, channel=1)
     assert len(part) == 16000
-    assert abs(np.correlate(sweep(16000), part).argmax() - 16000) <= 80  # ffmpeg seeks to within a few ms
+    early = 16000 - np.correlate(sweep(16000), part).argmax()
+    assert 0 <= early <= (160 if suffix == "webm" else 0)  # ffmpeg counts from the start of Opus's 7 ms lead-in
     path.write_text("not audio")
     with pytest.raises(InputError, match=r"cannot be decoded \(ffmpeg"):
         read_audio(path)
