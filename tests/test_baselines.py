@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import expit, softmax
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
 from speech_da.batch import Batch, Encoded
@@ -13,6 +14,7 @@ from speech_da.heads import ClassifierHead, RegressionHead
 from speech_da.models import MSDA, LadderEncoder
 from speech_da.objectives import Ladder
 from speech_da.training.pseudo_labels import ClassLabeller
+from speech_da.training.ridge import self_trained_ridge
 
 
 def vectors(rows, targets=None):
@@ -39,6 +41,29 @@ def test_msda_is_least_squares_over_every_possible_corruption(noise):
     model = MSDA(4, layers=2)
     model.fit(torch.tensor(inputs).float(), noise)
     np.testing.assert_allclose(model(vectors(inputs)).hidden[:, 0], np.hstack(expected), atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_self_trained_ridge_equals_refitting_without_each_row(classes):
+    inputs = np.random.default_rng(classes).normal(size=(24, 30))
+    targets, labelled = np.arange(24) % classes, np.arange(24) < 13
+    scale = (inputs**2).sum(axis=1).mean()
+    rows, ridge = np.c_[inputs, np.full(24, scale**0.5)], Ridge(alpha=0.5 * scale, fit_intercept=False)
+    shares = np.bincount(targets[labelled]) / 13
+    wanted = (np.eye(classes)[targets] - shares) * labelled[:, None]
+    for _ in range(3):
+        without = [np.arange(24) != row for row in range(13, 24)]
+        scores = np.vstack([ridge.fit(rows[rest], wanted[rest]).predict(rows[~rest]) for rest in without])
+        scores -= scores.mean(axis=0)
+        soft = softmax(2 * scores / scores.std(ddof=1), axis=1)
+        for _ in range(200):
+            soft *= shares / soft.mean(axis=0)
+            soft /= soft.sum(axis=1, keepdims=True)
+        wanted[13:] = soft - shares
+    hidden_labels = np.where(labelled, targets, -1)
+    weights, biases = self_trained_ridge(*map(torch.tensor, (inputs, hidden_labels, labelled)), penalty=0.5, rounds=3)
+    expected = ridge.fit(rows, wanted).predict(rows) + shares
+    np.testing.assert_allclose(inputs @ weights.numpy().T + biases.numpy(), expected, atol=1e-3)
 
 
 def test_ladder_follows_algorithm_2_of_rasmus_et_al():

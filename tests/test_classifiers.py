@@ -71,10 +71,11 @@ def test_predictions_come_in_the_tables_order_and_only_its_test_rows_are_scored(
     assert {name: (d["examples"], d["accuracy"]) for name, d in domains.items()} == {"a": (1, 0), "b": (1, 1)}
 
 
-@pytest.mark.parametrize("network", ["mlp", "ladder", "msda"])
-def test_every_network_learns_a_folder_of_images(cli, tmp_path, network):
+@pytest.mark.parametrize(("network", "self_training"), [("mlp", 0), ("ladder", 0), ("msda", 0), ("msda", 1)])
+def test_every_network_learns_a_folder_of_images(cli, tmp_path, network, self_training):
     folder, out = make_images(tmp_path / "images"), tmp_path / "run"
     flags = small_flags("data.source=dark", "data.target=grey", f"classifier.network={network}", "trainer.max_steps=80")
+    flags += ["--set", f"objectives.self_training.weight={self_training}"]
     status, _, err = cli("train", "digits/multiclass", "--data", folder, "--out", out, *flags)
     assert status == 0, err
     assert json.loads((out / "results.json").read_text())["domains"]["grey"]["accuracy"] == 1

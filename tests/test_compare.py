@@ -61,7 +61,7 @@ def test_a_comparison_scores_its_models_and_goes_on_from_where_it_was(cli, revie
     assert shown["DAuto"] == rows[-1]["metrics"]["accuracy"] and f"{100 * shown['DAuto']:.1f}" in out
 
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cells/*/cell.json")}
-    status, _, err = cli(*arguments, *small_flags(*SMALL, "compare.methods=no-adapt,dauto,msda"))
+    status, _, err = cli(*arguments, *small_flags(*SMALL, "compare.methods=no-adapt,dauto,msda+self-training"))
     assert status == 0 and "5 cells" in err and "3 finished already" in err
     assert written == {path: path.stat().st_mtime_ns for path in written}
 

@@ -31,6 +31,6 @@ trainer:
 selection:
   rule: label-free
 compare:
-  methods: [no-adapt, msda, ladder, dann, dauto, dauto+self-training]
+  methods: [no-adapt, msda, ladder, dann, dauto, dauto+self-training, msda+self-training]
   lambdas: [1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100] # the paper's grid, for compare.search
   mus: [1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100]

@@ -85,7 +85,8 @@ def _target_groups(recipe: Recipe, source: str, method: str) -> list[list[str]]:
 
 def _with_method(recipe: Recipe, method: str, changes: Mapping[str, Any]) -> Recipe:
     """An objective that the method uses keeps the recipe's weight, or gets 1 if that is 0. The others are off."""
-    used, given = set().union(*(_WEIGHTS.get(part, ()) for part in method.split("+"))), recipe.flat()
+    parts = method.split("+")
+    used, given = set().union(*(_WEIGHTS.get(part, ()) for part in parts)), recipe.flat()
     searches = recipe.compare.search != "none" and used & {LAMBDA, MU}
     search = recipe.compare.model_dump(include={"search", "lambdas", "mus", "trials"} if searches else set())
     try:
@@ -94,7 +95,7 @@ def _with_method(recipe: Recipe, method: str, changes: Mapping[str, Any]) -> Rec
                 **changes,
                 **{key: (given[key] or 1.0) * (key in used) for key in (LAMBDA, MU, _SELF_TRAINING)},
                 **flatten(Compare(**search).model_dump(), "compare."),
-                "classifier.network": method if method in ("ladder", "msda") else "mlp",
+                "classifier.network": parts[0] if parts[0] in ("ladder", "msda") else "mlp",
                 "selection.rule": "last",  # the cell applies its own two rules
                 "selection.patience": None,
             }

@@ -52,7 +52,17 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Weights = Annotated[tuple[Weight, ...], BeforeValidator(as_numbers)]
 Positives = Annotated[tuple[Positive, ...], BeforeValidator(as_numbers)]
 PoolingMethod = Literal["separate", "pooled", "augmented", "hierarchical"]
-Method = Literal["no-adapt", "msda", "ladder", "dann", "dauto", "self-training", "dauto+self-training", PoolingMethod]
+Method = Literal[
+    "no-adapt",
+    "msda",
+    "ladder",
+    "dann",
+    "dauto",
+    "self-training",
+    "dauto+self-training",
+    "msda+self-training",
+    PoolingMethod,
+]
 POOLING_METHODS: tuple[str, ...] = get_args(PoolingMethod)
 
 

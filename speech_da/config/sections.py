@@ -106,7 +106,7 @@ class Classifier(Section):
     """The network for [images and texts](images-and-texts.md)."""
 
     network: Annotated[Literal["mlp", "ladder", "msda"], AnyCase] = "mlp"
-    """`mlp`, `ladder` or `msda`. The objectives' weights apply to `mlp` only."""
+    """`mlp`, `ladder` or `msda`. The objectives apply to `mlp`, and self-training to `msda` too."""
     hidden_sizes: Annotated[
         tuple[Annotated[int, Field(ge=1, le=8192)], ...],
         BeforeValidator(as_counts),
@@ -127,6 +127,10 @@ class Classifier(Section):
     """The chance that mSDA corrupts a value."""
     svm_costs: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
     """The values of the SVM's C among which the selection rule chooses."""
+    ridge_penalty: Positive = 2.0
+    """With self-training, mSDA fits a ridge classifier. This is its penalty, over the rows' mean squared norm."""
+    ridge_rounds: Count = 10
+    """How many times it relabels the target."""
 
 
 class Augment(Section):
@@ -346,8 +350,8 @@ class Compare(Section):
         "dann",
         "dauto",
     )
-    """Of `no-adapt`, `dann`, `dauto`, `self-training`, `dauto+self-training`, `msda` and `ladder`, of which the last
-    two are not for speech. A pooling recipe takes its four methods, and for speech `no-adapt`."""
+    """Of `no-adapt`, `dann`, `dauto`, `self-training`, `dauto+self-training`, `msda`, `msda+self-training` and
+    `ladder`; the last three are not for speech. A pooling recipe takes its four methods, and for speech `no-adapt`."""
     seeds: Annotated[int, Field(ge=1, le=100)] = 1
     """How many seeds, counting up from `seed`."""
     label_fractions: Annotated[tuple[Share, ...], BeforeValidator(as_numbers)] = ()

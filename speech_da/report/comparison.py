@@ -22,6 +22,7 @@ _METHODS = {
     "dauto": ("DAuto", "hides the domain from a discriminator, and also learns to reconstruct the input."),
     "self-training": ("Self-training", "also learns its own confident answers on the target."),
     "dauto+self-training": ("DAuto + self-training", "is DAuto that also learns its own answers on the target."),
+    "msda+self-training": ("mSDA + self-training", "is mSDA whose classifier also learns its answers on the target."),
 }
 _NAMES = {method: name for method, (name, _) in _METHODS.items()}
 _P_VALUE = Metric("p", percent=False, digits=".3f")
