@@ -16,8 +16,8 @@ from speech_da.models.row_random import RowRandom
 from speech_da.models.spectrogram import LogSpectrogram
 
 
-@given(st.lists(st.integers(1, 9), min_size=1, max_size=4))
-def test_bilstm_equals_a_packed_lstm_in_outputs_and_gradients(lengths):
+@given(st.lists(st.integers(1, 10), min_size=1, max_size=13), st.sampled_from([BiLSTM.end_to_end, BiLSTM.side_by_side]))
+def test_bilstm_equals_a_packed_lstm_in_outputs_and_gradients(lengths, layout):
     torch.manual_seed(0)
     ours, stock = BiLSTM(3, 4), nn.LSTM(3, 4, batch_first=True, bidirectional=True)
     twins = dict(ours.left_to_right.named_parameters())
@@ -27,7 +27,7 @@ def test_bilstm_equals_a_packed_lstm_in_outputs_and_gradients(lengths):
     valid = length_mask(lengths, 10)
     packed = stock(pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False))[0]
     expected = pad_packed_sequence(packed, batch_first=True, total_length=10)[0][valid]
-    actual = ours(inputs, lengths)[valid]
+    actual = layout(ours, inputs, lengths)[valid]
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(
         torch.autograd.grad(actual.square().sum(), [inputs, *twins.values()]),
