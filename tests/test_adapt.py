@@ -15,7 +15,7 @@ import speech_da
 from speech_da import InputError
 from speech_da.adaptation import adapt
 from speech_da.adaptation.candidates import Candidates
-from speech_da.adaptation.evidence import collapse
+from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse
 from speech_da.adaptation.inputs import Chosen, choose, read_given
 from speech_da.adaptation.mixture import Mixture
 from speech_da.config import load_recipe
@@ -90,6 +90,18 @@ def test_each_sign_of_collapse(now, cause):
     start = {"blank_rate": 0.6, "characters": 100, "drift": 0.2}
     found = collapse(start, start | now)
     assert cause in found if cause else found is None
+
+
+def test_the_cross_check_sees_a_gain_that_the_score_misses():
+    start = [Evidence("the kat sad down", 40, 20, 1, 4, "the cat sad down")] * 3
+    now = [Evidence("the cat sat down", 40, 20, 1, 4, "a cat sat down")] * 3
+    scorer = LabelFreeScorer(head=None, search=None)
+    figures = scorer.against(start, now)
+    assert figures["label_free_change_ci"] == [0, 0]
+    assert figures["cross_check_change_ci"] == pytest.approx([(1 + 1) / 8 - (1 + 3) / 8] * 2)
+    assert scorer.against(now, start)["cross_check_change_ci"] == pytest.approx([2 / 8] * 2)
+    stored_without_corrections = [Evidence(*clip[:5]) for clip in start]
+    assert scorer.against(stored_without_corrections, now)["cross_check_change_ci"] is None
 
 
 @pytest.mark.skipif(not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="this processor has no bfloat16")
@@ -299,17 +311,20 @@ def test_mistakes_are_refused_before_anything_is_written(cli, tiny, corpus, tmp_
 @pytest.mark.parametrize(
     ("recipe", "offered", "kept"),
     [("pretrained", [0, 1, 2, 3, 4], 1), ("labelled", [0, 1, 2, 3, 4], 2)]
-    + [(recipe, [0, 3, 4], 0) for recipe in ("pretrained", "labelled")],
+    + [(recipe, [0, 3, 4, 6], 0) for recipe in ("pretrained", "labelled")]
+    + [("pretrained", [0, 3, 5], 5), ("pretrained", [0, 1, 5], 1)],
 )
 def test_the_label_free_rule_keeps_only_what_clearly_beats_the_start(recipe, offered, kept):
     candidates = Candidates(load_recipe(f"adapt/{recipe}"), scorer=None)
-    validations = [  # score, the interval of its change, collapse
+    validations = [  # score, the interval of its change, collapse, and the cross-check's interval
         (0.35, (0, 0), None),
         (0.20, (-0.2, -0.1), None),
         (0.21, (-0.2, -0.1), None),
         (0.15, (-0.4, 0.01), None),
         (0.05, (-0.4, -0.2), "its output is too short"),
+        (0.36, (-0.02, 0.04), None, (-0.09, -0.03)),
+        (0.30, (-0.1, 0.01), "its output is too short", (-0.09, -0.03)),
     ]
-    keys = ("label_free_score", "label_free_change_ci", "collapse")
-    candidates.history = {step: dict(zip(keys, row, strict=True)) for step, row in enumerate(validations)}
+    keys = ("label_free_score", "label_free_change_ci", "collapse", "cross_check_change_ci")
+    candidates.history = {step: dict(zip(keys, row, strict=False)) for step, row in enumerate(validations)}
     assert min(offered, key=lambda step: candidates.score(SimpleNamespace(global_step=step))) == kept

@@ -10,6 +10,7 @@ from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
 from speech_da.adaptation.mixture import HELD_OUT
 from speech_da.config import Recipe
 from speech_da.metrics import METRICS
+from speech_da.report.adaptation import clearly_better
 from speech_da.training.module import AdaptationModule
 
 log = logging.getLogger(__name__)
@@ -52,14 +53,12 @@ class Candidates(Callback):
         figures = self.history[module.global_step]
         if self._selection.rule == "target-dev":  # measured errors outrank any sign of collapse
             return figures.get(self._selection.metric, math.inf)
-        interval = figures["label_free_change_ci"]
-        clearly_better = interval is not None and interval[1] < 0 and not figures["collapse"]
-        if module.global_step and not clearly_better:
+        if not clearly_better(figures):  # so too the starting model, which stays until a checkpoint is
             return math.inf
         return -module.global_step if self._selection.prefer_latest else figures["label_free_score"]
 
     def describe(self, step: int) -> str:
-        which = "the latest that is clearly lower than at the start" if self._selection.prefer_latest else "lowest"
+        which = "the latest that clearly beats the start" if self._selection.prefer_latest else "lowest"
         criterion = {
             "label-free": f"{which} on held-out audio: {self._scorer.name}; reads no transcripts",
             "target-dev": f"lowest {METRICS[self._selection.metric].name} on dev; reads dev transcripts, so the run "

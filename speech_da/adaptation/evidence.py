@@ -28,6 +28,7 @@ class Evidence(NamedTuple):
     blank_frames: int
     doubt: float
     extent: int
+    corrected: str | None = None  # the language model's reading, if there is one
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class LabelFreeScorer:
         return figures | {
             "collapse": collapse(self.metrics(start), figures),
             "label_free_change_ci": change_interval(before, after),
+            "cross_check_change_ci": cross_check(start, now),
         }
 
     def _evidence(self, log_probs: torch.Tensor, hypothesis: str) -> Evidence:
@@ -74,7 +76,24 @@ class LabelFreeScorer:
         if not self.search:
             return Evidence(*output, float((1 - spoken.exp()).sum()), len(spoken))
         corrected = score_transcript(hypothesis, self.search(log_probs.numpy()), 0)
-        return Evidence(*output, corrected.word_errors, corrected.words)
+        return Evidence(*output, corrected.word_errors, corrected.words, corrected.hypothesis)
+
+
+def cross_check(start: Sequence[Evidence], now: Sequence[Evidence]) -> list[float] | None:
+    """The interval of the change in WER, where both models' corrected transcripts stand in for the truth.
+
+    The label-free score misses a gain when a model has come to say right words with little confidence, since the
+    language model then overrules them. Here each model is also held against the other's corrections.
+    """
+    references = [(ours.corrected, theirs.corrected) for ours, theirs in zip(start, now, strict=True)]
+    if any(None in pair for pair in references):
+        return None
+
+    def errors(clip: Evidence, pair: Sequence[str | None]) -> tuple[float, float]:
+        scores = [score_transcript(reference or "", clip.hypothesis, 0) for reference in pair]
+        return sum(score.word_errors for score in scores), sum(score.words for score in scores)
+
+    return change_interval(list(map(errors, start, references)), list(map(errors, now, references)))
 
 
 def drift(start: Sequence[Evidence], now: Sequence[Evidence]) -> float:

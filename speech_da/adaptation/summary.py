@@ -69,5 +69,5 @@ def format_summary(results: Results) -> str:
     parts.append(f"Checkpoint: {results['selection']}")
     parts.append("This is not WER. To measure that, transcribe a few minutes and run `evaluate` with --baseline.")
     if not run["selected_step"]:
-        parts.append("This score can miss a real gain, above all on calls. Evaluate the run's last.ckpt too.")
+        parts.append("Label-free evidence can miss a small gain. Evaluate the run's last.ckpt too.")
     return "\n".join(parts)

@@ -2,6 +2,16 @@
 
 from speech_da.report.page import Results
 
+_CHANGES = {
+    "label_free_change_ci": "The first row's change is",
+    "cross_check_change_ci": "Against both models' corrected transcripts, word errors change by",
+}
+
+
+def clearly_better(figures: Results) -> bool:
+    """Whether a candidate has not collapsed, and either label-free change is below zero beyond doubt."""
+    return not figures["collapse"] and any(figures.get(key) and figures[key][1] < 0 for key in _CHANGES)
+
 
 def outcome(run: Results, start: str) -> list[str]:
     """`start` names the starting model."""
@@ -10,10 +20,8 @@ def outcome(run: Results, start: str) -> list[str]:
     if run["selected_step"]:
         lines = [f"Adapted {start}: kept step {run['selected_step']} of {candidates[-1]['step']}."]
     lines += [f"Step {c['step']} looked collapsed: {c['collapse']}." for c in candidates if c.get("collapse")]
-    if blended := run.get("blended"):
-        interval = blended["label_free_change_ci"]
-        if blended["collapse"] or not (interval and interval[1] < 0):
-            lines.append("Once blended with the starting model, it is not clearly better. Measure WER before using it.")
+    if "blended" in run and not clearly_better(run["blended"]):
+        lines.append("Once blended with the starting model, it is not clearly better. Measure WER before using it.")
     if run["model_labelled_by"]:
         lines.append(f"It trained on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
     return lines
@@ -33,11 +41,13 @@ def label_free_table(run: Results) -> list[list[str]]:
 
 
 def label_free_change(run: Results) -> list[str]:
-    """A sentence, if there were clips enough for an interval."""
-    if not (interval := _judged(run)[1]["label_free_change_ci"]):
-        return []
-    low, high = (100 * bound for bound in interval)
-    return [f"The first row's change is {low:+.1f} to {high:+.1f} points (95% interval over clips)."]
+    """A sentence for each change that has an interval, which takes two clips."""
+    figures = _judged(run)[1]
+    return [
+        f"{lead} {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f} points (95% interval over clips)."
+        for key, lead in _CHANGES.items()
+        if (interval := figures.get(key))
+    ]
 
 
 def _judged(run: Results) -> tuple[str, Results]:
