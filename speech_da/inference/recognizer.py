@@ -256,6 +256,7 @@ class Recognizer:
         with (
             suta.adapted(weights, log_probs, self.head.vocabulary.blank) if self.suta else nullcontext(),
             torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else nullcontext(),
+            nn.utils.parametrize.cached(),  # or a weight norm is computed anew for each group of clips
         ):
             encoded = self.encoder(batch)
         encoded.hidden = encoded.hidden.float()

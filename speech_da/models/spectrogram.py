@@ -32,7 +32,8 @@ class LogSpectrogram(nn.Module):
                 return (values * valid).sum(dim=1, keepdim=True) / lengths[:, None, None]
 
             # log(power + floor), less a constant: in that form silence is 0, and not magnified rounding error.
-            features = (power / (FLOOR * time_mean(power.mean(dim=2, keepdim=True)) + 1e-12)).log1p()
+            floor = FLOOR * time_mean(power.mean(dim=2, keepdim=True)) + 1e-12
+            features = (power / floor + 1).log()  # log1p can be several times slower on a CPU
             features = (features - time_mean(features)) * valid
             variance = time_mean(features.square().mean(dim=2, keepdim=True))
             return features * (variance + 1e-5).rsqrt(), lengths
