@@ -111,7 +111,8 @@ def test_other_settings_or_data_make_other_cells():
 
     assert names() == names("data.workers=2") and names() < names("compare.seeds=2")
     assert not names() & (names("trainer.max_steps=9") | names(data="changed"))
-    assert len(names() & names("objectives.reconstruction.weight=7")) == 4  # those without reconstruction
+    renamed = names() - names("objectives.reconstruction.weight=7")
+    assert {name.partition("-seed")[0] for name in renamed} == {"a-to-b-dauto", "a-to-b-dauto+self-training"}
 
 
 def test_the_search_skips_a_diverged_point_and_reads_test_only_afterwards(reviews, tmp_path, monkeypatch):
