@@ -53,7 +53,7 @@ class Candidates(Callback):
         figures = self.history[module.global_step]
         if self._selection.rule == "target-dev":  # measured errors outrank any sign of collapse
             return figures.get(self._selection.metric, math.inf)
-        if not clearly_better(figures):  # so too the starting model, which stays until a checkpoint is
+        if not clearly_better(figures):  # the starting model too, which wins ties by coming first
             return math.inf
         return -module.global_step if self._selection.prefer_latest else figures["label_free_score"]
 
