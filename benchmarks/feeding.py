@@ -17,7 +17,7 @@ from pathlib import Path
 import soundfile
 import torch
 
-from speech_da.audio import SAMPLE_RATE, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.config import load_recipe
 from speech_da.manifest import read_manifest, write_manifest
 from speech_da.training import build_data

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import soundfile
 
-from speech_da.audio import SAMPLE_RATE, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, read_manifest
-from speech_da.scoring import error_rates
+from speech_da.text.scoring import error_rates
 
 
 def join(rows: list[Utterance], path: Path) -> Utterance:

@@ -15,7 +15,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from speech_da.audio import SAMPLE_RATE, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.manifest import read_manifest, take, write_manifest
 
 PHONE_RATE, BAND, SNR_DB = 8000, (300, 3400), 15

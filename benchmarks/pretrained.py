@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 import transformers
 
-from speech_da.audio import SAMPLE_RATE, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.config import load_recipe
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import BatchPlan, Pool
@@ -26,7 +26,7 @@ from speech_da.manifest import Utterance, read_manifest, seconds, take
 from speech_da.models.build import build_augment, load_network
 from speech_da.models.finetuning import choose_weights
 from speech_da.precision import has_fast_bfloat16
-from speech_da.scoring import error_rates, score_transcript
+from speech_da.text.scoring import error_rates, score_transcript
 from speech_da.training.build import assemble_module
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from speech_da.config.yaml_text import read_yaml
 from speech_da.data_prep.clips import Clip, Corpus
 from speech_da.data_prep.sheets import column_key, read_sheets
 from speech_da.errors import InputError, raise_problems
 from speech_da.manifest import accent_key
-from speech_da.yaml_text import read_yaml
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speech_da.audio import SAMPLE_RATE, check_bounds, read_samples
-from speech_da.audio_file import DURATION_SLACK_SECONDS, in_threads, measure, open_audio
+from speech_da.audio.clips import SAMPLE_RATE, check_bounds, read_samples
+from speech_da.audio.files import DURATION_SLACK_SECONDS, in_threads, measure, open_audio
 from speech_da.data_prep.columns import listing_split
 from speech_da.data_prep.overlap import shared_sentences, shared_speakers
 from speech_da.errors import InputError

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from speech_da.audio import check_bounds
-from speech_da.audio_file import DURATION_SLACK_SECONDS, AudioInfo, in_threads, measure, open_audio
+from speech_da.audio.clips import check_bounds
+from speech_da.audio.files import DURATION_SLACK_SECONDS, AudioInfo, in_threads, measure, open_audio
 from speech_da.data_prep.clips import Clip, Reading
 from speech_da.errors import InputError
 from speech_da.terminal import progress_bar

@@ -11,10 +11,10 @@ from filelock import FileLock, Timeout
 
 from speech_da.data_prep.accents import OTHER, UNKNOWN, assign_accents, folder_name
 from speech_da.data_prep.clips import Archive, Clip, Corpus, Reading
-from speech_da.data_prep.corpora import CORPORA
 from speech_da.data_prep.measuring import Channels, measure_clips
 from speech_da.data_prep.overlap import shared_sentences, shared_speakers
 from speech_da.data_prep.prepared import RECORD, UNUSED, PreparedCorpus
+from speech_da.data_prep.readers import CORPORA
 from speech_da.data_prep.splits import SplitPlan, assign_splits, limit_hours
 from speech_da.errors import InputError, bullet_list
 from speech_da.manifest import Utterance
@@ -60,7 +60,8 @@ def prepare(
         clips = _within_seconds(clips, settings)
 
         prepared.forget(clips)
-        settled = {(u.accent, u.speaker): p.stem for p, rows in prepared.manifests().items() for u in rows if u.speaker}
+        there = prepared.manifests().items()
+        settled = {(u.accent or "", u.speaker): path.stem for path, rows in there for u in rows if u.speaker}
         assign_splits(clips, settings.plan, settled, corpus.shared_prompts)
         limit_hours(clips, settings.plan.seed, settings.max_hours, settings.balance)
         details = {"split": settings.plan._asdict(), "unmapped_labels": dict(unmapped), "left_out": reading.problems}

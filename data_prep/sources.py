@@ -8,7 +8,7 @@ from fnmatch import translate
 from itertools import islice
 from pathlib import Path
 
-from speech_da.audio_file import SUFFIXES
+from speech_da.audio.files import SUFFIXES
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import visible_files
 

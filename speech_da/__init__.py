@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from os import PathLike
 from typing import TYPE_CHECKING
 
 from speech_da.errors import InputError
+from speech_da.moved import EarlierNames
 
 if TYPE_CHECKING:
     from speech_da.inference import PooledPredictor, Predictor, Recognizer
 
 __all__ = ["InputError", "load"]
+
+sys.meta_path.append(EarlierNames())
 
 
 def load(
@@ -21,12 +25,11 @@ def load(
     A speech model has `transcribe` and `words`. With `suta` it adapts to each clip first, and with `lm` it decodes
     with that ARPA file. Any other model has `predict`.
     """
-    from speech_da import checkpoint  # keeps torch out of `import speech_da`
-    from speech_da.inference import PooledPredictor, Predictor, Recognizer
+    from speech_da import checkpoint, inference  # keeps torch out of `import speech_da`
 
     if suta or lm or (kind := checkpoint.kind_of(model)) == "speech":
-        recognizer = Recognizer.load(model, device, suta)
+        recognizer = inference.Recognizer.load(model, device, suta)
         if lm:
             recognizer.use_language_model(lm)
         return recognizer
-    return PooledPredictor.load(model) if kind == "linear" else Predictor.load(model, device)
+    return inference.PooledPredictor.load(model) if kind == "linear" else inference.Predictor.load(model, device)

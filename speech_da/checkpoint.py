@@ -4,14 +4,16 @@ import os
 import pickle
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
+from speech_da.about import About, Kind
 from speech_da.errors import InputError
+from speech_da.files import write_atomically
 
 FORMAT_VERSION = 1
-KEY = "speech_da"  # our part of the checkpoint: format_version, recipe, domains, selection, and what rebuilds the model
+KEY = "speech_da"  # our part of the checkpoint, which is an `About`
 BEST = "best.ckpt"
 LAST = "last.ckpt"
 RESULTS = "results.json"  # describes BEST
@@ -44,10 +46,16 @@ def is_huggingface(model: str | os.PathLike[str]) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(model))) and not mistyped_path
 
 
-def kind_of(model: str | os.PathLike[str]) -> Literal["speech", "classifier", "linear"]:
-    """A classifier is a network for images or texts, and a linear model has pooled weights."""
-    about = {} if onnx_folder(model) or is_huggingface(model) else read_checkpoint(find_checkpoint(model))[KEY]
-    return "linear" if "linear" in about else "classifier" if "features" in about else "speech"
+def kind_of(model: str | os.PathLike[str]) -> Kind:
+    return "speech" if onnx_folder(model) or is_huggingface(model) else about_in(read_model(model)).kind
+
+
+def about_in(stored: dict[str, Any]) -> About:
+    return About(stored[KEY])
+
+
+def read_model(model: str | os.PathLike[str]) -> dict[str, Any]:
+    return read_checkpoint(find_checkpoint(model))
 
 
 def find_checkpoint(model: str | os.PathLike[str]) -> Path:
@@ -79,3 +87,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             f"{path}: has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade speech-da."
         )
     return checkpoint
+
+
+def write_checkpoint(path: Path, stored: dict[str, Any]) -> None:
+    with write_atomically(path) as file:
+        torch.save(stored, file)

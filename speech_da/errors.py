@@ -13,8 +13,9 @@ class DivergedError(RuntimeError):
 
 
 def missing_extra(feature: str, extra: str) -> InputError:
-    """The command works however speech-da was installed, since pip finds it there and adds only the extra."""
-    return InputError(f'{feature} needs an extra that is not installed. Run: pip install "speech-da[{extra}]"')
+    return InputError(
+        f'{feature} needs an extra that is not installed. In your clone of speech-da, run: pip install ".[{extra}]"'
+    )
 
 
 def bullet_list(items: Sequence[str], limit: int = 10) -> str:

@@ -18,6 +18,7 @@ from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse
 from speech_da.adaptation.inputs import Chosen, choose, read_given
 from speech_da.adaptation.mixture import Mixture
+from speech_da.adaptation.verdict import adaptation_rule
 from speech_da.config import load_recipe
 from speech_da.data.checks import Limits
 from speech_da.manifest import Utterance, seconds
@@ -315,7 +316,8 @@ def test_mistakes_are_refused_before_anything_is_written(cli, tiny, corpus, tmp_
     + [("pretrained", [0, 3, 5], 5), ("pretrained", [0, 1, 5], 1)],
 )
 def test_the_label_free_rule_keeps_only_what_clearly_beats_the_start(recipe, offered, kept):
-    candidates = Candidates(load_recipe(f"adapt/{recipe}"), scorer=None)
+    candidates = Candidates(scorer=None)
+    rule = adaptation_rule(load_recipe(f"adapt/{recipe}").selection, candidates, [])
     validations = [  # score, the interval of its change, collapse, and the cross-check's interval
         (0.35, (0, 0), None),
         (0.20, (-0.2, -0.1), None),
@@ -327,4 +329,4 @@ def test_the_label_free_rule_keeps_only_what_clearly_beats_the_start(recipe, off
     ]
     keys = ("label_free_score", "label_free_change_ci", "collapse", "cross_check_change_ci")
     candidates.history = {step: dict(zip(keys, row, strict=False)) for step, row in enumerate(validations)}
-    assert min(offered, key=lambda step: candidates.score(SimpleNamespace(global_step=step))) == kept
+    assert min(offered, key=lambda step: rule.score(SimpleNamespace(global_step=step))) == kept

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from speech_da import InputError
-from speech_da.audio import audio_files, audio_seconds, check_audio, read_audio, read_clip
+from speech_da.audio.clips import audio_files, audio_seconds, check_audio, read_audio, read_clip
 from speech_da.manifest import Utterance
 
 

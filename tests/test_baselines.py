@@ -13,7 +13,7 @@ from speech_da.batch import Batch, Encoded
 from speech_da.heads import ClassifierHead, RegressionHead
 from speech_da.models import MSDA, LadderEncoder
 from speech_da.objectives import Ladder
-from speech_da.training.pseudo_labels import ClassLabeller
+from speech_da.training.class_labels import ClassLabeller
 from speech_da.training.ridge import self_trained_ridge
 
 

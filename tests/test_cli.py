@@ -122,7 +122,7 @@ def test_the_command_and_the_base_layer_load_no_torch():
 
 def test_demo_trains_both_methods_and_can_be_run_again(cli, tmp_path, monkeypatch):
     from speech_da.cli import demo
-    from speech_da.data_prep import synthetic
+    from speech_da.data_prep.corpora import synthetic
 
     monkeypatch.setattr(synthetic, "_CLIPS", {a: {"train": 12, "dev": 2, "test": 6} for a in ("US", "CN", "IN")})
     monkeypatch.setattr(demo, "_METHODS", {name: [*own, *TINY] for name, own in demo._METHODS.items()})

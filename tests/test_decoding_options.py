@@ -23,7 +23,7 @@ def lm(cli, corpus, tmp_path):
 @pytest.fixture
 def only_c(monkeypatch):
     """The search answers "c" to everything, which shows wherever it is used."""
-    monkeypatch.setattr("speech_da.inference.lm_search.LMSearch.__call__", lambda *_: "c")
+    monkeypatch.setattr("speech_da.decoding.lm_search.LMSearch.__call__", lambda *_: "c")
 
 
 def test_transcribe_and_evaluate_decode_with_it(cli, trained, corpus, lm, tmp_path, only_c):

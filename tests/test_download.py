@@ -12,9 +12,9 @@ from support import columns, write_noise
 from speech_da import InputError
 from speech_da.data_prep import download as downloading
 from speech_da.data_prep.clips import Archive
-from speech_da.data_prep.corpora import CORPORA
-from speech_da.data_prep.digits import DOWNLOADS
 from speech_da.data_prep.download import download
+from speech_da.data_prep.examples.digits import DOWNLOADS
+from speech_da.data_prep.readers import CORPORA
 
 LARGE = {"a/b.bin": hashlib.shake_128().digest(600_000)}
 

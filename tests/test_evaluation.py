@@ -6,7 +6,7 @@ from speech_da.evaluation.results import summarise
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import Utterance
 from speech_da.metrics import verdict
-from speech_da.scoring import score_transcript
+from speech_da.text.scoring import score_transcript
 
 
 def test_interval_agrees_with_scipys_bootstrap_over_speakers():

@@ -313,7 +313,7 @@ def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch, library):
     monkeypatch.delattr(speech_da.models, "onnx_runtime", raising=False)
     for importer in ("speech_da.export.onnx_files", "speech_da.models.onnx_runtime"):
         monkeypatch.delitem(sys.modules, importer, raising=False)
-    with pytest.raises(InputError, match=r'pip install "speech-da\[onnx\]"'):
+    with pytest.raises(InputError, match=r'pip install "\.\[onnx\]"'):
         export(trained, tmp_path / "out")
 
 

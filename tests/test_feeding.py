@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from support import tiny_recipe, write_noise, write_rows
 
 from speech_da.adaptation import adapt
-from speech_da.audio import read_clip
+from speech_da.audio.clips import read_clip
+from speech_da.audio.telephone import band_limited, is_narrowband, mu_law, through_telephone
 from speech_da.data import disk_cache
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import BatchPlan, Draw, MatchedPlan, Pool
 from speech_da.manifest import Utterance, read_manifest
-from speech_da.telephone import band_limited, is_narrowband, mu_law, through_telephone
 from speech_da.text import Vocabulary
 from speech_da.training import build_data
 

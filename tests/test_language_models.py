@@ -12,9 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speech_da import InputError, lm_text
-from speech_da.lm_text import Sentences
-from speech_da.ngram import NgramModel
+from speech_da import InputError
+from speech_da.decoding import lm_text
+from speech_da.decoding.lm_text import Sentences
+from speech_da.decoding.ngram import NgramModel
 from speech_da.text import Vocabulary
 
 LETTERS = Vocabulary()
@@ -75,7 +76,7 @@ def library():
 
 @pytest.fixture(scope="module")
 def search_with(library):
-    from speech_da.inference.lm_search import LMSearch
+    from speech_da.decoding.lm_search import LMSearch
 
     return LMSearch
 
@@ -323,5 +324,5 @@ def test_the_temporary_copy_goes_with_the_last_search(search_with, model, tmp_pa
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 def test_a_missing_library_is_named_with_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "ctc_beam_decoder", None)
-    with pytest.raises(InputError, match=r'pip install "speech-da\[lm\]"'):
-        runpy.run_module("speech_da.inference.lm_search")
+    with pytest.raises(InputError, match=r'pip install "\.\[lm\]"'):
+        runpy.run_module("speech_da.decoding.lm_search")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import soundfile
 
+from speech_da.audio.pauses import cut_at_pauses
 from speech_da.manifest import Utterance
-from speech_da.pauses import cut_at_pauses
 
 RATE = 8000
 

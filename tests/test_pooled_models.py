@@ -12,8 +12,8 @@ import speech_da
 from speech_da import InputError
 from speech_da.comparison import compare
 from speech_da.config import load_recipe
-from speech_da.data_prep.conll import read_tagged, read_trees
-from speech_da.data_prep.example_sets import sentence_domains
+from speech_da.data_prep.examples.conll import read_tagged, read_trees
+from speech_da.data_prep.examples.sets import sentence_domains
 from speech_da.training import train
 from speech_da.training.tasks import open_task
 

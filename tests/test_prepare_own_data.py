@@ -13,9 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import columns, prepared_rows, write_files, write_noise, write_rows
 
-from speech_da.data_prep import prepared, table
+from speech_da.data_prep import prepared
 from speech_da.data_prep.clips import Reading
 from speech_da.data_prep.columns import seconds
+from speech_da.data_prep.formats import table
 
 KEYS = ("text", "speaker", "accent", "offset", "duration")
 EXPECTED = [("Hello, there", "007", "CN", 0.5, 1.0), ('Say "no"', "Ann", "IN", 0.0, 0.25)]

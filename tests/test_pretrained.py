@@ -13,7 +13,7 @@ from support import say
 
 import speech_da
 from speech_da import InputError
-from speech_da.audio import read_clip
+from speech_da.audio.clips import read_clip
 from speech_da.batch import Batch, Encoded
 from speech_da.heads import CTCHead
 from speech_da.inference import Recognizer

@@ -3,6 +3,8 @@
 import ast
 import re
 import runpy
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -12,22 +14,18 @@ from speech_da.config import Recipe
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-# A package may import those on later lines. Top-level modules are the last line.
-LAYERS = "cli adaptation comparison export training evaluation report inference linear data_prep data objectives"
-LAYERS = [*LAYERS.split(), "models", "heads", "kernels", "config", ""]
-# Heads are objectives, and Ladder's objective reads its encoder. `speech_da.load` is the front door.
-EXCEPTIONS = {
-    ("heads", "speech_da.objectives.base"),
-    ("__init__", "speech_da.inference"),
-    ("__main__", "speech_da.cli"),
-}
+# A package may import those after it. Other top-level modules come last, but for the front doors and for
+# `about` and `checkpoint`, which hold a recipe.
+LAYERS = """__main__ cli __init__ adaptation comparison export training evaluation report inference linear data_prep
+data objectives models heads kernels decoding audio text checkpoint about config""".split()  # noqa: SIM905
+EXPERIMENTS = r"sklearn|speech_da.*\.(linear|comparison|data_prep|vectors|classifier|ladder|mlp|msda|\w*predict)"
 ONE_IMPORTER = {"transformers", "optuna", "espeakng_loader", "onnx", "silero_vad"}
 
 
 def imports():
     """Each source file's path within the package, with every module that it imports."""
     files = [(path, path.relative_to(ROOT / "speech_da")) for path in (ROOT / "speech_da").rglob("*.py")]
-    for path, name in files + [(path, path.relative_to(ROOT)) for path in (ROOT / "data_prep").glob("*.py")]:
+    for path, name in files + [(path, path.relative_to(ROOT)) for path in (ROOT / "data_prep").rglob("*.py")]:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 yield from ((name, alias.name) for alias in node.names)
@@ -38,7 +36,7 @@ def imports():
 
 
 def depth(name):
-    return LAYERS.index(name if name in LAYERS else "")
+    return [*LAYERS, name].index(name)
 
 
 def test_imports_run_one_way():
@@ -46,11 +44,25 @@ def test_imports_run_one_way():
     upwards = [
         f"{path} imports {module}"
         for path, module in imports()
-        if module.startswith("speech_da.")
-        and depth(module.split(".")[1]) < depth(path.parts[0])
-        and (path.parts[0].removesuffix(".py"), module) not in EXCEPTIONS
+        if module.startswith("speech_da.") and depth(module.split(".")[1]) < depth(path.parts[0].removesuffix(".py"))
     ]
     assert upwards == []
+
+
+def test_speech_code_loads_nothing_of_the_other_experiments():
+    program = """
+import sys
+from speech_da.audio import channels, clips, pauses, telephone, voice_activity
+from speech_da.text import scoring, transcript
+assert "torch" not in sys.modules
+from speech_da.adaptation import adapt
+from speech_da.export import export
+from speech_da.training import train
+print(*sys.modules)"""
+    loaded = subprocess.run(
+        [sys.executable, "-c", program], stdout=subprocess.PIPE, text=True, check=True
+    ).stdout.split()
+    assert "speech_da.inference.recognizer" in loaded and [name for name in loaded if re.match(EXPERIMENTS, name)] == []
 
 
 @pytest.mark.parametrize("library", sorted(ONE_IMPORTER))
@@ -59,7 +71,9 @@ def test_an_optional_or_awkward_library_has_one_importing_file(library):
 
 
 def test_the_wheel_takes_every_package_and_make_installs_every_extra():
-    packages = {f"speech_da.{path.parent.name}" for path in (ROOT / "speech_da").glob("*/__init__.py")}
+    folders = [path.parent for top in ("speech_da", "data_prep") for path in (ROOT / top).rglob("__init__.py")]
+    packages = {"speech_da." + ".".join(folder.relative_to(ROOT).parts) for folder in folders}
+    packages = {name.replace("speech_da.speech_da", "speech_da") for name in packages}
     assert packages <= set(PROJECT["tool"]["setuptools"]["packages"])
     installed = re.findall(r'-e "\.\[(.*)\]"', (ROOT / "Makefile").read_text())[-1]
     assert set(installed.split(",")) == set(PROJECT["project"]["optional-dependencies"])

@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from speech_da.batch import Batch, Encoded
+from speech_da.decoding.beam_search import BeamSearch
+from speech_da.decoding.english import english
 from speech_da.heads import CTCHead
-from speech_da.inference.beam_search import BeamSearch
-from speech_da.inference.english import english
 from speech_da.models import DeepSpeech2, SpecAugment
 from speech_da.objectives import SelfTraining
 from speech_da.text import Vocabulary

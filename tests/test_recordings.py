@@ -19,18 +19,18 @@ from support import say, write_rows
 
 import speech_da
 from speech_da.adaptation.inputs import choose, read_given
-from speech_da.audio import read_clip, seekable
+from speech_da.audio import voice_activity
+from speech_da.audio.clips import read_clip, seekable
+from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.config import load_recipe
-from speech_da.data import voice_activity
 from speech_da.data.checks import Limits
-from speech_da.data.voice_activity import stretches_of_speech
-from speech_da.data_prep.espeak import speak
+from speech_da.data_prep.corpora.espeak import speak
+from speech_da.decoding.words import timed_words
 from speech_da.inference import Recognizer
-from speech_da.inference.decoding import timed_words
 from speech_da.inference.windows import joined, windows_of
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
-from speech_da.transcript import Word, as_srt, as_turns, as_vtt
+from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt
 
 RATE = 16000
 ABC = Vocabulary(("A", " ", "B", "<unk>", ""), blank=4)

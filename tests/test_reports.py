@@ -22,7 +22,7 @@ from speech_da.evaluation.results import summarise
 from speech_da.manifest import Utterance
 from speech_da.report import write_comparison_report, write_evaluation_report
 from speech_da.report.paper import caveats, published
-from speech_da.scoring import score_transcript
+from speech_da.text.scoring import score_transcript
 
 ODD = '=<img src=x onerror="alert(1)">&50%_\\input{x}'
 POINTS = {"source": [[0, 1], [1, 0]], "target": [[1, 1], [0, 0]]}

@@ -12,14 +12,13 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 from torch.nn.utils.rnn import pack_sequence
 
-from speech_da.data_prep.conll import as_examples, read_tagged
-from speech_da.heads import crf, trees
+from speech_da.data_prep.examples.conll import as_examples, read_tagged
+from speech_da.data_prep.examples.sentences import Sentence, as_iob2, entities_in
 from speech_da.hierarchy import Hierarchy
-from speech_da.linear import fit_weights
+from speech_da.linear import crf, fit_weights, trees
 from speech_da.linear.parser import Parser
 from speech_da.linear.tagger import Tagger, word_features
 from speech_da.models import PartiallyPooled
-from speech_da.sentences import Sentence, as_iob2, entities_in
 
 SEEDS, SCALES = st.integers(0, 10**6), st.sampled_from([0.1, 1, 4])
 

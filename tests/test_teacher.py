@@ -11,11 +11,11 @@ from support import assert_same_weights, read_rows
 
 from speech_da import InputError
 from speech_da.adaptation import adapt, run, teacher
-from speech_da.adaptation.spelling import readings
 from speech_da.adaptation.whisper import WhisperTeacher, pack, unpack
 from speech_da.data.checks import Limits
 from speech_da.manifest import Utterance, read_manifest
 from speech_da.text import Vocabulary, normalise
+from speech_da.text.spelling import readings
 
 
 @pytest.mark.parametrize(

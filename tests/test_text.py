@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speech_da.scoring import error_rates, score_transcript
 from speech_da.text import Vocabulary, normalise
+from speech_da.text.scoring import error_rates, score_transcript
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-# `adapt` sets the objectives' weights from --method, and the steps from adapt.minutes.
+# `adapt` lays others of this folder over it, and sets the steps from adapt.minutes.
 description: What `speech-da adapt` starts from for a Hugging Face model.
 data:
   batch_size: 64

@@ -6,19 +6,17 @@ Most of the gain on the target survives that, and most of the loss on other spee
 import os
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from speech_da import checkpoint
-from speech_da.files import write_atomically
 from speech_da.models.build import load_network
 
 
 def blend_with_start(path: Path, start: str | os.PathLike[str], share: float) -> None:
     """Rewrites a checkpoint so that it keeps `share` of its change, unless that has been done."""
     stored = checkpoint.read_checkpoint(path)
-    about, weights = stored[checkpoint.KEY], stored["state_dict"]
-    if share == 1 or not stored["global_step"] or "blend" in about:
+    about, weights = checkpoint.about_in(stored), stored["state_dict"]
+    if share == 1 or not stored["global_step"] or about.blend:
         return
     network = load_network(start, trainable=True)
     before = nn.ModuleDict({"encoder": network.encoder, "head": network.head}).state_dict()
@@ -27,7 +25,8 @@ def blend_with_start(path: Path, start: str | os.PathLike[str], share: float) ->
             weights[name] = before[name].lerp_(weight, share)
         elif name.endswith(("adapter.up.weight", "adapter.up.units")):  # a new adapter starts at zero
             weights[name] = share * weight
-    about["blend"] = share
-    about["selection"] += f" Its weights were then moved {1 - share:.0%} of the way back to the starting model's."
-    with write_atomically(path) as file:
-        torch.save(stored, file)
+    about.blend = share
+    about.selection = (
+        f"{about.selection} Its weights were then moved {1 - share:.0%} of the way back to the starting model's."
+    )
+    checkpoint.write_checkpoint(path, {**stored, checkpoint.KEY: about.data})

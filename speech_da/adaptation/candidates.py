@@ -1,27 +1,22 @@
-"""Judges each validated checkpoint against the starting model, which is a candidate too."""
+"""Measures each validated checkpoint against the starting model, which is a candidate too."""
 
 import logging
-import math
 from typing import Any, cast
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
 from speech_da.adaptation.mixture import HELD_OUT
-from speech_da.config import Recipe
-from speech_da.metrics import METRICS
-from speech_da.report.adaptation import clearly_better
 from speech_da.training.module import AdaptationModule
 
 log = logging.getLogger(__name__)
 
 
 class Candidates(Callback):
-    """A selection `Rule`. `history` holds the figures of each validation by step, from step 0."""
+    """`history` holds the figures of each validation by step, from step 0."""
 
-    def __init__(self, recipe: Recipe, scorer: LabelFreeScorer) -> None:
-        self._selection, self._scorer = recipe.selection, scorer
-        self.scored, self.patience = recipe.selection.rule != "last", recipe.selection.patience
+    def __init__(self, scorer: LabelFreeScorer) -> None:
+        self.scorer = scorer
         self.history: dict[int, dict[str, Any]] = {}
         self._start: list[Evidence] = []
 
@@ -38,7 +33,7 @@ class Candidates(Callback):
             figures |= module.head.metrics(dev)
         if held_out := module.dev_scores.get(HELD_OUT):
             self._start = self._start or held_out
-            figures |= self._scorer.against(self._start, held_out)
+            figures |= self.scorer.against(self._start, held_out)
             log.info(
                 "Step %d of %d: label-free score %.1f%%", step, trainer.max_steps, 100 * figures["label_free_score"]
             )
@@ -48,21 +43,3 @@ class Candidates(Callback):
         for logger in trainer.loggers:  # Lightning logs nothing of the validation before the first step
             numbers = {f"candidate/{key}": value for key, value in figures.items() if isinstance(value, float)}
             logger.log_metrics(numbers, step=max(0, step - 1))
-
-    def score(self, module: AdaptationModule) -> float:
-        figures = self.history[module.global_step]
-        if self._selection.rule == "target-dev":  # measured errors outrank any sign of collapse
-            return figures.get(self._selection.metric, math.inf)
-        if not clearly_better(figures):  # the starting model too, which wins ties by coming first
-            return math.inf
-        return -module.global_step if self._selection.prefer_latest else figures["label_free_score"]
-
-    def describe(self, step: int) -> str:
-        which = "the latest that clearly beats the start" if self._selection.prefer_latest else "lowest"
-        criterion = {
-            "label-free": f"{which} on held-out audio: {self._scorer.name}; reads no transcripts",
-            "target-dev": f"lowest {METRICS[self._selection.metric].name} on dev; reads dev transcripts, so the run "
-            "is not unsupervised",
-            "last": "the final step; reads no transcripts",
-        }[self._selection.rule]
-        return f"{f'step {step}' if step else 'the starting model'}, by rule {self._selection.rule} ({criterion})."

@@ -8,11 +8,11 @@ import jiwer
 import torch
 
 from speech_da.batch import Batch, Encoded
+from speech_da.decoding.words import Search
 from speech_da.heads import CTCHead
-from speech_da.inference.decoding import Search
 from speech_da.intervals import change_interval
-from speech_da.scoring import score_transcript
 from speech_da.text import normalise
+from speech_da.text.scoring import score_transcript
 
 # Limits against the starting model, past which a checkpoint counts as collapsed.
 _SHORTEST, _LONGEST = 0.8, 2.0  # the ratio of characters put out; dropping hard words would flatter the score

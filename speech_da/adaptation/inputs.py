@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from speech_da.audio import audio_files, check_audio, check_bounds
-from speech_da.audio_file import AudioInfo, measure, open_audio
-from speech_da.channels import Choice, chosen_channels, count_channels, on_channel
+from speech_da.adaptation.request import Paths
+from speech_da.audio.channels import Choice, chosen_channels, count_channels, on_channel
+from speech_da.audio.clips import audio_files, check_audio, check_bounds
+from speech_da.audio.files import AudioInfo, measure, open_audio
+from speech_da.audio.pauses import cut_at_pauses, cut_section, section, sections
+from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
-from speech_da.data.voice_activity import stretches_of_speech
 from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.manifest import (
     Utterance,
@@ -26,13 +28,10 @@ from speech_da.manifest import (
     seconds,
     take,
 )
-from speech_da.pauses import cut_at_pauses, cut_section, section, sections
 
 log = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.2  # at most
-
-Paths = Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)

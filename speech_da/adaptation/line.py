@@ -3,11 +3,11 @@
 import logging
 
 from speech_da.adaptation.inputs import Chosen, Given
-from speech_da.audio import read_clip
-from speech_da.channels import warn_if_rows_mix_speakers
+from speech_da.audio.channels import warn_if_rows_mix_speakers
+from speech_da.audio.clips import read_clip
+from speech_da.audio.telephone import is_narrowband
 from speech_da.config import Recipe
 from speech_da.data.checks import warn_if_rates_differ
-from speech_da.telephone import is_narrowband
 
 log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from speech_da.adaptation.inputs import Given
 from speech_da.config import Recipe, load_recipe
 from speech_da.config.fields import POOLING_METHODS
+from speech_da.config.loading import load_recipes
 from speech_da.errors import InputError, nearest
 from speech_da.manifest import seconds
 from speech_da.models.build import Network
@@ -21,13 +22,7 @@ _METHODS = {
     "fine-tuning": set(),
     **{method: {method} for method in POOLING_METHODS},
 }
-_WEIGHTS = {"self_training": 1.0, "adversarial": 0.1, "reconstruction": 0.1}
-# The adapters learn in standard deviations of their prior, which also does weight decay's job, and blending's.
-_FOR_POOLING = (
-    *("pooling.variances=[0.0015, 0.0005]", "adapt.adapter_rank=8", "adapt.blend=1", "trainer.clip_norm=0"),
-    "optimizer={learning_rate: 0.05, objective_rate_factor: 0.1, weight_decay: 0}",
-)
-_VALIDATIONS = 4
+_OBJECTIVES = {"self_training", "adversarial", "reconstruction"}
 _LITTLE_AUDIO_SECONDS = 600
 # These describe a corpus or a new network. An adaptation run has its options and its model instead.
 _FOR_TRAIN_ONLY = (
@@ -73,30 +68,30 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
     if "adversarial" in objectives and not given.source:
         log.warning("Without --source there is no second accent to tell apart, so reconstruction is used alone.")
         objectives = objectives - {"adversarial"} | {"reconstruction"}
-    defaults = [f"objectives.{name}.weight={weight * (name in objectives)}" for name, weight in _WEIGHTS.items()]
     has_dev = any(u.text is not None for u in given.dev) or not (given.target or given.dev)
-    defaults.append(f"selection.rule={'target-dev' if has_dev else 'label-free'}")
-    if pretrained := "pretrained" in network.about:
-        defaults += _for_heads(objectives, len(network.encoder.blocks()), bool(given.labelled))
-        # A few minutes teach their own words at the cost of all others, which only transcripts could show.
-        if not (given.labelled or has_dev) and seconds(given.target) < _LITTLE_AUDIO_SECONDS:
-            defaults.append("adapt.blend=0.5")
-    if pooling:
-        defaults += [f"pooling.method={min(pooling)}", *_FOR_POOLING]
+    pretrained, has_heads = bool(network.about.pretrained), bool(objectives - {"self_training"})
     name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
-    recipe = load_recipe(f"adapt/{name}", [*defaults, *overrides])
+    applies = {
+        "heads-alone": pretrained and has_heads and not (given.labelled or "self_training" in objectives),
+        "little-audio": pretrained
+        and not (given.labelled or has_dev)
+        and seconds(given.target) < _LITTLE_AUDIO_SECONDS,
+        "pooling": pooling,
+    }
+    layers = ["adapt/objectives", *(f"adapt/{layer}" for layer, used in applies.items() if used)]
+    # What follows from the options and the model's depth. Nothing here is tuned.
+    derived = [f"objectives.{name}.weight=0" for name in _OBJECTIVES - objectives]
+    derived += [
+        f"selection.rule={'target-dev' if has_dev else 'label-free'}",
+        *(f"pooling.method={m}" for m in pooling),
+    ]
+    if pretrained and has_heads:  # the top layers of a trained model hold little but characters
+        depth = len(network.encoder.blocks())
+        derived += [f"objectives.reconstruction.layer={depth // 4}", f"objectives.adversarial.layer={depth // 2}"]
+    recipe = load_recipes([f"adapt/{name}", *layers], [*derived, *overrides])
     if pooling and recipe.adapt.weights != "all":
         raise InputError(f"--method {min(pooling)} trains its own adapters and nothing else. Leave adapt.weights out.")
     return recipe
-
-
-def _for_heads(objectives: set[str], depth: int, labelled: bool) -> list[str]:
-    """The top layers of a trained model hold little but characters, so DAuto's heads read lower ones."""
-    if not objectives - {"self_training"}:
-        return []
-    settings = [f"objectives.reconstruction.layer={depth // 4}", f"objectives.adversarial.layer={depth // 2}"]
-    anchored = labelled or "self_training" in objectives  # or nothing holds the target's transcripts in place
-    return settings if anchored else [*settings, "optimizer.learning_rate=2e-5"]
 
 
 def with_length(recipe: Recipe, audio_seconds: float, seconds_a_batch: float) -> Recipe:
@@ -106,7 +101,7 @@ def with_length(recipe: Recipe, audio_seconds: float, seconds_a_batch: float) ->
     steps = math.ceil(heard / seconds_a_batch / trainer.accumulate)
     if "max_steps" in trainer.model_fields_set:
         steps = trainer.max_steps
-    every = math.ceil(steps / _VALIDATIONS)
+    every = math.ceil(steps / recipe.adapt.validations)
     derived = {"max_steps": steps, "validate_every_steps": every, "checkpoint_every_steps": every}
     update = {key: value for key, value in derived.items() if key not in trainer.model_fields_set}
     return recipe.model_copy(update={"trainer": trainer.model_copy(update=update)})

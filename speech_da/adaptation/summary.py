@@ -1,11 +1,8 @@
 """What an adaptation run tells its user: the plan before, and the evidence after."""
 
 import math
-from pathlib import Path
-from typing import Any
 
-from speech_da.adaptation.inputs import Chosen, Given
-from speech_da.config import Recipe
+from speech_da.adaptation.plan import Plan
 from speech_da.evaluation.results import Results
 from speech_da.evaluation.tables import format_results
 from speech_da.manifest import seconds
@@ -15,19 +12,11 @@ from speech_da.terminal import format_table
 from speech_da.training.hardware import describe_hardware
 
 
-def describe_plan(
-    network: Network,
-    out: Path,
-    recipe: Recipe,
-    given: Given,
-    chosen: Chosen,
-    teacher: str | None,
-    english: bool,
-    hardware: dict[str, Any],
-    expected_seconds: float,
-) -> str:
+def describe_plan(plan: Plan, network: Network) -> str:
+    recipe, given, chosen, teacher = plan.recipe, plan.given, plan.chosen, plan.request.teacher
+    expected_seconds = plan.pace * (plan.mixture.cost(recipe, bool(teacher)) + 2 * seconds(chosen.dev))
     objectives, accents = recipe.objectives, sorted({u.accent or "" for u in chosen.labelled + chosen.source})
-    language_model = network.about.get("lm") or (english and "an English language model")
+    language_model = network.about.lm or (plan.search and "an English language model")
     decoding = f"decoded with {language_model}" if language_model else "greedy"
     methods = {
         f"labels from {teacher}": teacher,
@@ -47,11 +36,11 @@ def describe_plan(
         "Method": " + ".join(name for name, used in methods.items() if used),
         "Audio": ", ".join(audio),
         "Training": f"{recipe.trainer.max_steps} steps on {learning / 1e6:.1f}M of {total / 1e6:.1f}M weights; "
-        + describe_hardware(hardware),
+        + describe_hardware(plan.hardware),
         "Selection": f"rule {recipe.selection.rule}",
         "Expected time": f"about {math.ceil(expected_seconds / 60)} min{', after labelling' if teacher else ''}",
     }
-    title = f"Plan for adapting {network.about['adapted_from']} in {out}"
+    title = f"Plan for adapting {plan.request.model} in {plan.request.out}"
     return "\n".join([title, *(f"  {name + ':':<15}{text}" for name, text in lines.items())])
 
 

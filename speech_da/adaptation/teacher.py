@@ -12,10 +12,10 @@ import jiwer
 from speech_da import checkpoint
 from speech_da.adaptation.inputs import clip_key
 from speech_da.data.checks import Limits
+from speech_da.decoding.beam_search import BeamSearch
+from speech_da.decoding.english import english as english_model
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
-from speech_da.inference.beam_search import BeamSearch
-from speech_da.inference.english import english as english_model
 from speech_da.manifest import Utterance, read_manifest, seconds, write_manifest
 from speech_da.terminal import progress_bar
 from speech_da.text import normalise

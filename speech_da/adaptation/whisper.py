@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from rapidfuzz.distance import Levenshtein
 
-from speech_da.adaptation.spelling import readings, written_words
-from speech_da.audio import SAMPLE_RATE, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.manifest import Utterance
 from speech_da.models import huggingface
 from speech_da.text import normalise
+from speech_da.text.spelling import readings, written_words
 
 WINDOW_SECONDS = 30
 _GAP_SECONDS = 0.4

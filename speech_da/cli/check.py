@@ -30,7 +30,7 @@ def check(
     found = check_manifests(paths.values(), frame_ms or 10 * defaults.model.stride, defaults.data.max_seconds)
     by_accent = defaultdict(list)
     for u in found.rows:
-        by_accent[u.accent].append(u)
+        by_accent[u.accent or ""].append(u)
     header = ["Accent", *AMOUNTS, "Seconds: min/median/max", "Sample rates", "Characters"]
     table = [
         [accent, *amounts(rows), _durations(rows), describe_rates(found.rates[accent]), _characters(rows)]

@@ -20,7 +20,7 @@ def demo(
 ) -> None:
     """Compare no-adapt and DAuto on synthetic accents, in about two minutes and without a network."""
     from speech_da.config import load_recipe
-    from speech_da.data_prep.synthetic import TOTAL_CLIPS, make_synthetic_corpus
+    from speech_da.data_prep.corpora.synthetic import TOTAL_CLIPS, make_synthetic_corpus
     from speech_da.evaluation.results import evaluate, write_results
     from speech_da.evaluation.tables import format_results
     from speech_da.inference import Recognizer

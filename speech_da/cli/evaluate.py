@@ -83,7 +83,7 @@ def _on_speech(
     channel: int | None,
 ) -> dict[str, Any]:
     from speech_da import evaluation
-    from speech_da.channels import on_channel, warn_if_rows_mix_speakers
+    from speech_da.audio.channels import on_channel, warn_if_rows_mix_speakers
     from speech_da.inference import Recognizer
 
     rows = [replace(u, accent=accent or u.accent) for path in manifests for u in read_with_accent(path)]
@@ -101,9 +101,9 @@ def _on_speech(
 
 def _on_examples(model: str, paths: Sequence[Path], baseline: str | None, domain: str | None) -> dict[str, Any]:
     from speech_da import checkpoint
+    from speech_da.data_prep.examples.rows import Examples
     from speech_da.evaluation.pooled import evaluate_pooled
     from speech_da.evaluation.predictions import evaluate_predictor
-    from speech_da.examples import Examples
     from speech_da.inference import PooledPredictor, Predictor
 
     is_linear = checkpoint.kind_of(model) == "linear"

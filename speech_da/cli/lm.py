@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from speech_da.arpa import MAX_ORDER
+from speech_da.decoding.arpa import MAX_ORDER
 from speech_da.errors import InputError
 from speech_da.terminal import stderr
 
@@ -20,9 +20,8 @@ def lm(
     ] = None,
 ) -> None:
     """Build an n-gram language model from text, for --lm."""
-    # NOTE from the lead (delete me): speech_da/sentences.py already existed, so it is restored; yours is lm_text.py.
-    from speech_da.lm_text import Sentences
-    from speech_da.ngram import NgramModel
+    from speech_da.decoding.lm_text import Sentences
+    from speech_da.decoding.ngram import NgramModel
 
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file's name, such as {out / 'model.arpa'}.")

@@ -27,8 +27,8 @@ def predict(
 ) -> None:
     """Print the class or number of each image or text, or each sentence with its tags or tree."""
     from speech_da import InputError, checkpoint
+    from speech_da.data_prep.examples.sentences import Sentence
     from speech_da.inference import PooledPredictor, Predictor
-    from speech_da.sentences import Sentence
     from speech_da.terminal import format_table
 
     if checkpoint.kind_of(model) == "linear":

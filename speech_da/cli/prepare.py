@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -95,16 +95,16 @@ def prepare(
     if corpus.lower() in ("digits", "mnist", "usps", "svhn", "reviews"):
         return _fetch_digits(context, corpus.lower(), _listed(part), out)
 
-    from speech_da.data_prep import corpora
     from speech_da.data_prep import prepare as preparation
+    from speech_da.data_prep import readers
     from speech_da.data_prep.accents import read_accent_map
     from speech_da.data_prep.clips import Reading
     from speech_da.data_prep.columns import ROLES, channel_number
     from speech_da.data_prep.splits import SPLITS, SplitPlan
 
-    kind = corpora.corpus_kind(corpus)
+    kind = readers.corpus_kind(corpus)
     given = {"audio_root": audio_root, "columns": column, "layout": layout, "allow_commands": allow_commands}
-    for name in (name for name, value in given.items() if value and name not in corpora.CORPORA[kind].options):
+    for name in (name for name, value in given.items() if value and name not in readers.CORPORA[kind].options):
         flag = "--column" if name == "columns" else f"--{name.replace('_', '-')}"
         raise InputError(f"{flag} does not apply to {kind}. Leave it out.")
     if part and not download:
@@ -120,7 +120,7 @@ def prepare(
     ):
         raise InputError(f"--channels {channels}: give mix, split, left, right, or a channel's number from 0.")
 
-    archives = corpora.archives_to_fetch(kind, _listed(part)) if download else {}
+    archives = readers.archives_to_fetch(kind, _listed(part)) if download else {}
     reading = Reading(
         out.resolve(), audio_root, _columns(column or (), list(ROLES)), _layout(layout, accent), allow_commands
     )
@@ -131,7 +131,7 @@ def prepare(
         min_age=min_age,
         min_seconds=min_seconds,
         max_seconds=max_seconds,
-        channels=channels if channels in (None, "mix", "split") else channel_number(channels),
+        channels=cast(Any, channels) if channels in (None, "mix", "split") else channel_number(channels or ""),
         skip_bad=skip_bad,
         plan=SplitPlan(*_held_out_shares(split), seed, split_by.value),
         resplit=resplit,
@@ -139,7 +139,7 @@ def prepare(
         max_hours=max_hours,
     )
     manifests = preparation.prepare(
-        kind, corpora.locate_source(kind, source, out, download), reading, settings, archives
+        kind, readers.locate_source(kind, source, out, download), reading, settings, archives
     )
     paths = sorted(manifests, key=lambda path: (path.parent.name, SPLITS.index(path.stem)))
     table = [[path.parent.name, path.stem, *amounts(manifests[path])] for path in paths]
@@ -148,8 +148,8 @@ def prepare(
 
 
 def _fetch_digits(context: typer.Context, corpus: str, parts: Sequence[str], out: Path) -> None:
-    from speech_da.data_prep.digits import DOWNLOADS, download_digits
-    from speech_da.data_prep.texts import REVIEWS
+    from speech_da.data_prep.examples.digits import DOWNLOADS, download_digits
+    from speech_da.data_prep.examples.texts import REVIEWS
 
     if corpus == "reviews":
         raise InputError(f"reviews needs no preparing. Get the `data` folder of {REVIEWS}, and give it as --data.")

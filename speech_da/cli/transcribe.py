@@ -15,7 +15,7 @@ from speech_da.cli.options import Channel, Model
 from speech_da.errors import raise_problems
 from speech_da.files import write_atomically
 from speech_da.terminal import progress_bar, stderr
-from speech_da.transcript import Word, as_srt, as_turns, as_vtt, text_of
+from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt, text_of
 
 if TYPE_CHECKING:
     from speech_da.inference import Recognizer
@@ -55,7 +55,7 @@ def transcribe(
     suta: decoding.Suta = False,
 ) -> None:
     """Print what is said in each file; with several files, after its path and a tab."""
-    from speech_da.channels import chosen_channels, count_channels, parse_channel, warn_if_mixing_speakers
+    from speech_da.audio.channels import chosen_channels, count_channels, parse_channel, warn_if_mixing_speakers
 
     if speaker and not accent:
         raise InputError("--speaker names a speaker within an accent. Add --accent.")
@@ -92,7 +92,7 @@ def transcribe(
 
 def _recordings(audio: Sequence[Path]) -> tuple[dict[Path, Path], list[str]]:
     """Each file with its name within the folder that was given, and the folders that hold none."""
-    from speech_da.audio import audio_files
+    from speech_da.audio.clips import audio_files
 
     names, problems = {}, []
     for path in audio:

@@ -115,7 +115,7 @@ def _fit_linear(cell: Cell, task: LinearTask, folder: Path) -> tuple[Results, Sc
         fixed = {"pooling.variances": variances, "pooling.learn_variances": False, "pooling.rounds": 4}
         path[share] = _by_target(task.evaluate(problem.fit(recipe.replace(fixed)), test))
     chosen = {"rule": model.selection, "model": checkpoint.BEST, **_prior(model.hierarchy, model.variances)}
-    return {**chosen, "covariance": model.about.get("covariance")}, _by_target(task.evaluate(model, test)), path
+    return {**chosen, "covariance": model.about.covariance}, _by_target(task.evaluate(model, test)), path
 
 
 def _train_adapters(

@@ -11,10 +11,9 @@ from speech_da import checkpoint
 from speech_da.comparison.plan import Cell
 from speech_da.errors import DivergedError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
-from speech_da.training import folder as run_folder
+from speech_da.training.checkpoints import Choice
 from speech_da.training.fit import fit
 from speech_da.training.hardware import trainer_hardware
-from speech_da.training.keeper import Keeper
 from speech_da.training.msda import fit_msda
 from speech_da.training.selection import selection_rule
 from speech_da.training.tasks import Task
@@ -48,29 +47,24 @@ class Trials:
         return json.loads((out / _TRIAL).read_bytes())["kept"]
 
     def _train(self, point: Mapping[str, Any], out: Path) -> list[Results]:
-        recipe, data, keeper = self._cell.recipe.replace(point), self._data, Keeper(self._rules)
+        recipe, data, choices = self._cell.recipe.replace(point), self._data, list(map(Choice, self._rules))
         module = self._task.module(recipe, data)
         out.mkdir(exist_ok=True)
         if recipe.classifier.network == "msda":
-            fit_msda(recipe, module, data, keeper)
+            fit_msda(recipe, module, data, choices)
         else:
-            saved = run_folder.resume_point(out, recipe, data.fingerprint())
-            if saved and saved["step"] == recipe.trainer.max_steps:  # stopped between training and writing its choices
-                keeper.load_state_dict(checkpoint.read_checkpoint(out / checkpoint.LAST)["callbacks"][keeper.state_key])
-            else:
-                if self._wandb:
-                    os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
-                fit(recipe, module, data, selection_rule(recipe, ()), out, self.hardware, saved, self._wandb, [keeper])
-        choices: list[Results] = []
-        for _, kept in sorted(keeper.kept.items()):
-            path = out / f"step{kept.step}.ckpt"
-            if all(choice["step"] != kept.step for choice in choices):
-                # Rules that choose one step share its file, which must own up to any of them that read labels.
-                rules = [other.selection for other in keeper.kept.values() if other.step == kept.step]
-                kept._replace(selection=" Also ".join(dict.fromkeys(rules))).write(path, module)
-            model = path.relative_to(self._folder).as_posix()
-            choices.append({"step": kept.step, "selection_score": kept.score, "rule": kept.selection, "model": model})
-        return choices
+            if self._wandb:
+                os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
+            last = selection_rule(recipe, ())
+            fit(recipe, module, data, last, out, self.hardware, resume=True, wandb=self._wandb, others=choices)
+        for step, choice in {choice.step: choice for choice in choices}.items():
+            # Rules that choose one step share its file, which must own up to any of them that read labels.
+            rules = dict.fromkeys(other.selection for other in choices if other.step == step)
+            choice.write(out / f"step{step}.ckpt", module, " Also ".join(rules))
+        return [
+            {"step": c.step, "selection_score": c.score, "rule": c.selection, "model": f"{out.name}/step{c.step}.ckpt"}
+            for c in choices
+        ]
 
 
 def finish_cell(folder: Path, rows: Sequence[Results]) -> None:

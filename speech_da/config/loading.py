@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from speech_da.config.schema import Recipe, unflatten
+from speech_da.config.yaml_text import parse_yaml, read_yaml
 from speech_da.errors import InputError, nearest, raise_problems
-from speech_da.yaml_text import parse_yaml, read_yaml
 
 _MAX_EXTENDS = 20
 _MAX_LIST_ITEMS = 1000
@@ -32,14 +32,19 @@ def bundled_recipes() -> dict[str, Path]:
 
 def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Recipe:
     """Load a YAML file or a bundled name such as `accent/dauto`, then apply `KEY=VALUE` overrides."""
-    settings = _read_settings(_locate(recipe), visited=())
+    return load_recipes([recipe], overrides)
+
+
+def load_recipes(recipes: Sequence[str | os.PathLike[str]], overrides: Sequence[str]) -> Recipe:
+    """Each is laid over those before it."""
+    settings = [setting for recipe in recipes for setting in _read_settings(_locate(recipe), visited=())]
     for override in overrides:
         key, equals, value = override.partition("=")
         place = f"--set {override}"
         if not equals or not value.strip():
             raise InputError(f"{place}: has no value. Write KEY=VALUE, such as data.target=IN.")
         settings += _leaves(key.strip(), parse_yaml(value, place), place)
-    return _validate(settings, str(recipe))
+    return _validate(settings, str(recipes[0]))
 
 
 def recipe_yaml(recipe: Recipe) -> str:

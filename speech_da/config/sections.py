@@ -232,6 +232,8 @@ class Adapt(Section):
     """Longer recordings are cut at pauses into pieces of at most this length."""
     held_out_minutes: Positive = 5.0
     """The audio on which checkpoints are compared."""
+    validations: Count = 4
+    """How many checkpoints are compared, unless `trainer.validate_every_steps` is set."""
     vad: bool = True
     """Leave out target audio that is not speech."""
     match_bandwidth: bool = True

@@ -1,6 +1,5 @@
 """Batches that pair labelled source rows with unlabelled target rows."""
 
-from speech_da.data.module import SpeechDataModule
-from speech_da.data.vectors import VectorDataModule, Vectors
+import lazy_loader
 
-__all__ = ["SpeechDataModule", "VectorDataModule", "Vectors"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from speech_da.audio import SAMPLE_RATE
+from speech_da.audio.clips import SAMPLE_RATE
 from speech_da.data.dataset import frames_needed
 from speech_da.errors import InputError, bullet_list
 from speech_da.manifest import Utterance

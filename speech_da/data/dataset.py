@@ -14,12 +14,12 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from speech_da.audio import SAMPLE_RATE, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, read_clip
+from speech_da.audio.telephone import band_limited, through_telephone
 from speech_da.batch import Batch, Voice
 from speech_da.data.disk_cache import read_through_cache
 from speech_da.data.plan import Draw
 from speech_da.manifest import Utterance
-from speech_da.telephone import band_limited, through_telephone
 from speech_da.text import Vocabulary
 
 # CPU kernels are compiled and kept for each input shape, so batches are padded to a few lengths.

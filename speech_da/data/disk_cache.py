@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from speech_da.audio import Samples, read_clip
+from speech_da.audio.clips import Samples, read_clip
 from speech_da.manifest import Utterance
 
 

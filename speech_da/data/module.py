@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from speech_da.audio import check_audio
+from speech_da.audio.clips import check_audio
 from speech_da.data.checks import Limits, warn_if_rates_differ
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.loaders import PlannedDataModule

@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 from speech_da.batch import Batch
 from speech_da.data.loaders import PlannedDataModule, unlabelled_name
 from speech_da.data.plan import BatchPlan, Draw, Pool
-from speech_da.examples import Matrix, dense, stack
+from speech_da.data_prep.examples.rows import Matrix, dense, stack
 
 SCORING_ROWS = 1024  # in a batch
 

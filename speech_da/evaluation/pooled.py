@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from speech_da.data_prep.examples.rows import Examples
 from speech_da.errors import InputError
 from speech_da.evaluation.predictions import labelled_rows
 from speech_da.evaluation.results import FORMAT_VERSION, Results
-from speech_da.examples import Examples
 from speech_da.inference import PooledPredictor
 from speech_da.intervals import change_interval, ratio_interval
 from speech_da.linear.base import Counts

@@ -4,9 +4,9 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 
+from speech_da.data_prep.examples.rows import Examples, classes_of, label_key
 from speech_da.errors import InputError
 from speech_da.evaluation.results import FORMAT_VERSION, Results
-from speech_da.examples import Examples, classes_of, label_key
 from speech_da.heads.classifier import Guess
 from speech_da.inference.predictor import Predictor
 from speech_da.intervals import ratio_interval

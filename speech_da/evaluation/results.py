@@ -8,16 +8,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from speech_da.audio import check_audio
+from speech_da.audio.clips import check_audio
 from speech_da.errors import bullet_list
 from speech_da.files import write_atomically
 from speech_da.inference import Recognizer
 from speech_da.inference.recognizer import LOSS_SECONDS
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import Utterance, accent_key, require_transcripts, speaker_key
-from speech_da.scoring import Score, error_rates
 from speech_da.terminal import progress_bar
 from speech_da.text import describe_characters
+from speech_da.text.scoring import Score, error_rates
 
 log = logging.getLogger(__name__)
 

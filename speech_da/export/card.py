@@ -2,11 +2,11 @@
 
 import html
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 from speech_da import checkpoint
+from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.evaluation.results import Results
 from speech_da.metrics import METRICS, verdict
@@ -32,10 +32,10 @@ Transcribe one clip at a time, since padding can change the output. The licence 
 If the model has a `masked_spec_embed`, which only masking during fine-tuning uses, it is newly drawn at random."""
 
 
-def model_card(model: str, about: Mapping[str, Any], results: Results, accent: str | None) -> str:
+def model_card(model: str, about: About, results: Results, accent: str | None) -> str:
     """`about` is the checkpoint's, and `results` are its own or empty."""
-    recipe = Recipe.model_validate(about["recipe"]) if "recipe" in about else None
-    start = about.get("adapted_from", recipe.pooling.start) if recipe else model
+    recipe = about.recipe if about.stated_settings else None
+    start = (about.adapted_from or recipe.pooling.start) if recipe else model
     header = ["---", "library_name: transformers", "pipeline_tag: automatic-speech-recognition", "tags: [speech-da]"]
     header += [f'base_model: "{start}"', "---"] if _is_hub_name(start) else ["---"]
     if recipe:
@@ -46,16 +46,14 @@ def model_card(model: str, about: Mapping[str, Any], results: Results, accent: s
     return "\n\n".join(["\n".join(header), *parts, _USE]) + "\n"
 
 
-def _adaptation(
-    start: str, recipe: Recipe, about: Mapping[str, Any], results: Results, accent: str | None
-) -> list[str]:
+def _adaptation(start: str, recipe: Recipe, about: About, results: Results, accent: str | None) -> list[str]:
     run = results.get("adaptation", {})
     facts = {
         "Starting model": _name(start) + ("" if _is_hub_name(start) else ", a local model"),
         "Method": _method(recipe, run),
         "Weights that learned": _weights(recipe, about, accent),
         "Labels": _labels(recipe, run),
-        "Selection": _text(about.get("selection", "none: this is the run's latest checkpoint, not its selected one.")),
+        "Selection": _text(about.selection or ("none: this is the run's latest checkpoint, not its selected one.")),
     }
     parts = ["\n".join(f"- **{name}:** {fact}" for name, fact in facts.items())]
     if not run:
@@ -79,7 +77,7 @@ def _method(recipe: Recipe, run: Results) -> str:
     return " + ".join(name for name, used in methods.items() if used) or "fine-tuning"
 
 
-def _weights(recipe: Recipe, about: Mapping[str, Any], accent: str | None) -> str:
+def _weights(recipe: Recipe, about: About, accent: str | None) -> str:
     if recipe.pools:
         learned = "low-rank adapters"
     else:
@@ -88,10 +86,10 @@ def _weights(recipe: Recipe, about: Mapping[str, Any], accent: str | None) -> st
             "top": f"the top {recipe.adapt.top_layers} layers and the output layer",
             "adapters": "low-rank adapters, layer norms and the output layer",
         }[recipe.adapt.weights]
-    if "accent_adapters" in about:
+    if about.accent_adapters:
         whose = f"for {_text(accent)}" if accent else "that all accents share"
         return f"{learned}. The adapters {whose} are merged into the weights."
-    return f"{learned}. The adapters are merged into the weights." if "adapter_rank" in about else f"{learned}."
+    return f"{learned}. The adapters are merged into the weights." if about.adapter_rank else f"{learned}."
 
 
 def _labels(recipe: Recipe, run: Results) -> str:

@@ -10,13 +10,13 @@ import torch
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
-from speech_da.audio import SAMPLE_RATE, Samples, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, Samples, read_clip
 from speech_da.batch import Batch, Voice
 from speech_da.export.clips import Clips
 from speech_da.manifest import seconds
 from speech_da.models.build import ExportedNetwork, Network
-from speech_da.scoring import error_rates, score_transcript
 from speech_da.terminal import format_table, progress_bar
+from speech_da.text.scoring import error_rates, score_transcript
 
 Listener = Callable[[Samples], tuple[Tensor, str]]  # a clip's log probabilities [T, symbols], and its text
 

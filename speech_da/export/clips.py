@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from speech_da.audio import audio_files, audio_seconds, check_audio, read_clip
+from speech_da.audio.clips import audio_files, audio_seconds, check_audio, read_clip
+from speech_da.audio.pauses import cut_at_pauses
 from speech_da.errors import InputError
 from speech_da.evaluation.results import Results
 from speech_da.manifest import Utterance, accent_key, is_manifest, read_manifest, seconds, take
-from speech_da.pauses import cut_at_pauses
 
 _BUNDLED = Path(__file__).with_name("speech")
 _RUN_SECONDS = 60

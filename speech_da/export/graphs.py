@@ -45,7 +45,8 @@ def graph_of(network: Network, voice: Voice) -> Graph:
         return _DeepSpeechGraph(encoder, output, voice).eval()
     from speech_da.models import huggingface
 
-    backbone = huggingface.empty_backbone(network.about["pretrained"]["config"])
+    assert network.about.pretrained
+    backbone = huggingface.empty_backbone(network.about.pretrained["config"])
     backbone.load_state_dict(merged_weights(encoder, voice), assign=True)
     return _PretrainedGraph(backbone, encoder.normalise, output).eval()
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from speech_da import checkpoint
-from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE
+from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE
 from speech_da.batch import Voice
 from speech_da.errors import missing_extra
 from speech_da.export.graphs import Graph, graph_of
@@ -46,7 +46,7 @@ def write_onnx(network: Network, voice: Voice, folder: Path, int8: bool) -> None
         max_seconds=getattr(network.encoder, "max_seconds", MAX_CLIP_SECONDS),
         weights="int8" if int8 else "float32",
         accent=voice.accent,
-        selection=network.about.get("selection"),
+        selection=network.about.selection,
     ).write(folder)
 
 

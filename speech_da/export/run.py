@@ -13,7 +13,7 @@ from typing import Literal
 import torch
 
 from speech_da import checkpoint
-from speech_da.audio import MAX_CLIP_SECONDS
+from speech_da.audio.clips import MAX_CLIP_SECONDS
 from speech_da.batch import Voice
 from speech_da.errors import InputError
 from speech_da.evaluation.results import Results
@@ -73,12 +73,12 @@ def _to_onnx(network: Network, voice: Voice, folder: Path, int8: bool) -> Listen
 
 
 def _to_huggingface(network: Network, voice: Voice, folder: Path, model: str, results: Results) -> Listener:
-    if not isinstance(network.encoder, PretrainedEncoder):
+    if not (isinstance(network.encoder, PretrainedEncoder) and network.about.pretrained):
         raise InputError(f"{model}: is a DeepSpeech2 model, which transformers has no class for. Use --format onnx.")
     from speech_da.models import huggingface
 
     weights = merged_weights(network.encoder, voice)
-    huggingface.save_ctc(folder, network.about["pretrained"], weights, network.head.output, network.head.vocabulary)
+    huggingface.save_ctc(folder, network.about.pretrained, weights, network.head.output, network.head.vocabulary)
     (folder / "README.md").write_text(model_card(model, network.about, results, voice.accent), encoding="utf-8")
     return huggingface.stock_pipeline(folder)
 
@@ -104,13 +104,13 @@ def _voice(network: Network, model: str, accent: str | None) -> Voice:
 
 def _results_of(model: str | os.PathLike[str], network: Network) -> Results:
     """The run's results, if they are this checkpoint's. They are never those of `last.ckpt`."""
-    if "selection" not in network.about:
+    if not network.about.selection:
         return {}
     path = checkpoint.find_checkpoint(model).with_name(checkpoint.RESULTS)
     try:
         results = json.loads(path.read_bytes())
         by_the_run = "adaptation" in results or "split" in results  # rather than by `evaluate --json`
-        return results if by_the_run and results["selection"] == network.about["selection"] else {}
+        return results if by_the_run and results["selection"] == network.about.selection else {}
     except FileNotFoundError:
         return {}
     except (ValueError, LookupError, TypeError):

@@ -1,6 +1,5 @@
 """Task heads: objectives that also predict."""
 
-from speech_da.heads.classifier import ClassifierHead, RegressionHead
-from speech_da.heads.ctc import CTCHead
+import lazy_loader
 
-__all__ = ["CTCHead", "ClassifierHead", "RegressionHead"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

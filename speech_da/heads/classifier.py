@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from speech_da.batch import Batch, Encoded
-from speech_da.objectives.base import Loss, TaskHead
+from speech_da.objective import Loss, TaskHead
 
 
 class Guess(NamedTuple):

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from speech_da.batch import Batch, Encoded, length_mask
-from speech_da.objectives.base import Loss, TaskHead
-from speech_da.scoring import Score, error_rates, score_transcript
+from speech_da.objective import Loss, TaskHead
 from speech_da.text import Vocabulary
+from speech_da.text.scoring import Score, error_rates, score_transcript
 
 
 class CTCHead(TaskHead):

@@ -1,7 +1,5 @@
 """Using a trained model."""
 
-from speech_da.inference.pooled_predictor import PooledPredictor
-from speech_da.inference.predictor import Predictor
-from speech_da.inference.recognizer import Recognizer
+import lazy_loader
 
-__all__ = ["PooledPredictor", "Predictor", "Recognizer"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from speech_da import checkpoint
-from speech_da.data_prep.conll import as_examples, split_words
-from speech_da.data_prep.example_sets import Parts, read_inputs, sentence_domains, split_in
-from speech_da.data_prep.texts import as_texts
+from speech_da.about import About
+from speech_da.data_prep.examples.conll import as_examples, split_words
+from speech_da.data_prep.examples.rows import Examples, Features
+from speech_da.data_prep.examples.sets import Parts, read_inputs, sentence_domains, split_in
+from speech_da.data_prep.examples.texts import as_texts
 from speech_da.errors import InputError
-from speech_da.examples import Examples, Features
-from speech_da.files import write_atomically
 from speech_da.hierarchy import Hierarchy, parts_of
 from speech_da.inference.predictor import Prediction, in_natural_order, names_a_path
 from speech_da.linear.base import LinearModel
@@ -34,8 +34,8 @@ class PooledPredictor:
     """`offsets` is `[groups, weights]`. `variances` are by level, and `selection` says where they came from."""
 
     def __init__(self, model: LinearModel, hierarchy: Hierarchy, offsets: Tensor, about: Mapping[str, Any]) -> None:
-        self.model, self.hierarchy, self.offsets, self.about = model, hierarchy, offsets, about
-        self.task, self.selection, self.variances = about["recipe"]["task"], about["selection"], about["variances"]
+        self.model, self.hierarchy, self.offsets, self.about = model, hierarchy, offsets, About(about)
+        self.task, self.selection, self.variances = self.about.recipe.task, self.about.selection, self.about.variances
 
     @classmethod
     def load(cls, model: str | os.PathLike[str]) -> Self:
@@ -43,21 +43,20 @@ class PooledPredictor:
             raise InputError(
                 f"{model}: is no model of a `pooling/` recipe for texts, images, tags or parses. Name one."
             )
-        stored = checkpoint.read_checkpoint(checkpoint.find_checkpoint(model))
-        about = stored[checkpoint.KEY]
-        linear = _MODELS[about["recipe"]["task"]](**about["linear"])
-        return cls(linear, Hierarchy(**about["hierarchy"]), stored["state_dict"]["offsets"].clone(), about)
+        stored = checkpoint.read_model(model)
+        about = checkpoint.about_in(stored)
+        linear = _MODELS[about.recipe.task](**about.linear)
+        return cls(linear, Hierarchy(**about.hierarchy), stored["state_dict"]["offsets"].clone(), about)
 
     def save(self, path: Path) -> None:
         model: Any = self.model
-        about = {**self.about, "format_version": checkpoint.FORMAT_VERSION, "hierarchy": asdict(self.hierarchy)}
-        about["linear"] = {field.name: getattr(model, field.name) for field in fields(model)}
-        with write_atomically(path) as file:
-            torch.save({"state_dict": {"offsets": self.offsets}, checkpoint.KEY: about}, file)
+        about = About(self.about, format_version=checkpoint.FORMAT_VERSION, hierarchy=asdict(self.hierarchy))
+        about.linear = {field.name: getattr(model, field.name) for field in fields(model)}
+        checkpoint.write_checkpoint(path, {"state_dict": {"offsets": self.offsets}, checkpoint.KEY: about.data})
 
     def count_trained_on(self, examples: Examples) -> int:
         """How many of the rows have the input of a training row."""
-        return int(torch.isin(fingerprints(examples), self.about["trained_on"]).sum())
+        return int(torch.isin(fingerprints(examples), self.about.trained_on).sum())
 
     def serves(self, domain: str) -> bool:
         """Only a model with `separate` weights has none for a domain that it never saw."""

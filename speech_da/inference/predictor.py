@@ -11,13 +11,13 @@ from torch import Tensor
 
 from speech_da.batch import Batch, Encoded
 from speech_da.data.vectors import VectorDataset, Vectors, scoring_batches
-from speech_da.data_prep.conll import SUFFIXES
-from speech_da.data_prep.example_sets import Parts, read_inputs
+from speech_da.data_prep.examples.conll import SUFFIXES
+from speech_da.data_prep.examples.rows import Examples
+from speech_da.data_prep.examples.sets import Parts, read_inputs
+from speech_da.data_prep.examples.texts import COUNT_SUFFIXES, as_texts
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
-from speech_da.data_prep.texts import COUNT_SUFFIXES, as_texts
-from speech_da.examples import Examples
 from speech_da.heads.classifier import Guess
-from speech_da.models.build import Classifier, load_classifier
+from speech_da.models.classifier import Classifier, load_classifier
 
 
 class Prediction(NamedTuple):

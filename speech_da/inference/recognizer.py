@@ -13,22 +13,22 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from speech_da.audio import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, check_audio, read_audio, seekable
+from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, check_audio, read_audio, seekable
+from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import Draw, batches_by_duration
-from speech_da.data.voice_activity import stretches_of_speech
+from speech_da.decoding.words import Search, timed_words
 from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.heads import CTCHead
 from speech_da.hierarchy import parts_of
 from speech_da.inference import suta
-from speech_da.inference.decoding import Search, timed_words
 from speech_da.inference.windows import Window, joined, windows_of
 from speech_da.manifest import Utterance, require_transcripts
 from speech_da.models.build import load_network
 from speech_da.precision import has_fast_bfloat16
-from speech_da.scoring import Score, score_transcript
-from speech_da.transcript import Word, text_of
+from speech_da.text.scoring import Score, score_transcript
+from speech_da.text.transcript import Word, text_of
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Recognizer:
         fast: bool = False,
     ) -> Self:
         network = load_network(model)
-        return cls(network.encoder, network.head, device, network.about.get("selection"), suta, vad=vad, fast=fast)
+        return cls(network.encoder, network.head, device, network.about.selection, suta, vad=vad, fast=fast)
 
     def use_language_model(
         self, path: str | os.PathLike[str], tune_on: Sequence[Utterance] = (), **settings: Any
@@ -84,7 +84,7 @@ class Recognizer:
 
         The first two are tuned if `tune_on` holds transcribed clips. Returns the settings now in use.
         """
-        from speech_da.inference.lm_search import LMSearch
+        from speech_da.decoding.lm_search import LMSearch
 
         search = LMSearch(self.head.vocabulary, path, **settings)
         if tune_on:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from speech_da.audio.pauses import part_of
 from speech_da.manifest import Utterance
-from speech_da.pauses import part_of
 from speech_da.text import Vocabulary
 
 _KEPT_SECONDS = 16.0  # at most, of each window

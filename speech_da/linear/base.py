@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from speech_da.examples import Examples, Matrix
+from speech_da.data_prep.examples.rows import Examples, Matrix
 
 Counts = dict[str, NDArray[np.int64]]  # by metric, each row's numerator and denominator, `[N, 2]`
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
-from speech_da.examples import Examples, Features, Matrix
+from speech_da.data_prep.examples.rows import Examples, Features, Matrix
 from speech_da.heads.classifier import output_units
 from speech_da.linear.base import Counts, Likelihood, LinearModel, product, squared_sums
 

@@ -13,11 +13,11 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
-from speech_da.examples import Examples, Matrix
-from speech_da.heads.trees import best_tree, log_partition
+from speech_da.data_prep.examples.rows import Examples, Matrix
+from speech_da.data_prep.examples.sentences import Sentence
 from speech_da.linear.arc_features import BITS, arc_hashes, by_length, relation_hashes
 from speech_da.linear.base import Counts, Likelihood, LinearModel, product, squared_sums
-from speech_da.sentences import Sentence
+from speech_da.linear.trees import best_tree, log_partition
 
 log = logging.getLogger(__name__)
 

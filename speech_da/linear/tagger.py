@@ -14,10 +14,10 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.utils.rnn import pack_sequence
 
-from speech_da.examples import Examples, Matrix
-from speech_da.heads.crf import log_partition, viterbi
+from speech_da.data_prep.examples.rows import Examples, Matrix
+from speech_da.data_prep.examples.sentences import Entity, Sentence, as_iob2, entities_in
 from speech_da.linear.base import Counts, Likelihood, LinearModel, product, squared_sums
-from speech_da.sentences import Entity, Sentence, as_iob2, entities_in
+from speech_da.linear.crf import log_partition, viterbi
 
 _CURVATURE = 0.004  # p (1 - p) for a typical word and tag
 

@@ -1,10 +1,5 @@
 """Encoders: modules from a `Batch` to an `Encoded`."""
 
-from speech_da.models.deepspeech import DeepSpeech2
-from speech_da.models.ladder import LadderEncoder
-from speech_da.models.mlp import MLP
-from speech_da.models.msda import MSDA
-from speech_da.models.partial_pooling import PartiallyPooled
-from speech_da.models.spec_augment import SpecAugment
+import lazy_loader
 
-__all__ = ["MLP", "MSDA", "DeepSpeech2", "LadderEncoder", "PartiallyPooled", "SpecAugment"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,6 @@
 """From a recipe, a checkpoint, an export or a Hugging Face name to the network that training and inference use."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -10,12 +9,10 @@ import torch
 from torch import nn
 
 from speech_da import checkpoint
+from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.errors import InputError
-from speech_da.examples import Features
-from speech_da.heads import ClassifierHead, CTCHead, RegressionHead
-from speech_da.heads.classifier import output_units
-from speech_da.models import MLP, MSDA, LadderEncoder
+from speech_da.heads import CTCHead
 from speech_da.models.deepspeech import DeepSpeech2
 from speech_da.models.exported import ExportedEncoder, ExportedHead, ExportSettings
 from speech_da.models.finetuning import SpeechEncoder, add_accent_adapters, add_adapters
@@ -30,18 +27,11 @@ class Network:
 
     encoder: SpeechEncoder
     head: CTCHead
-    about: dict[str, Any]
-
-    @property
-    def structure(self) -> dict[str, Any]:
-        """The part of `about` that a run which starts from this network must pass on."""
-        return {key: self.about[key] for key in ("pretrained", "adapter_rank", "accent_adapters") if key in self.about}
+    about: About
 
     def sized_like(self, recipe: Recipe) -> Recipe:
         """The recipe with this network's `model` section, from which its checkpoints build it again."""
-        if "recipe" not in self.about:
-            return recipe
-        return recipe.model_copy(update={"model": Recipe.model_validate(self.about["recipe"]).model})
+        return recipe.model_copy(update={"model": self.about.recipe.model}) if self.about.stated_settings else recipe
 
 
 @dataclass
@@ -50,55 +40,7 @@ class ExportedNetwork:
 
     encoder: ExportedEncoder
     head: CTCHead
-    about: dict[str, Any]
-
-
-@dataclass
-class Classifier:
-    """A network for images or texts. Without `classes`, it predicts numbers."""
-
-    encoder: MLP | LadderEncoder | MSDA
-    head: ClassifierHead | RegressionHead
-    features: Features
-    classes: Sequence[str]
-    selection: str | None = None
-
-    @property
-    def about(self) -> dict[str, Any]:
-        return {"features": vars(self.features), "classes": self.classes}
-
-
-def build_classifier(recipe: Recipe, features: Features, classes: Sequence[str]) -> Classifier:
-    settings, size = recipe.classifier, features.size
-    encoder: MLP | LadderEncoder | MSDA
-    if settings.network == "ladder":
-        outputs = output_units(len(classes))
-        encoder = LadderEncoder(size, settings.hidden_sizes, outputs, settings.ladder_noise, settings.input_dropout)
-        return Classifier(encoder, ClassifierHead(None, len(classes)), features, classes)
-    if settings.network == "msda":
-        encoder = MSDA(size, settings.msda_layers)
-    else:
-        encoder = MLP(size, settings.hidden_sizes, settings.dropout, settings.input_dropout)
-    width = encoder.layer_sizes[-1]
-    return Classifier(
-        encoder, ClassifierHead(width, len(classes)) if classes else RegressionHead(width), features, classes
-    )
-
-
-def load_classifier(model: str | os.PathLike[str]) -> Classifier:
-    """Open a run folder or a checkpoint file."""
-    if (kind := checkpoint.kind_of(model)) != "classifier":
-        remedy = "Use `transcribe`, or name" if kind == "speech" else "Here, name"
-        raise InputError(f"{model}: is a {kind} model. {remedy} a network for images or texts.")
-    stored = checkpoint.read_checkpoint(checkpoint.find_checkpoint(model))
-    about = stored[checkpoint.KEY]
-    with torch.device("meta"):
-        network = build_classifier(
-            Recipe.model_validate(about["recipe"]), Features(**about["features"]), about["classes"]
-        )
-    _load_weights(network.encoder, network.head, stored)
-    network.selection = about.get("selection")
-    return network
+    about: About
 
 
 def build_augment(recipe: Recipe) -> SpecAugment:
@@ -126,12 +68,12 @@ def load_network(model: str | os.PathLike[str], trainable: bool = False) -> Netw
             raise InputError(
                 f"{model}: is a model of images or texts, not of speech. Use `predict`, or name a speech model."
             )
-        return _from_checkpoint(checkpoint.read_checkpoint(checkpoint.find_checkpoint(model)))
+        return _from_checkpoint(checkpoint.read_model(model))
 
 
 def _from_onnx(folder: Path) -> ExportedNetwork:
     settings = ExportSettings.read(folder)
-    about = {"vocabulary": asdict(settings.vocabulary), "selection": settings.selection}
+    about = About(vocabulary=asdict(settings.vocabulary), selection=settings.selection)
     return ExportedNetwork(ExportedEncoder(folder, settings), ExportedHead(settings.vocabulary), about)
 
 
@@ -141,28 +83,28 @@ def _from_huggingface(name: str) -> Network:
     backbone, output, vocabulary, settings = huggingface.load_ctc(name)
     head = CTCHead(output.in_features, vocabulary)
     head.output.load_state_dict(output.state_dict())
-    about = {"pretrained": settings, "vocabulary": asdict(vocabulary)}
+    about = About(pretrained=settings, vocabulary=asdict(vocabulary))
     return Network(PretrainedEncoder(backbone, settings["normalise"]), head, about)
 
 
 def _from_checkpoint(stored: dict[str, Any]) -> Network:
-    about = stored[checkpoint.KEY]
+    about = checkpoint.about_in(stored)
     encoder: SpeechEncoder
-    if settings := about.get("pretrained"):
+    if settings := about.pretrained:
         from speech_da.models import huggingface
 
         encoder = PretrainedEncoder(huggingface.empty_backbone(settings["config"]), settings["normalise"])
     else:
-        encoder = build_encoder(Recipe.model_validate(about["recipe"]))
-    if rank := about.get("adapter_rank"):
+        encoder = build_encoder(about.recipe)
+    if rank := about.adapter_rank:
         add_adapters(encoder, rank)
-    if settings := about.get("accent_adapters"):
+    if settings := about.accent_adapters:
         add_accent_adapters(encoder, **settings)
-    head = CTCHead(encoder.layer_sizes[-1], Vocabulary(**about["vocabulary"]))
-    _load_weights(encoder, head, stored)
+    head = CTCHead(encoder.layer_sizes[-1], Vocabulary(**about.vocabulary))
+    load_weights(encoder, head, stored)
     return Network(encoder, head, about)
 
 
-def _load_weights(encoder: nn.Module, head: nn.Module, stored: dict[str, Any]) -> None:
+def load_weights(encoder: nn.Module, head: nn.Module, stored: dict[str, Any]) -> None:
     weights = {key: value.clone() for key, value in stored["state_dict"].items() if not key.startswith("objectives.")}
     nn.ModuleDict({"encoder": encoder, "head": head}).load_state_dict(weights, assign=True)

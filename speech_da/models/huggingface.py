@@ -1,4 +1,4 @@
-"""Opens and writes Hugging Face models. The only file that imports transformers, which is an extra."""
+"""Opens and writes Hugging Face models. The only file that imports transformers, which is slow to import."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -7,16 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor, nn
 
-from speech_da.audio import SAMPLE_RATE, Samples
-from speech_da.errors import InputError, missing_extra
+from speech_da.audio.clips import SAMPLE_RATE, Samples
+from speech_da.errors import InputError
 from speech_da.text import Vocabulary
-
-try:
-    import transformers
-except ImportError:
-    raise missing_extra("A Hugging Face model", "huggingface") from None
 
 CTC_KINDS = ("wav2vec2", "hubert", "wavlm")
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from speech_da.batch import Batch, Encoded
-from speech_da.objectives.base import Loss, Objective
+from speech_da.objective import Loss, Objective
 
 
 def reverse_gradient(values: Tensor, strength: float) -> Tensor:

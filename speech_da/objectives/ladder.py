@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from speech_da.batch import Batch, Encoded
 from speech_da.models.ladder import LadderEncoded, standardise
-from speech_da.objectives.base import Loss, Objective
+from speech_da.objective import Loss, Objective
 
 
 class Combinator(nn.Module):

@@ -5,7 +5,7 @@ from torch import nn
 
 from speech_da.batch import Batch, Encoded
 from speech_da.models.partial_pooling import PartiallyPooled
-from speech_da.objectives.base import Loss, Objective
+from speech_da.objective import Loss, Objective
 
 
 class Prior(Objective):

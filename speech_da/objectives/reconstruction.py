@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from speech_da.batch import Batch, Encoded
-from speech_da.objectives.base import Loss, Objective
+from speech_da.objective import Loss, Objective
 
 _DISTANCES = {"gaussian": F.mse_loss, "laplacian": F.l1_loss}
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from speech_da.batch import Batch, Encoded
-from speech_da.objectives.base import Loss, Objective, TaskHead
+from speech_da.objective import Loss, Objective, TaskHead
 
 # From the teacher's output for some rows, and how many frames the student has for each, to their labels.
 # None leaves a row out.

@@ -1,6 +1,5 @@
 """Web pages, CSV and LaTeX from results documents. Nothing here needs torch."""
 
-from speech_da.report.comparison import write_comparison_report
-from speech_da.report.evaluation import write_evaluation_report
+import lazy_loader
 
-__all__ = ["write_comparison_report", "write_evaluation_report"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,11 +8,6 @@ _CHANGES = {
 }
 
 
-def clearly_better(figures: Results) -> bool:
-    """Whether a candidate has not collapsed, and either label-free change is below zero beyond doubt."""
-    return not figures["collapse"] and any(figures.get(key) and figures[key][1] < 0 for key in _CHANGES)
-
-
 def outcome(run: Results, start: str) -> list[str]:
     """`start` names the starting model."""
     candidates = run["candidates"]
@@ -20,8 +15,9 @@ def outcome(run: Results, start: str) -> list[str]:
     if run["selected_step"]:
         lines = [f"Adapted {start}: kept step {run['selected_step']} of {candidates[-1]['step']}."]
     lines += [f"Step {c['step']} looked collapsed: {c['collapse']}." for c in candidates if c.get("collapse")]
-    if "blended" in run and not clearly_better(run["blended"]):
-        lines.append("Once blended with the starting model, it is not clearly better. Measure WER before using it.")
+    if "blended" in run and not (passed := run["blended"].get("clearly_better")):  # older results do not say
+        doubt = "may not be" if passed is None else "is not"
+        lines.append(f"Once blended with the starting model, it {doubt} clearly better. Measure WER before using it.")
     if run["model_labelled_by"]:
         lines.append(f"It trained on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
     return lines

@@ -10,7 +10,7 @@ from pathlib import Path
 import jiwer
 import soundfile
 
-from speech_da.audio import SAMPLE_RATE, read_audio
+from speech_da.audio.clips import SAMPLE_RATE, read_audio
 from speech_da.errors import InputError
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import speaker_key

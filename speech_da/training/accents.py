@@ -33,20 +33,20 @@ def prior_for(recipe: Recipe, rows: Sequence[Utterance]) -> tuple[Hierarchy, lis
 
 def add_pooling(network: Network, recipe: Recipe, rows: Sequence[Utterance]) -> None:
     """Freezes the network, and gives it adapters for the accents of `rows`, which it will be trained on."""
-    if "accent_adapters" in network.about:
+    if network.about.accent_adapters:
         raise InputError("This model has adapters for its accents already. Start from the model that it was made from.")
     hierarchy, variances = prior_for(recipe, rows)
-    network.about["accent_adapters"] = {
+    network.about.accent_adapters = {
         "hierarchy": asdict(hierarchy),
         "speakers": _by_speaker(recipe),
         "rank": recipe.adapt.adapter_rank,
         "variances": variances,
         "prior": recipe.pooling.prior,
     }
-    network.about["training_labels"] = sum(len(u.text or "") for u in rows)
+    network.about.training_labels = sum(len(u.text or "") for u in rows)
     for part in (network.encoder, network.head):
         part.requires_grad_(False)
-    add_accent_adapters(network.encoder, **network.about["accent_adapters"])
+    add_accent_adapters(network.encoder, **network.about.accent_adapters)
 
 
 def some_minutes(accent: str, rows: Sequence[Utterance], minutes: float | None, seed: int) -> list[Utterance]:

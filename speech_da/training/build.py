@@ -12,21 +12,20 @@ from typing import Any
 import torch
 from torch import nn
 
+from speech_da.about import About
 from speech_da.config import Recipe
-from speech_da.data import SpeechDataModule, VectorDataModule
+from speech_da.data import SpeechDataModule
 from speech_da.data.loaders import unlabelled_name
+from speech_da.decoding.beam_search import BeamSearch
+from speech_da.decoding.english import english
 from speech_da.errors import InputError
-from speech_da.heads import CTCHead, RegressionHead
-from speech_da.inference.beam_search import BeamSearch
-from speech_da.inference.english import english
+from speech_da.heads.ctc import CTCHead
 from speech_da.manifest import Utterance, read_split, speaker_key
-from speech_da.models import MLP, LadderEncoder
-from speech_da.models.build import Classifier, Network, build_encoder
-from speech_da.models.finetuning import SpeechEncoder
-from speech_da.objectives import Adversarial, Ladder, Objective, Prior, Reconstruction, SelfTraining, TaskHead
+from speech_da.models.build import Network, build_encoder
+from speech_da.objectives import Adversarial, Objective, Prior, Reconstruction, SelfTraining, TaskHead
 from speech_da.objectives.self_training import Labeller
 from speech_da.training.module import AdaptationModule
-from speech_da.training.pseudo_labels import ClassLabeller, CTCLabeller, LabelSearch
+from speech_da.training.pseudo_labels import CTCLabeller, LabelSearch
 
 
 def build_data(
@@ -81,7 +80,7 @@ def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
         search = (
             BeamSearch(head.vocabulary, english()) if settings.weight and settings.language_model != "none" else None
         )
-        return assemble_module(recipe, Network(encoder, head, {}), data.domains, search)
+        return assemble_module(recipe, Network(encoder, head, About()), data.domains, search)
 
 
 def assemble_module(
@@ -91,55 +90,39 @@ def assemble_module(
     settings, vocabulary = recipe.objectives.self_training, network.head.vocabulary
     search = search and search.with_blank_penalty(settings.blank_penalty)
     labeller = CTCLabeller(network.head, search, settings.min_confidence, settings.max_disagreement)
-    objectives = _objectives(
+    objectives = objectives_for(
         recipe, network.encoder, network.head, len(domains), labeller, len(vocabulary), vocabulary.blank
     )
     if recipe.pools:
-        objectives["prior"] = Prior(network.encoder, network.about["training_labels"])
-    about = {**network.about, "vocabulary": asdict(vocabulary)}
-    return _module(recipe, network.encoder, network.head, objectives, domains, about)
+        objectives["prior"] = Prior(network.encoder, network.about.training_labels)
+    about = About(network.about, vocabulary=asdict(vocabulary))
+    return module_for(recipe, network.encoder, network.head, objectives, domains, about)
 
 
-def assemble_classifier(recipe: Recipe, network: Classifier, data: VectorDataModule) -> AdaptationModule:
-    """The same for images and texts. Ladder brings its own objective, and mSDA has none."""
-    encoder, objectives = network.encoder, dict[str, Objective]()
-    domains, targets = data.domains, torch.from_numpy(data.train_set.targets[data.train_set.labelled])
-    if isinstance(network.head, RegressionHead):
-        network.head.mean.fill_(targets.mean())
-        network.head.spread.fill_(targets.std(correction=0) or 1)
-    if isinstance(encoder, LadderEncoder):
-        objectives["ladder"] = Ladder(encoder.widths, recipe.classifier.ladder_costs)
-    elif isinstance(encoder, MLP):
-        shares = (targets.bincount() / len(targets)).tolist() if network.classes else []
-        labeller = ClassLabeller(shares, recipe.objectives.self_training.min_confidence)
-        objectives = _objectives(recipe, encoder, network.head, len(domains), labeller, len(network.classes), None)
-    return _module(recipe, encoder, network.head, objectives, domains, network.about)
-
-
-def _module(
+def module_for(
     recipe: Recipe,
     encoder: nn.Module,
     head: TaskHead,
     objectives: dict[str, Objective],
     domains: Sequence[str],
-    about: dict[str, Any],
+    about: About,
 ) -> AdaptationModule:
     return AdaptationModule(
         encoder,
         head,
         objectives,
         domains=domains,
-        optimizer=_optimizer(recipe, fused="pretrained" in about or recipe.task != "speech"),
+        optimizer=_optimizer(recipe, fused=bool(about.pretrained) or recipe.task != "speech"),
         schedule=partial(_rate_factor, warmup=recipe.optimizer.warmup, cosine=recipe.optimizer.schedule == "cosine"),
         task_only_steps=recipe.source_only_steps,
         pretraining_steps=recipe.pretraining_steps,
         objective_rate_factor=recipe.optimizer.objective_rate_factor,
         reduction=recipe.objectives.reduction,
-        about={**about, "recipe": recipe.model_dump(mode="json")},
+        about=About(about, recipe=recipe.model_dump(mode="json")),
     )
 
 
-def check_layers(recipe: Recipe, encoder: SpeechEncoder | MLP) -> None:
+def check_layers(recipe: Recipe, encoder: Any) -> None:
     last = len(encoder.layer_sizes) - 1
     for name in ("adversarial", "reconstruction"):
         objective = getattr(recipe.objectives, name)
@@ -155,9 +138,9 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def _objectives(
+def objectives_for(
     recipe: Recipe,
-    encoder: SpeechEncoder | MLP,
+    encoder: Any,
     head: TaskHead,
     domains: int,
     labeller: Labeller,

@@ -10,10 +10,11 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import CSVLogger, Logger
 
 from speech_da import checkpoint
+from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.data.loaders import PlannedDataModule
-from speech_da.training.checkpoints import AtomicCheckpointIO, Checkpoints
-from speech_da.training.folder import write_recipe
+from speech_da.training.checkpoints import AtomicCheckpointIO, Checkpoints, Choice, restore
+from speech_da.training.folder import resume_point, write_recipe
 from speech_da.training.hardware import is_first_rank
 from speech_da.training.module import AdaptationModule
 from speech_da.training.progress import Progress, Throughput
@@ -32,14 +33,30 @@ def fit(
     rule: Rule,
     out: Path,
     hardware: dict[str, Any],
-    saved: dict[str, Any] | None,
+    *,
+    resume: bool,
     wandb: bool,
+    title: str = "",
     watchers: Sequence[Callback] = (),
+    others: Sequence[Choice] = (),
     validate_first: bool = False,
 ) -> None:
-    """`saved` is the resume point, if any. `watchers` hear of each validation before `rule` scores it."""
-    settings = recipe.trainer
-    module.about |= {"data_fingerprint": data.fingerprint(), "wandb_id": saved and saved.get("wandb_id")}
+    """Takes the steps that are left, after announcing `title`.
+
+    `watchers` hear of each validation before `rule` scores it, and `others` choose among the validations too.
+    """
+    settings, about = recipe.trainer, module.about
+    about.data_fingerprint = data.fingerprint()
+    last = resume_point(out, recipe, about) if resume else None
+    saved, step = (checkpoint.about_in(last), last["global_step"]) if last else (About(), 0)
+    if last and (step == settings.max_steps or saved.stopped_early):
+        log.info("%s finished at step %d.", out, step)
+        restore(others, last)
+        return
+    del last  # it maps the file that the next save replaces
+    if title:
+        log.info("%s %s: %s.", f"Resuming from step {step} in" if step else "Training in", out, title)
+    about.wandb_id = saved.wandb_id
     loggers: list[Logger] = [CSVLogger(out, name="logs")]
     is_speech = recipe.task == "speech"
     callbacks: list[Callback] = [*([Throughput()] if is_speech else []), Progress(), *watchers]
@@ -49,12 +66,12 @@ def fit(
         if wandb and is_first_rank():
             from speech_da.training.tracking import SampleTranscripts, start_wandb
 
-            logger = start_wandb(recipe, out, module.about["wandb_id"])
-            module.about["wandb_id"] = stack.enter_context(logger.experiment).id
+            logger = start_wandb(recipe, out, module.about.wandb_id)
+            module.about.wandb_id = stack.enter_context(logger.experiment).id
             loggers.append(logger)
             if recipe.logging.sample_transcripts and is_speech:
                 callbacks.append(SampleTranscripts(logger, recipe.logging.sample_transcripts))
-        callbacks.append(Checkpoints(out, rule, settings.checkpoint_every_steps, settings.validate_every_steps))
+        callbacks.append(Checkpoints(out, rule, settings, others))
         trainer = Trainer(
             **{**hardware, "plugins": [*hardware["plugins"], AtomicCheckpointIO()]},
             default_root_dir=out,
@@ -72,5 +89,5 @@ def fit(
             enable_progress_bar=False,
         )
         trainer.fit(module, datamodule=data, ckpt_path=out / checkpoint.LAST if saved else None, weights_only=True)
-    if module.about.get("stopped_early"):
+    if module.about.stopped_early:
         log.info("Stopped at step %d: no better score in %s validations.", trainer.global_step, rule.patience)

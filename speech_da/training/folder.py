@@ -1,19 +1,21 @@
 """A run's folder: never overwritten, used by one run at a time, resumed only as the same run."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from speech_da import checkpoint
+from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.config.loading import recipe_yaml
 from speech_da.config.schema import flatten
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import write_atomically
+from speech_da.training.hardware import is_first_rank
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +34,19 @@ INCIDENTAL = (
     "trainer.precision",
 )
 _OFF_BEFORE_THEY_EXISTED = ("adapt.vad", "adapt.match_bandwidth")
-_MAY_CHANGE = (*INCIDENTAL, "compare.", "data.score_split", "trainer.max_steps", "trainer.validate_every_steps")
+_MAY_CHANGE = (
+    *INCIDENTAL,
+    "adapt.validations",
+    "compare.",
+    "data.score_split",
+    "trainer.max_steps",
+    "trainer.validate_every_steps",
+)
 
 
 def require_usable(folder: Path, resume: bool) -> None:
+    if not is_first_rank():
+        return
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a new folder.")
     if not any(not entry.name.startswith(".") for entry in folder.glob("*")):
@@ -57,13 +68,14 @@ def lock(folder: Path) -> AbstractContextManager[Any]:
 
 @contextmanager
 def claim(folder: Path, resume: bool) -> Iterator[None]:
-    with lock(folder):
+    """Only the first rank looks at the folder and holds it."""
+    with lock(folder) if is_first_rank() else nullcontext():
         require_usable(folder, resume)
         yield
 
 
-def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, Any] | None:
-    """What `last.ckpt` says of its run, with its `step`, or None if nothing was saved yet."""
+def resume_point(folder: Path, recipe: Recipe, now: About) -> dict[str, Any] | None:
+    """`last.ckpt`, if it is of the run that `recipe` and `now` describe, or None if nothing was saved yet."""
     path = folder / checkpoint.LAST
     if not path.exists():
         if (folder / checkpoint.BEST).exists() and (folder / checkpoint.RESULTS).exists():
@@ -71,22 +83,26 @@ def resume_point(folder: Path, recipe: Recipe, fingerprint: str) -> dict[str, An
         log.info("%s holds no %s, so the run starts from its first step.", folder, checkpoint.LAST)
         return None
     stored = checkpoint.read_checkpoint(path)
-    about, step = stored[checkpoint.KEY], stored["global_step"]
+    about, step = checkpoint.about_in(stored), stored["global_step"]
     require_same_settings(folder, about, recipe)
-    if about.get("data_fingerprint") != fingerprint:
+    if about.data_fingerprint != now.data_fingerprint:
         raise InputError(f"{folder} was started on other training or dev rows. Use those, or another --out.")
+    if about.start_digest != now.start_digest:
+        raise InputError(f"{folder} was started from {about.adapted_from}. Use that model, or another --out.")
+    if about.lm_digest != now.lm_digest:
+        raise InputError(f"{folder} was started with another --lm, or with none. Use the same, or another --out.")
     if recipe.trainer.max_steps < step:
         raise InputError(f"{folder} has reached step {step}. Set trainer.max_steps to at least that.")
-    if (was := about["recipe"]["trainer"]["max_steps"]) != recipe.trainer.max_steps:
+    if (was := about.recipe.trainer.max_steps) != recipe.trainer.max_steps:
         log.warning(
             "trainer.max_steps was %d. The schedule and objectives.start follow the new length from here.",
             was,
         )
-    return {**about, "step": step}
+    return stored
 
 
-def require_same_settings(folder: Path, about: Mapping[str, Any], recipe: Recipe) -> None:
-    was, now = Recipe.model_validate(about["recipe"]).flat(), recipe.flat()
+def require_same_settings(folder: Path, about: About, recipe: Recipe) -> None:
+    was, now = about.recipe.flat(), recipe.flat()
     was |= {key: now[key] for key in _predated(about)}
     changed = [
         f"{key} was {was[key]}, and is now {now[key]}"
@@ -102,19 +118,12 @@ def require_same_settings(folder: Path, about: Mapping[str, Any], recipe: Recipe
 def settings_to_resume(folder: Path) -> list[str]:
     """Overrides under which a run goes on as it began, if it began before some keys existed."""
     path = folder / checkpoint.LAST
-    about = checkpoint.read_checkpoint(path)[checkpoint.KEY] if path.exists() else None
+    about = checkpoint.about_in(checkpoint.read_checkpoint(path)) if path.exists() else None
     return [f"{key}=false" for key in _predated(about)] if about else []
 
 
-def _predated(about: Mapping[str, Any]) -> list[str]:
-    return [key for key in _OFF_BEFORE_THEY_EXISTED if key not in flatten(about["recipe"])]
-
-
-def is_finished(folder: Path, recipe: Recipe, saved: dict[str, Any] | None) -> bool:
-    if saved and (saved["step"] == recipe.trainer.max_steps or saved.get("stopped_early")):
-        log.info("%s finished at step %d.", folder, saved["step"])
-        return True
-    return False
+def _predated(about: About) -> list[str]:
+    return [key for key in _OFF_BEFORE_THEY_EXISTED if key not in flatten(about.stated_settings)]
 
 
 def write_recipe(folder: Path, recipe: Recipe) -> None:

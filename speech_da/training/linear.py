@@ -4,16 +4,16 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from speech_da.about import About
 from speech_da.config import Recipe
+from speech_da.data_prep.examples.rows import Examples
 from speech_da.errors import InputError
 from speech_da.evaluation.pooled import evaluate_pooled
 from speech_da.evaluation.results import Results
-from speech_da.examples import Examples
 from speech_da.hierarchy import prior_of
 from speech_da.inference import PooledPredictor
 from speech_da.inference.pooled_predictor import fingerprints
@@ -24,7 +24,7 @@ from speech_da.linear.logistic import LogisticRegression
 from speech_da.linear.parser import Parser
 from speech_da.linear.tagger import Tagger
 from speech_da.models.partial_pooling import PartiallyPooled
-from speech_da.training.example_corpus import ExampleCorpus
+from speech_da.training.example_task import ExampleCorpus
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Problem:
     model: LinearModel
     train: Mapping[str, Likelihood]
     dev: Mapping[str, Likelihood]
-    about: Mapping[str, Any]  # what a checkpoint says of the data
+    about: About  # what a checkpoint says of the data
 
     def fit(self, recipe: Recipe) -> PooledPredictor:
         settings, own = recipe.pooling, recipe.pooling.method == "hierarchical"
@@ -59,15 +59,11 @@ class Problem:
         else:
             fit_weights(weights, self.train, settings.rounds * settings.iterations)
             selection = "variances fixed by the recipe; reads no dev labels."
-        about = {
-            **self.about,
-            "recipe": recipe.model_dump(mode="json"),
-            "selection": selection,
-            "variances": level_variances(weights),
-        }
+        about = About(self.about, selection=selection, variances=level_variances(weights))
+        about.recipe = recipe
         if own and settings.covariance and settings.learn_variances:
             mixture = weights.memberships(self.train) @ weights.root
-            about["covariance"] = (mixture @ mixture.T).tolist()
+            about.covariance = (mixture @ mixture.T).tolist()
         return PooledPredictor(self.model, hierarchy, weights.offsets().detach(), about)
 
     def _feature_variances(self, recipe: Recipe) -> Tensor:
@@ -97,7 +93,7 @@ class LinearTask(ExampleCorpus):
         else:
             sentences = [sentence for rows in train.values() for sentence in rows.inputs]
             model = (Tagger if recipe.task == "tags" else Parser).for_sentences(sentences, recipe.examples.min_count)
-        about = {"trained_on": torch.cat(list(map(fingerprints, train.values()))), "data_digest": self.data_digest()}
+        about = About(trained_on=torch.cat(list(map(fingerprints, train.values()))), data_digest=self.data_digest())
         for_train, for_dev = ({name: model.likelihood(rows) for name, rows in by.items()} for by in (train, dev))
         return Problem(model, for_train, for_dev, about)
 

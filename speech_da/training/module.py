@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from speech_da import checkpoint
+from speech_da.about import About
 from speech_da.batch import Batch, Encoded
 from speech_da.errors import DivergedError, bullet_list
 from speech_da.objectives import Objective, TaskHead
@@ -56,7 +57,7 @@ class AdaptationModule(LightningModule):
         super().__init__()
         self.encoder, self.head = encoder, head
         self.objectives = nn.ModuleDict(objectives)
-        self.domains, self.reduction, self.about = tuple(domains), reduction, dict(about or {})
+        self.domains, self.reduction, self.about = tuple(domains), reduction, About(about)
         self.scorers = dict(scorers or {})
         self._terms = [head, *(objectives or {}).values()]
         self._make_optimizer = optimizer or partial(torch.optim.AdamW, lr=1e-3)

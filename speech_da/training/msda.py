@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ from speech_da.data.loaders import PlannedDataModule
 from speech_da.data.plan import Draw
 from speech_da.errors import InputError
 from speech_da.models import MSDA
-from speech_da.training.keeper import Keeper
+from speech_da.training.checkpoints import Choice, hold
 from speech_da.training.module import AdaptationModule
 from speech_da.training.ridge import self_trained_ridge
 
@@ -23,8 +23,8 @@ _MAX_SELF_TRAINING_ROWS = 15_000  # it holds three matrices of rows by rows; 2.7
 
 
 @torch.no_grad()
-def fit_msda(recipe: Recipe, module: AdaptationModule, data: PlannedDataModule, keeper: Keeper) -> None:
-    """`keeper` chooses among the classifiers, each of which counts as a step."""
+def fit_msda(recipe: Recipe, module: AdaptationModule, data: PlannedDataModule, choices: Sequence[Choice]) -> None:
+    """Each of `choices` picks among the classifiers, each of which counts as a step."""
     encoder, output = module.encoder, module.head.output
     assert isinstance(data, VectorDataModule) and isinstance(encoder, MSDA) and isinstance(output, nn.Linear)
     self_trains, (rows, size) = recipe.objectives.self_training.weight, data.train_set.inputs.shape
@@ -49,7 +49,7 @@ def fit_msda(recipe: Recipe, module: AdaptationModule, data: PlannedDataModule, 
         for batch, encoded in dev:
             encoded.log_probs = module.head.log_probs(encoded)
             module.dev_scores[data.domains[batch.domains[0]]] += module.head.score(encoded, batch)
-        keeper.consider(module, step)
+        hold(choices, module, step)
 
 
 def _svms(recipe: Recipe, encoder: MSDA, data: VectorDataModule) -> Iterator[tuple[Tensor, Tensor]]:

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from speech_da.audio import SAMPLE_RATE
+from speech_da.audio.clips import SAMPLE_RATE
 from speech_da.batch import Batch
 from speech_da.metrics import METRICS, metrics_in
 from speech_da.terminal import progress_bar

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from speech_da.training.pseudo_labels import balanced
+from speech_da.training.class_labels import balanced
 
 _SHARPNESS = 2.0  # logits for a standard deviation of the scores
 

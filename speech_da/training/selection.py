@@ -40,7 +40,7 @@ def selection_rule(recipe: Recipe, labelled_dev: Collection[str]) -> Rule:
     if selection.rule == "label-free":
         return LabelFreeRule(data.source, data.target or data.source, selection.patience, _sees(recipe))
     metric = selection.metric if is_speech else "accuracy" if recipe.has_classes else "rmse"
-    return DevRule(selection.rule, metric, domains, selection.patience, _sees(recipe))
+    return DevRule(selection.rule, metric, domains, selection.patience, f"{'+'.join(domains)} dev", _sees(recipe))
 
 
 def _sees(recipe: Recipe) -> str:
@@ -61,6 +61,7 @@ class DevRule:
     metric: str
     domains: tuple[str, ...]
     patience: int | None
+    dev: str  # what to call those rows
     sees: str
 
     @property
@@ -73,10 +74,10 @@ class DevRule:
 
     def describe(self, step: int) -> str:
         if not self.domains:
-            return f"step {step}, by rule last (the final step; {self.sees})."
+            return f"{named(step)}, by rule last (the final step; {self.sees})."
         metric = METRICS[self.metric]
         best = "highest" if metric.higher_is_better else "lowest"
-        return f"step {step}, by rule {self.name} ({best} {metric.name} on {'+'.join(self.domains)} dev; {self.sees})."
+        return f"{named(step)}, by rule {self.name} ({best} {metric.name} on {self.dev}; {self.sees})."
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,10 @@ class LabelFreeRule:
             f"step {step}, by rule label-free (lowest sum of the error on {'+'.join(self.source)} dev, and the doubt "
             f"and class imbalance on {'+'.join(self.target)} dev; {self.sees})."
         )
+
+
+def named(step: int) -> str:
+    return f"step {step}" if step else "the starting model"
 
 
 def _dev_scores(module: AdaptationModule, domains: tuple[str, ...]) -> list[Any]:

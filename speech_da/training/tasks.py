@@ -4,25 +4,25 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from speech_da.audio import check_audio
+from speech_da.audio.clips import check_audio
 from speech_da.config import Recipe
-from speech_da.data import SpeechDataModule, VectorDataModule, Vectors
+from speech_da.config.domains import means_all, with_domains
+from speech_da.data import SpeechDataModule
 from speech_da.data.loaders import PlannedDataModule
 from speech_da.errors import InputError
-from speech_da.evaluation.predictions import evaluate_predictor
 from speech_da.evaluation.results import Results, evaluate
-from speech_da.examples import Examples
-from speech_da.inference import Predictor, Recognizer
+from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, accent_folders, find_accent, read_split
-from speech_da.models.build import build_augment, build_classifier, load_network
+from speech_da.models.build import build_augment, load_network
 from speech_da.training import accents
-from speech_da.training.build import assemble_classifier, assemble_module, build_data, build_module, feeding, seeded
-from speech_da.training.example_corpus import ExampleCorpus, means_all, with_domains
+from speech_da.training.build import assemble_module, build_data, build_module, feeding, seeded
 from speech_da.training.fit import ENDLESS
-from speech_da.training.linear import LinearTask
 from speech_da.training.module import AdaptationModule
+
+if TYPE_CHECKING:
+    from speech_da.training.linear import LinearTask
 
 
 class Task(Protocol):
@@ -45,11 +45,14 @@ class Task(Protocol):
         """Changes when the domain's data does."""
 
 
-def open_task(recipe: Recipe, corpus: Path, one_run: bool = False) -> Task | LinearTask:
+def open_task(recipe: Recipe, corpus: Path, one_run: bool = False) -> "Task | LinearTask":
     """For `one_run`, `all` leaves out the domains named in the other role: a target's labels must not be trained on."""
-    if recipe.pools:
-        return (AccentTask if recipe.task == "speech" else LinearTask)(recipe, corpus, one_run)
-    return (SpeechTask if recipe.task == "speech" else ExampleTask)(recipe, corpus, one_run)
+    if recipe.task == "speech":
+        return (AccentTask if recipe.pools else SpeechTask)(recipe, corpus, one_run)
+    from speech_da.training.example_task import ExampleTask
+    from speech_da.training.linear import LinearTask
+
+    return (LinearTask if recipe.pools else ExampleTask)(recipe, corpus, one_run)
 
 
 class SpeechTask:
@@ -111,7 +114,7 @@ class AccentTask(SpeechTask):
 
     def module(self, recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
         network = load_network(self.start, trainable=True)
-        recipe, network.about = network.sized_like(recipe), network.structure
+        recipe, network.about = network.sized_like(recipe), network.about.structure
         network.encoder.augment = build_augment(recipe)
         with seeded(recipe.seed):
             accents.add_pooling(network, recipe, self._rows(recipe))
@@ -132,36 +135,3 @@ class AccentTask(SpeechTask):
 
     def _rows(self, recipe: Recipe) -> list[Utterance]:
         return [utterance for rows in self._train(recipe).values() for utterance in rows]
-
-
-class ExampleTask(ExampleCorpus):
-    def data(self, recipe: Recipe) -> VectorDataModule:
-        data, source, classes = recipe.data, self._source(recipe), self._classes(recipe)
-
-        def vectors(examples: Examples) -> Vectors:
-            return Vectors(self._features(examples), examples.targets(classes) if all(examples.labels) else None)
-
-        if lacking := [name for name in data.source + data.target if "dev" not in self._splits[name]]:
-            raise InputError(f"{lacking[0]} has too few distinct rows to set some aside as dev. Add more.")
-        return VectorDataModule(
-            {name: vectors(rows) for name, rows in source.items()},
-            {name: Vectors(self._features(self._splits[name]["train"])) for name in data.target if recipe.adapts},
-            {name: vectors(self._splits[name]["dev"]) for name in data.source + data.target},
-            batch_size=data.batch_size,
-            target_batch_size=data.target_batch_size,
-            source_only_batches=recipe.source_only_batches,
-            workers=data.workers,
-            batches_per_epoch=ENDLESS,
-            seed=recipe.seed,
-        )
-
-    def module(self, recipe: Recipe, data: VectorDataModule) -> AdaptationModule:
-        with seeded(recipe.seed):
-            network = build_classifier(recipe, self._features, self._classes(recipe))
-            return assemble_classifier(recipe, network, data)
-
-    def load(self, model: Path, device: str) -> Predictor:
-        return Predictor.load(model, device)
-
-    def evaluate(self, model: Predictor, rows: Mapping[str, Examples]) -> Results:
-        return evaluate_predictor(model, rows)

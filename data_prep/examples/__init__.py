@@ -1,0 +1,1 @@
+"""Images, texts and sentences, which are read and split for each run."""

@@ -1,0 +1,153 @@
+"""Everything that is settled and checked before an adaptation writes its first file."""
+
+import hashlib
+import logging
+import os
+import string
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from speech_da.adaptation import settings
+from speech_da.adaptation.inputs import Chosen, Given, choose, read_given
+from speech_da.adaptation.line import check_line
+from speech_da.adaptation.mixture import Mixture
+from speech_da.adaptation.request import Request
+from speech_da.adaptation.teacher import is_whisper
+from speech_da.audio.channels import parse_channel
+from speech_da.config import Recipe
+from speech_da.data.checks import Limits
+from speech_da.decoding.beam_search import BeamSearch
+from speech_da.decoding.english import english
+from speech_da.errors import InputError
+from speech_da.inference import Recognizer
+from speech_da.manifest import seconds, take
+from speech_da.models.build import Network, build_augment, load_network
+from speech_da.models.finetuning import add_adapters, choose_weights
+from speech_da.training.accents import add_pooling
+from speech_da.training.build import check_layers, seeded
+from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size
+from speech_da.training.pseudo_labels import LabelSearch
+
+log = logging.getLogger(__name__)
+
+_PROBE_SECONDS = 30
+_ENGLISH_SHARE = 0.5  # of the starting model's words; at 50% WER it is still about 0.8
+
+
+@dataclass
+class Plan:
+    """`search` decodes pseudo-labels. `pace` is the seconds that a second of audio takes to transcribe."""
+
+    request: Request
+    recipe: Recipe
+    hardware: dict[str, Any]
+    limits: Limits
+    given: Given
+    chosen: Chosen
+    narrow_source: bool
+    writes_english: bool
+    search: LabelSearch | None
+    pace: float
+
+    @property
+    def mixture(self) -> Mixture:
+        return Mixture.of(self.chosen, self.recipe, world_size(self.hardware))
+
+
+def make_plan(request: Request) -> tuple[Plan, Network]:
+    """The network is the starting model, with the weights that will learn."""
+    objectives = settings.objectives_of(request.methods or ["self-training" if request.target else "fine-tuning"])
+    given = read_given(request.target, request.labelled, request.source, request.dev, parse_channel(request.channel))
+    if request.teacher:
+        is_whisper(request.teacher)  # refuses a name that is no model
+    network = load_network(request.model, trainable=True)
+    recipe = network.sized_like(settings.adaptation_recipe(network, objectives, given, request.overrides))
+    check_layers(recipe, network.encoder)
+    hardware = trainer_hardware(recipe, request.devices)
+    limits = Limits(network.head.vocabulary, recipe.data.max_seconds, network.encoder.output_frames)
+    search = _open_language_model(request.lm, network, recipe) if request.lm else None
+    chosen = _usable(choose(given, recipe, limits), recipe, request.teacher)
+    narrow_source = check_line(given, chosen, recipe, mixing_by_default=request.channel is None)
+    recipe = _with_length(recipe, chosen, world_size(hardware))
+
+    start = Recognizer(network.encoder, network.head, hardware["accelerator"] if is_first_rank() else "cpu")
+    start.require_short_enough(chosen.dev)
+    is_english, pace = _listen(start, chosen, recipe, hardware["precision"])
+    if not search and is_english and recipe.objectives.self_training.language_model != "none":
+        search = BeamSearch(network.head.vocabulary, english())
+    _prepare(network, recipe, request.model, chosen, request.lm)
+    return Plan(request, recipe, hardware, limits, given, chosen, narrow_source, is_english, search, pace), network
+
+
+def _with_length(recipe: Recipe, chosen: Chosen, devices: int) -> Recipe:
+    """Steps are counted as for one device: the learning rate and the teacher's half-life were tuned by steps."""
+    alone, shared = (Mixture.of(chosen, recipe, n).seconds_a_batch("target", "labelled") for n in (1, devices))
+    if shared > alone:
+        log.info("A batch grows from %.0f to %.0f s of audio, to give each device a clip.", alone, shared)
+    return settings.with_length(recipe, seconds(chosen.target + chosen.labelled), alone)
+
+
+def _usable(chosen: Chosen, recipe: Recipe, teacher: str | None) -> Chosen:
+    """Refuses options that do not go together. Target audio that nothing would learn from only judges the result."""
+    if not chosen.target and (teacher or recipe.adapts):
+        raise InputError("--teacher and every --method but fine-tuning learn from untranscribed audio. Pass --target.")
+    if recipe.selection.rule == "target-dev" and not chosen.dev:
+        raise InputError("selection.rule is target-dev, which needs transcripts. Pass --dev.")
+    if recipe.selection.rule == "label-free" and not chosen.held_out:
+        raise InputError("selection.rule is label-free, which needs untranscribed audio. Pass --target.")
+    if recipe.objectives.adversarial.weight and not chosen.source:
+        raise InputError("objectives.adversarial needs a second accent. Pass --source.")
+    if teacher or recipe.adapts:
+        return chosen
+    if not chosen.labelled:
+        raise InputError("Fine-tuning needs transcripts. Pass --labelled or --teacher, or another --method.")
+    return replace(chosen, target=[])
+
+
+def _open_language_model(path: str | os.PathLike[str], network: Network, recipe: Recipe) -> LabelSearch:
+    from speech_da.decoding.lm_search import LMSearch
+
+    if not recipe.objectives.self_training.weight or recipe.objectives.self_training.language_model != "auto":
+        raise InputError(
+            "--lm decodes the labels of self-training. Pass --target and that --method, and leave "
+            "objectives.self_training.language_model alone."
+        )
+    return LMSearch(network.head.vocabulary, path)
+
+
+def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -> tuple[bool, float]:
+    """Whether the model writes English, and the seconds that a second of audio takes to transcribe."""
+    sample = take(chosen.held_out or chosen.dev, _PROBE_SECONDS)
+    with torch.autocast(start.device.type, enabled=precision != "32"):
+        start.transcripts(sample[:1])  # the first call is slower
+        began = time.perf_counter()
+        heard = start.transcripts(sample)
+    pace = (time.perf_counter() - began) / seconds(sample)
+    if recipe.objectives.self_training.language_model == "english":
+        return True, pace
+    letters = {symbol.lower() for symbol in start.head.vocabulary.symbols if len(symbol) == 1 and symbol.isalpha()}
+    return letters == set(string.ascii_lowercase) and english().known_share(heard) >= _ENGLISH_SHARE, pace
+
+
+def _prepare(network: Network, recipe: Recipe, name: str, chosen: Chosen, lm: str | os.PathLike[str] | None) -> None:
+    """Sets which weights learn, and what the run's checkpoints say of their origin."""
+    adapt = recipe.adapt
+    digest = hashlib.sha256(network.head.output.weight.detach().cpu().numpy().tobytes()).hexdigest()
+    about = network.about = network.about.structure
+    about.adapted_from, about.start_digest = name, digest
+    if lm:
+        with Path(lm).open("rb") as file:
+            about.lm, about.lm_digest = Path(lm).name, hashlib.file_digest(file, "sha256").hexdigest()
+    network.encoder.augment = build_augment(recipe)
+    with seeded(recipe.seed):
+        if recipe.pools:
+            add_pooling(network, recipe, chosen.labelled + chosen.source)
+            return
+        if adapt.weights == "adapters" and not about.adapter_rank:
+            add_adapters(network.encoder, adapt.adapter_rank)
+            about.adapter_rank = adapt.adapter_rank
+    choose_weights(network.encoder, adapt.weights, adapt.top_layers, adapt.front_end)

@@ -1,0 +1,24 @@
+"""What a user asks of `adapt`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+Paths = Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    out: Path
+    target: Paths
+    labelled: Paths
+    source: Paths
+    dev: Paths
+    methods: Sequence[str]
+    teacher: str | None
+    overrides: Sequence[str]
+    devices: int | None
+    lm: str | os.PathLike[str] | None
+    channel: int | str | None

@@ -1,0 +1,43 @@
+"""The results of a finished adaptation: the kept model against the starting one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from speech_da import checkpoint
+from speech_da.adaptation.candidates import Candidates
+from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
+from speech_da.adaptation.plan import Plan
+from speech_da.adaptation.verdict import clearly_better
+from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate
+from speech_da.inference import Recognizer
+from speech_da.manifest import Utterance, seconds
+
+
+def judge(plan: Plan, scorer: LabelFreeScorer) -> Results:
+    model, out, chosen, device = plan.request.model, plan.request.out, plan.chosen, plan.hardware["accelerator"]
+    best, last = (checkpoint.read_checkpoint(out / name) for name in (checkpoint.BEST, checkpoint.LAST))
+    about = checkpoint.about_in(best)
+    model_labelled = sorted({u.model_labelled for u in chosen.target + chosen.labelled if u.model_labelled})
+    adaptation: dict[str, Any] = {
+        "model": model,
+        "teacher": plan.request.teacher,
+        "lm": about.lm,
+        "model_labelled_by": model_labelled,
+        "rule": plan.recipe.selection.rule,
+        "selected_step": best["global_step"],
+        "minutes": {name: seconds(rows) / 60 for name, rows in vars(chosen).items()},
+        "label_free_score": scorer.name,
+        "candidates": list(last["callbacks"][Candidates.__qualname__]["history"].values()),
+    }
+    results = {"format_version": FORMAT_VERSION, "selection": about.selection}
+    if chosen.dev:
+        results = evaluate(Recognizer.load(out, device), chosen.dev, Recognizer.load(model, device))
+    elif about.blend:  # no candidate is quite the model that was kept
+        heard = (_evidence(Recognizer.load(name, device), scorer, chosen.held_out) for name in (model, out))
+        figures = scorer.against(*heard)
+        adaptation["blended"] = figures | {"clearly_better": clearly_better(figures)}
+    return {**results, "adaptation": adaptation}
+
+
+def _evidence(model: Recognizer, scorer: LabelFreeScorer, clips: Sequence[Utterance]) -> list[Evidence]:
+    return [clip for _, batch, encoded in model.encode(clips) for clip in scorer.score(encoded, batch)]

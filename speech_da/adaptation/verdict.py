@@ -1,0 +1,46 @@
+"""The rule that keeps a checkpoint, or rejects it in favour of the starting model."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from speech_da.adaptation.candidates import Candidates
+from speech_da.adaptation.mixture import HELD_OUT
+from speech_da.config.sections import Selection
+from speech_da.training.module import AdaptationModule
+from speech_da.training.selection import DevRule, Rule, named
+
+
+def adaptation_rule(selection: Selection, candidates: Candidates, validated: Iterable[str]) -> Rule:
+    """`validated` names the domains. Measured errors outrank any sign of collapse."""
+    if selection.rule == "label-free":
+        return EvidenceRule(candidates, selection.prefer_latest, selection.patience)
+    dev = tuple(name for name in validated if name != HELD_OUT and selection.rule != "last")
+    sees = "reads dev transcripts, so the run is not unsupervised" if dev else "reads no transcripts"
+    return DevRule(selection.rule, selection.metric, dev, selection.patience, "dev", sees)
+
+
+def clearly_better(figures: Mapping[str, Any]) -> bool:
+    """Whether a candidate has not collapsed, and either label-free change is below zero beyond doubt."""
+    intervals = (figures.get("label_free_change_ci"), figures.get("cross_check_change_ci"))
+    return not figures["collapse"] and any(interval and interval[1] < 0 for interval in intervals)
+
+
+@dataclass(frozen=True)
+class EvidenceRule:
+    candidates: Candidates
+    prefer_latest: bool
+    patience: int | None
+    scored: bool = True
+
+    def score(self, module: AdaptationModule) -> float:
+        figures = self.candidates.history[module.global_step]
+        if not clearly_better(figures):  # the starting model too, which wins ties by coming first
+            return math.inf
+        return -module.global_step if self.prefer_latest else figures["label_free_score"]
+
+    def describe(self, step: int) -> str:
+        which = "the latest that clearly beats the start" if self.prefer_latest else "lowest"
+        criterion = f"{which} on held-out audio: {self.candidates.scorer.name}; reads no transcripts"
+        return f"{named(step)}, by rule label-free ({criterion})."

@@ -1,0 +1,4 @@
+from .module import SpeechDataModule
+from .vectors import VectorDataModule, Vectors
+
+__all__ = ["SpeechDataModule", "VectorDataModule", "Vectors"]

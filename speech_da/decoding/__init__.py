@@ -1,0 +1,1 @@
+"""From log probabilities to words: the beam search and its language models."""

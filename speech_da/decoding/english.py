@@ -1,0 +1,45 @@
+"""CMU Sphinx's general US English trigram model, which the pocketsphinx package carries."""
+
+import math
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import pocketsphinx
+
+from speech_da.decoding.beam_search import END, History
+from speech_da.text import normalise
+
+_NATS = math.log(1.0001)  # Sphinx's logarithms have this base
+_ABSENT = -(10**8)
+_PLAIN_WORD = re.compile(r"^[a-z]+(?:'[a-z]+)?(?= )", re.MULTILINE)
+
+
+class English:
+    """About 70,000 words. A `LanguageModel` for `BeamSearch`."""
+
+    def __init__(self) -> None:
+        self._model = pocketsphinx.NGramModel.readfile(pocketsphinx.get_model_path("en-us/en-us.lm.bin"))
+        # The model cannot list its words, but the pronouncing dictionary beside it holds them all.
+        dictionary = Path(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict")).read_text(encoding="utf-8")
+        scores = {word: self._model.prob([word]) for word in _PLAIN_WORD.findall(dictionary)}
+        self._words = {word for word, score in scores.items() if score > _ABSENT}
+        self.prefixes = {
+            word[:length]: scores[word] * _NATS
+            for word in sorted(self._words, key=scores.__getitem__)
+            for length in range(1, len(word) + 1)
+        }
+
+    def log_prob(self, word: str, history: History) -> float | None:
+        return self._model.prob([word, *history]) * _NATS if word in self._words or word == END else None
+
+    def known_share(self, texts: Iterable[str]) -> float:
+        """The share of the texts' words that are in the lexicon; 1 if there are none."""
+        words = [word for text in texts for word in normalise(text).split()]
+        return sum(word in self._words for word in words) / len(words) if words else 1.0
+
+
+@cache
+def english() -> English:
+    return English()

@@ -1,0 +1,4 @@
+from .classifier import ClassifierHead, RegressionHead
+from .ctc import CTCHead
+
+__all__ = ["CTCHead", "ClassifierHead", "RegressionHead"]
