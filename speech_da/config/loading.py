@@ -36,8 +36,9 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -
 
 
 def load_recipes(recipes: Sequence[str | os.PathLike[str]], overrides: Sequence[str]) -> Recipe:
-    """Each is laid over those before it."""
-    settings = [setting for recipe in recipes for setting in _read_settings(_locate(recipe), visited=())]
+    """Each is laid over those before it, and the first describes the whole."""
+    settings, *layers = (_read_settings(_locate(recipe), visited=()) for recipe in recipes)
+    settings += [setting for layer in layers for setting in layer if setting[0] != "description"]
     for override in overrides:
         key, equals, value = override.partition("=")
         place = f"--set {override}"

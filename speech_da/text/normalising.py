@@ -20,7 +20,7 @@ def normalise(text: str, keep: Container[str] = ()) -> str:
     """
     text = _TAGS.sub(" ", text)
     if text.isascii():  # the same result, many times as fast
-        text = text.translate(PLAIN_ASCII)
+        text = text.translate(_PLAIN_ASCII)
     else:
         letters = unicodedata.normalize("NFC", _APOSTROPHES.sub("'", text)).lower()
         text = "".join(letter if letter.isalpha() and letter in keep else _plain(letter) for letter in letters)
@@ -42,4 +42,4 @@ def _without_punctuation(character: str) -> str:
     return character
 
 
-PLAIN_ASCII = {code: _plain(chr(code)) for code in range(128)}
+_PLAIN_ASCII = {code: _plain(chr(code)) for code in range(128)}
