@@ -65,7 +65,7 @@ def stepping(name: str, rows: list[Utterance], steps: int) -> dict[str, float]:
         load_network(name, trainable=True),
     )
     network.encoder.augment = build_augment(recipe)
-    choose_weights(network.encoder, "all", 0, front_end=False)
+    choose_weights(network.encoder, network.head, "all", 0, front_end=False)
     module = assemble_module(recipe, network, ["target"], None).to(DEVICE).train()
     size = round(recipe.adapt.batch_seconds * len(rows) / seconds(rows))
     plan = BatchPlan([Pool(range(len(rows)), size)], [row.duration for row in rows], 0)

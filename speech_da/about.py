@@ -40,6 +40,8 @@ class About(UserDict[str, Any]):
     adapter_rank = _Field[int | None]()
     accent_adapters = _Field[Plain | None]()
     training_labels = _Field[int]()  # over which the prior of those adapters is shared out
+    frozen_in = _Field[str | None]()  # the checkpoint beside this one that holds the weights which did not learn
+    frozen_digest = _Field[str | None]()
     # One made by `adapt`:
     adapted_from = _Field[str | None]()
     start_digest = _Field[str | None]()

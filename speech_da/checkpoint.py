@@ -12,7 +12,7 @@ from speech_da.about import About, Kind
 from speech_da.errors import InputError
 from speech_da.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks word pieces, narrowed weights and `frozen_in`, and reads as it is
 KEY = "speech_da"  # our part of the checkpoint, which is an `About`
 BEST = "best.ckpt"
 LAST = "last.ckpt"
@@ -37,9 +37,15 @@ def refuse_onnx(model: str | os.PathLike[str]) -> None:
         )
 
 
+def split_language(model: str | os.PathLike[str]) -> tuple[str, str | None]:
+    """`facebook/mms-1b-all:fra` names a model, and one of its languages."""
+    named = re.fullmatch(r"(.{2,}):([\w-]+)", str(model))
+    return (named[1], named[2]) if named and not Path(model).exists() else (str(model), None)
+
+
 def is_huggingface(model: str | os.PathLike[str]) -> bool:
     """A folder with a model's configuration, or a hub name such as `facebook/wav2vec2-base-960h`."""
-    path = Path(model)
+    path = Path(model := split_language(model)[0])
     if path.exists():
         return (path / "config.json").is_file() and not (path / BEST).exists()
     mistyped_path = path.suffix == ".ckpt" or path.parent.is_dir()
@@ -55,7 +61,14 @@ def about_in(stored: dict[str, Any]) -> About:
 
 
 def read_model(model: str | os.PathLike[str]) -> dict[str, Any]:
-    return read_checkpoint(find_checkpoint(model))
+    """A run's selected checkpoint or a named one, with all of its weights."""
+    stored = read_checkpoint(path := find_checkpoint(model))
+    if (about := about_in(stored)).frozen_in:
+        beside = path.with_name(BEST)
+        if not beside.is_file() or about_in(whole := read_checkpoint(beside)).frozen_digest != about.frozen_digest:
+            raise InputError(f"{path}: its frozen weights are in its run's {BEST}. Put that file beside it.")
+        stored["state_dict"] = whole["state_dict"] | stored["state_dict"]
+    return stored
 
 
 def find_checkpoint(model: str | os.PathLike[str]) -> Path:

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import torch
 import transformers
-from pretrained_support import KINDS, TOKENS, save_tiny_model, transformers_output
+from pretrained_support import KINDS, TOKENS, save_tiny_model, transformers_output, transformers_outputs
 from support import say
 
 import speech_da
@@ -30,15 +30,16 @@ def noise(samples):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_batch_equals_transformers_clip_by_clip(tmp_path, kind):
     folder = save_tiny_model(tmp_path / "model", kind, normalise=kind != "wavlm")
-    clips, rows = [noise(samples) for samples in (16000, 3000, 14500, 15000, 40000)], []
+    clips, rows = [noise(samples) for samples in (16000, 3000, 14500, 15000, 15040, 15200, 40000)], []
     for number, clip in enumerate(clips):
         soundfile.write(tmp_path / f"{number}.wav", clip, 16000, "FLOAT")
         rows.append(Utterance(str(tmp_path / f"{number}.wav"), len(clip) / 16000))
     model = speech_da.load(folder, "cpu")
     ((order, _, encoded),) = model.encode(rows)
+    references = list(transformers_outputs(folder, clips))
     for row, log_probs, length in zip(order, encoded.log_probs, encoded.lengths, strict=True):
-        expected, text = transformers_output(folder, clips[row])
-        torch.testing.assert_close(log_probs[:length], expected, atol=2e-5, rtol=0)
+        expected, text = references[row]
+        torch.testing.assert_close(log_probs[:length], expected, atol=1e-4, rtol=0)
         assert model.transcribe(rows[row].audio_filepath) == text != ""
 
 

@@ -22,7 +22,8 @@ def blend_with_start(path: Path, start: str | os.PathLike[str], share: float) ->
     before = nn.ModuleDict({"encoder": network.encoder, "head": network.head}).state_dict()
     for name, weight in weights.items():
         if name in before and weight.is_floating_point():
-            weights[name] = before[name].lerp_(weight, share)
+            if not before[name].equal(weight.to(before[name].dtype)):  # a frozen one stays as it was stored
+                weights[name] = before[name].lerp(weight, share)
         elif name.endswith(("adapter.up.weight", "adapter.up.units")):  # a new adapter starts at zero
             weights[name] = share * weight
     about.blend = share

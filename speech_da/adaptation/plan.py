@@ -16,6 +16,7 @@ from speech_da.adaptation.inputs import Chosen, Given, choose, read_given
 from speech_da.adaptation.line import check_line
 from speech_da.adaptation.mixture import Mixture
 from speech_da.adaptation.request import Request
+from speech_da.adaptation.style import only_what_is_heard
 from speech_da.adaptation.teacher import is_whisper
 from speech_da.audio.channels import parse_channel
 from speech_da.config import Recipe
@@ -71,6 +72,8 @@ def make_plan(request: Request) -> tuple[Plan, Network]:
     limits = Limits(network.head.vocabulary, recipe.data.max_seconds, network.encoder.output_frames)
     search = _open_language_model(request.lm, network, recipe) if request.lm else None
     chosen = _usable(choose(given, recipe, limits), recipe, request.teacher)
+    if network.head.vocabulary.has_style:
+        chosen = only_what_is_heard(chosen, recipe)
     narrow_source = check_line(given, chosen, recipe, mixing_by_default=request.channel is None)
     recipe = _with_length(recipe, chosen, world_size(hardware))
 
@@ -129,14 +132,21 @@ def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -
     pace = (time.perf_counter() - began) / seconds(sample)
     if recipe.objectives.self_training.language_model == "english":
         return True, pace
-    letters = {symbol.lower() for symbol in start.head.vocabulary.symbols if len(symbol) == 1 and symbol.isalpha()}
-    return letters == set(string.ascii_lowercase) and english().known_share(heard) >= _ENGLISH_SHARE, pace
+    vocabulary, latin = start.head.vocabulary, set(string.ascii_lowercase)
+    letters = set(filter(str.isalpha, vocabulary.alphabet))
+    # Word pieces may serve many languages. A few more letters are a sign of one that is not English.
+    return (letters >= latin if vocabulary.tokenizer else letters == latin) and english().known_share(
+        heard
+    ) >= _ENGLISH_SHARE, pace
 
 
 def _prepare(network: Network, recipe: Recipe, name: str, chosen: Chosen, lm: str | os.PathLike[str] | None) -> None:
     """Sets which weights learn, and what the run's checkpoints say of their origin."""
     adapt = recipe.adapt
-    digest = hashlib.sha256(network.head.output.weight.detach().cpu().numpy().tobytes()).hexdigest()
+    telling = [network.head.output.weight]
+    if getattr(network.encoder, "adapters_alone", False):  # an earlier run changed nothing else
+        telling += [weight for name, weight in network.encoder.named_parameters() if "adapter.up" in name]
+    digest = hashlib.sha256(b"".join(weight.detach().cpu().numpy().tobytes() for weight in telling)).hexdigest()
     about = network.about = network.about.structure
     about.adapted_from, about.start_digest = name, digest
     if lm:
@@ -150,4 +160,4 @@ def _prepare(network: Network, recipe: Recipe, name: str, chosen: Chosen, lm: st
         if adapt.weights == "adapters" and not about.adapter_rank:
             add_adapters(network.encoder, adapt.adapter_rank)
             about.adapter_rank = adapt.adapter_rank
-    choose_weights(network.encoder, adapt.weights, adapt.top_layers, adapt.front_end)
+    choose_weights(network.encoder, network.head, adapt.weights, adapt.top_layers, adapt.front_end)

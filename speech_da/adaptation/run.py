@@ -17,6 +17,7 @@ from speech_da.adaptation.plan import Plan, make_plan
 from speech_da.adaptation.request import Paths, Request
 from speech_da.adaptation.results import judge
 from speech_da.adaptation.settings import check_overrides
+from speech_da.adaptation.style import in_own_style
 from speech_da.adaptation.summary import describe_plan
 from speech_da.adaptation.teacher import is_whisper, with_teacher_labels
 from speech_da.adaptation.verdict import adaptation_rule
@@ -81,8 +82,10 @@ def _label(plan: Plan, network: Network) -> None:
     out, teacher = plan.request.out, plan.request.teacher
     if is_first_rank() and not (out / run_folder.RECIPE).exists():
         run_folder.write_recipe(out, plan.recipe)  # marks the folder as a run's, should labelling be cut short
+    student = Recognizer(network.encoder, network.head, plan.hardware["accelerator"] if is_first_rank() else "cpu")
+    if plan.limits.vocabulary.has_style:
+        plan.chosen = in_own_style(plan.chosen, student, plan.limits, out)
     if teacher:
-        student = Recognizer(network.encoder, network.head, plan.hardware["accelerator"] if is_first_rank() else "cpu")
         has_lm = plan.recipe.objectives.self_training.language_model != "none"
         english = plan.writes_english and (has_lm or is_whisper(teacher))
         taught = with_teacher_labels(plan.chosen.target, teacher, student, plan.limits, english, out)

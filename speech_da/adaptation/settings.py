@@ -71,14 +71,18 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
     has_dev = any(u.text is not None for u in given.dev) or not (given.target or given.dev)
     pretrained, has_heads = bool(network.about.pretrained), bool(objectives - {"self_training"})
     name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
+    own = [f"adapt/{layer}" for layer in getattr(network.encoder, "recipes", ())]
+    trains_adapters = bool(own) and load_recipes(own, overrides).adapt.weights == "adapters"
     applies = {
+        "adapters": trains_adapters,
+        "adapters-unlabelled": trains_adapters and not given.labelled,
         "heads-alone": pretrained and has_heads and not (given.labelled or "self_training" in objectives),
         "little-audio": pretrained
         and not (given.labelled or has_dev)
         and seconds(given.target) < _LITTLE_AUDIO_SECONDS,
         "pooling": pooling,
     }
-    layers = ["adapt/objectives", *(f"adapt/{layer}" for layer, used in applies.items() if used)]
+    layers = ["adapt/objectives", *own, *(f"adapt/{layer}" for layer, used in applies.items() if used)]
     # What follows from the options and the model's depth. Nothing here is tuned.
     derived = [f"objectives.{name}.weight=0" for name in _OBJECTIVES - objectives]
     derived += [

@@ -2,6 +2,8 @@
 
 import math
 
+from torch import nn
+
 from speech_da.adaptation.plan import Plan
 from speech_da.evaluation.results import Results
 from speech_da.evaluation.tables import format_results
@@ -14,7 +16,8 @@ from speech_da.training.hardware import describe_hardware
 
 def describe_plan(plan: Plan, network: Network) -> str:
     recipe, given, chosen, teacher = plan.recipe, plan.given, plan.chosen, plan.request.teacher
-    expected_seconds = plan.pace * (plan.mixture.cost(recipe, bool(teacher)) + 2 * seconds(chosen.dev))
+    restyled = seconds(chosen.labelled + chosen.source) * plan.limits.vocabulary.has_style
+    expected_seconds = plan.pace * (plan.mixture.cost(recipe, bool(teacher)) + 2 * seconds(chosen.dev) + restyled)
     objectives, accents = recipe.objectives, sorted({u.accent or "" for u in chosen.labelled + chosen.source})
     language_model = network.about.lm or (plan.search and "an English language model")
     decoding = f"decoded with {language_model}" if language_model else "greedy"
@@ -30,7 +33,7 @@ def describe_plan(plan: Plan, network: Network) -> str:
     audio = [f"{seconds(rows) / 60:.1f} min {name.replace('_', ' ')}" for name, rows in vars(chosen).items() if rows]
     if seconds(given.target) > 60 * (recipe.adapt.minutes + recipe.adapt.held_out_minutes):
         audio[0] += f" (of {seconds(given.target) / 60:.0f}; adapt.minutes sets how much)"
-    weights = [weight for part in (network.encoder, network.head) for weight in part.parameters()]
+    weights = list(nn.ModuleList([network.encoder, network.head]).parameters())
     learning, total = sum(w.numel() for w in weights if w.requires_grad), sum(w.numel() for w in weights)
     lines = {
         "Method": " + ".join(name for name, used in methods.items() if used),

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,22 +9,19 @@ from pathlib import Path
 import jiwer
 
 from speech_da import checkpoint
-from speech_da.adaptation.inputs import clip_key
+from speech_da.adaptation.label_file import Labeller, labels_of
 from speech_da.data.checks import Limits
 from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.english import english as english_model
-from speech_da.errors import InputError
 from speech_da.inference import Recognizer
-from speech_da.manifest import Utterance, read_manifest, seconds, write_manifest
-from speech_da.terminal import progress_bar
+from speech_da.manifest import Utterance
 from speech_da.text import normalise
-from speech_da.training.hardware import is_first_rank
+from speech_da.text.style import restyled
 from speech_da.training.pseudo_labels import CTCLabeller
 
 log = logging.getLogger(__name__)
 
 LABELS = "teacher-labels.jsonl"
-_CLIPS_A_SAVE = 72
 _MAX_CER = 0.65  # between the teacher's text and the student's: past it, they did not hear the same speech
 _LOOP = re.compile(r"(?:^| )((?:\S+ ){1,8}?)\1{3,}")  # a word or phrase four times running
 
@@ -46,20 +42,22 @@ def is_whisper(name: str) -> bool:
 def with_teacher_labels(
     clips: Sequence[Utterance], name: str, student: Recognizer, limits: Limits, english: bool, folder: Path
 ) -> list[Utterance]:
-    """The clips, marked as model-labelled. One whose label was dropped has no text.
+    """The clips, marked as model-labelled. One whose label was dropped has no text."""
 
-    The first rank labels whatever the folder's manifest lacks, saving as it goes, and the others wait for it.
-    """
-    path = folder / LABELS
-    known = _cached(path, name)
-    while missing := [clip for clip in clips if clip_key(clip) not in known]:
-        if is_first_rank():
-            log.info("%s is labelling %.1f minutes of audio into %s.", name, seconds(missing) / 60, path)
-            _label(missing, name, _open_teacher(name, student, english), student, limits, known, path)
-        else:
-            time.sleep(2)
-        known = _cached(path, name)
-    labelled = [replace(clip, text=known[clip_key(clip)].text, model_labelled=name) for clip in clips]
+    def open_model() -> Labeller:
+        teacher = _open_teacher(name, student, english)
+
+        def label(part: Sequence[Utterance]) -> list[str | None]:
+            guesses = student.transcripts(part)
+            texts = teacher(part, guesses)
+            if limits.vocabulary.has_style:
+                texts = [text and restyled(text, guess) for text, guess in zip(texts, guesses, strict=True)]
+            return [trusted_label(*row, limits) for row in zip(part, texts, guesses, strict=True)]
+
+        return label
+
+    texts = labels_of(clips, name, folder / LABELS, open_model)
+    labelled = [replace(clip, text=text, model_labelled=name) for clip, text in zip(clips, texts, strict=True)]
     kept = sum(clip.text is not None for clip in labelled)
     log.info("Kept %d of the teacher's %d labels; the rest were empty, repeated or unlike the audio.", kept, len(clips))
     return labelled
@@ -73,34 +71,6 @@ def trusted_label(clip: Utterance, text: str | None, guess: str, limits: Limits)
     if limits.why_untrainable(replace(clip, text=text)) or jiwer.cer(plain, normalise(guess)) > _MAX_CER:
         return None
     return text
-
-
-def _label(
-    clips: Sequence[Utterance],
-    name: str,
-    teacher: Teacher,
-    student: Recognizer,
-    limits: Limits,
-    known: dict[tuple, Utterance],
-    path: Path,
-) -> None:
-    with progress_bar() as bar:
-        task = bar.add_task("Labelling", total=len(clips))
-        for first in range(0, len(clips), _CLIPS_A_SAVE):
-            part = clips[first : first + _CLIPS_A_SAVE]
-            guesses = student.transcripts(part)
-            for clip, text, guess in zip(part, teacher(part, guesses), guesses, strict=True):
-                key, label = clip_key(clip), trusted_label(clip, text, guess, limits)
-                known[key] = replace(clip, audio_filepath=key[0], text=label, model_labelled=name)
-            write_manifest(path, known.values())
-            bar.advance(task, len(part))
-
-
-def _cached(path: Path, name: str) -> dict[tuple, Utterance]:
-    rows = read_manifest(path) if path.exists() else []
-    if other := next((row for row in rows if row.model_labelled != name), None):
-        raise InputError(f"{path} was labelled by {other.model_labelled}. Use that --teacher, or another --out.")
-    return {clip_key(row): row for row in rows}
 
 
 def _open_teacher(name: str, student: Recognizer, english: bool) -> Teacher:

@@ -16,6 +16,7 @@ from speech_da.models import spectrogram
 from speech_da.models.build import Network
 from speech_da.models.deepspeech import DeepSpeech2
 from speech_da.models.finetuning import adapter_matrices, merged_weights
+from speech_da.models.pretrained import PretrainedEncoder
 from speech_da.models.spectrogram import BINS, HOP, WINDOW
 
 
@@ -46,27 +47,18 @@ def graph_of(network: Network, voice: Voice) -> Graph:
     from speech_da.models import huggingface
 
     assert network.about.pretrained
-    backbone = huggingface.empty_backbone(network.about.pretrained["config"])
-    backbone.load_state_dict(merged_weights(encoder, voice), assign=True)
-    return _PretrainedGraph(backbone, encoder.normalise, output).eval()
+    merged = huggingface.empty_encoder(network.about.pretrained)
+    merged.backbone.load_state_dict(merged_weights(encoder, voice), assign=True)
+    return _PretrainedGraph(merged, merged.tied_output() or output).eval()
 
 
 class _PretrainedGraph(Graph):
-    def __init__(self, backbone: Any, normalise: bool, output: nn.Linear) -> None:
+    def __init__(self, encoder: PretrainedEncoder, output: nn.Linear) -> None:
         super().__init__(output)
-        self.backbone, self.normalise = backbone, normalise
-        self.window_samples = self.hop_samples = 1
-        for width, stride in zip(backbone.config.conv_kernel, backbone.config.conv_stride, strict=True):
-            self.window_samples += (width - 1) * self.hop_samples
-            self.hop_samples *= stride
+        self.encoder, self.window_samples, self.hop_samples = encoder, encoder.window_samples, encoder.hop_samples
 
     def encode(self, samples: Tensor) -> Tensor:
-        if self.normalise:
-            samples = _standardised(samples - samples.mean(), epsilon=1e-7)
-        length = torch.as_tensor(samples.shape[0]).clamp(min=self.window_samples)  # a tensor stays variable
-        padded = F.pad(samples, (0, self.window_samples))[:length]
-        projected = self.backbone.feature_projection(self.backbone.feature_extractor(padded[None]).transpose(1, 2))
-        return self.backbone.encoder(projected[0] if isinstance(projected, tuple) else projected)[0]
+        return self.encoder.encode_clip(samples)
 
 
 class _DeepSpeechGraph(Graph):

@@ -21,8 +21,8 @@ def suta_loss(log_probs: Tensor, blank: int) -> Tensor:
     spoken = log_probs.argmax(dim=1) != blank
     entropy = entropies[spoken].sum() / spoken.sum().clamp(min=1)  # a clip may be all blank
     certainty = 1 + (-entropies.detach()).exp()
-    correlation = (probs * certainty[:, None]).T @ probs  # [classes, classes]
-    kept = correlation.diagonal() / correlation.sum(dim=1).clamp(min=1e-30)
+    # The diagonal of the classes' correlation over its rows' sums, without the matrix, which word pieces make huge.
+    kept = (certainty @ probs.square()) / (certainty @ probs).clamp(min=1e-30)
     return _ENTROPY_SHARE * entropy + (1 - _ENTROPY_SHARE) * (1 - kept).mean()
 
 

@@ -80,11 +80,17 @@ def _from_onnx(folder: Path) -> ExportedNetwork:
 def _from_huggingface(name: str) -> Network:
     from speech_da.models import huggingface
 
-    backbone, output, vocabulary, settings = huggingface.load_ctc(name)
-    head = CTCHead(output.in_features, vocabulary)
-    head.output.load_state_dict(output.state_dict())
-    about = About(pretrained=settings, vocabulary=asdict(vocabulary))
-    return Network(PretrainedEncoder(backbone, settings["normalise"]), head, about)
+    encoder, weights, vocabulary, settings = huggingface.load_ctc(name)
+    head = _head_on(encoder, vocabulary)
+    head.output.load_state_dict(weights)
+    return Network(encoder, head, About(pretrained=settings, vocabulary=asdict(vocabulary)))
+
+
+def _head_on(encoder: SpeechEncoder, vocabulary: Vocabulary) -> CTCHead:
+    head = CTCHead(encoder.layer_sizes[-1], vocabulary)
+    if isinstance(encoder, PretrainedEncoder) and (tied := encoder.tied_output()):
+        head.output = tied
+    return head
 
 
 def _from_checkpoint(stored: dict[str, Any]) -> Network:
@@ -93,18 +99,22 @@ def _from_checkpoint(stored: dict[str, Any]) -> Network:
     if settings := about.pretrained:
         from speech_da.models import huggingface
 
-        encoder = PretrainedEncoder(huggingface.empty_backbone(settings["config"]), settings["normalise"])
+        encoder = huggingface.empty_encoder(settings)
     else:
         encoder = build_encoder(about.recipe)
     if rank := about.adapter_rank:
         add_adapters(encoder, rank)
     if settings := about.accent_adapters:
         add_accent_adapters(encoder, **settings)
-    head = CTCHead(encoder.layer_sizes[-1], Vocabulary(**about.vocabulary))
+    head = _head_on(encoder, Vocabulary(**about.vocabulary))
     load_weights(encoder, head, stored)
     return Network(encoder, head, about)
 
 
 def load_weights(encoder: nn.Module, head: nn.Module, stored: dict[str, Any]) -> None:
-    weights = {key: value.clone() for key, value in stored["state_dict"].items() if not key.startswith("objectives.")}
+    weights = {
+        name: value.to(torch.float32 if value.is_floating_point() and value.itemsize == 2 else value.dtype, copy=True)
+        for name, value in stored["state_dict"].items()
+        if not name.startswith("objectives.")
+    }
     nn.ModuleDict({"encoder": encoder, "head": head}).load_state_dict(weights, assign=True)

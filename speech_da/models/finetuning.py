@@ -66,23 +66,32 @@ def merged_weights(encoder: PretrainedEncoder, voice: Voice) -> dict[str, Tensor
     for name, site in encoder.backbone.named_modules():
         for down, up in adapter_matrices(site, voice):
             weights[f"{name}.weight"] = weights[f"{name}.weight"] + (down @ up).T
-    return {name: weight for name, weight in weights.items() if not {"adapter", "accent_adapter"} & {*name.split(".")}}
+    ours = tuple(
+        f"{name}." for name, part in encoder.backbone.named_modules() if isinstance(part, Adapter | AccentAdapter)
+    )
+    return {name: weight for name, weight in weights.items() if not name.startswith(ours)}
 
 
 def choose_weights(
-    encoder: SpeechEncoder, weights: Literal["all", "top", "adapters"], top_layers: int, front_end: bool
+    encoder: SpeechEncoder,
+    head: nn.Module,
+    weights: Literal["all", "top", "adapters"],
+    top_layers: int,
+    front_end: bool,
 ) -> None:
     """Freeze the rest. A pretrained model's convolutional front end learns only with `front_end`."""
-    learning: list[nn.Module] = [encoder]
+    learning: list[nn.Module] = [encoder, head]
     if weights == "top":
-        learning = encoder.blocks()[-top_layers:]
+        learning = [*encoder.blocks()[-top_layers:], head]
     elif weights == "adapters":
-        learning = [module for module in encoder.modules() if isinstance(module, Adapter | nn.LayerNorm)]
-    encoder.requires_grad_(False)
-    for module in learning:
-        module.requires_grad_(True)
+        learning = [module for module in encoder.modules() if isinstance(module, Adapter)]
+        if not (isinstance(encoder, PretrainedEncoder) and encoder.adapters_alone):
+            learning += [head, *(module for module in encoder.modules() if isinstance(module, nn.LayerNorm))]
+    nn.ModuleList([encoder, head]).requires_grad_(False)
+    nn.ModuleList(learning).requires_grad_(True)
     if isinstance(encoder, PretrainedEncoder):
-        encoder.backbone.feature_extractor.requires_grad_(front_end)
+        nn.ParameterList(encoder.front_end_weights()).requires_grad_(front_end)
+        nn.ParameterList(encoder.unused_weights()).requires_grad_(False)
 
 
 def _add_output_of(adapter: str, site: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:

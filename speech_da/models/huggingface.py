@@ -1,6 +1,8 @@
 """Opens and writes Hugging Face models. The only file that imports transformers, which is slow to import."""
 
+import copy
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,45 +10,73 @@ from typing import Any
 
 import torch
 import transformers
+import transformers.initialization
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from speech_da.audio.clips import SAMPLE_RATE, Samples
-from speech_da.errors import InputError
+from speech_da.checkpoint import split_language
+from speech_da.errors import InputError, nearest
+from speech_da.models.families import families
+from speech_da.models.pretrained import PretrainedEncoder
+from speech_da.models.vocabularies import tokenizer_files, vocabulary_of
 from speech_da.text import Vocabulary
 
-CTC_KINDS = ("wav2vec2", "hubert", "wavlm")
+log = logging.getLogger(__name__)
+
+Settings = dict[str, Any]  # plain types that build an encoder and its preprocessing again, without the hub
 
 
 def model_kind(name: str) -> str:
     with _opening(name):
-        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
+        return transformers.AutoConfig.from_pretrained(split_language(name)[0], trust_remote_code=False).model_type
 
 
-def load_ctc(name: str) -> tuple[nn.Module, nn.Linear, Vocabulary, dict[str, Any]]:
-    """The network under the output layer, that layer, its symbols, and plain settings for `empty_backbone`."""
-    if (kind := model_kind(name)) not in CTC_KINDS:
-        remedy = "Pass it to `adapt` as --teacher." if kind == "whisper" else "Name one of those."
-        raise InputError(f"{name}: is a {kind} model, not a CTC model of kind {', '.join(CTC_KINDS)}. {remedy}")
+def load_ctc(name: str) -> tuple[PretrainedEncoder, dict[str, Tensor], Vocabulary, Settings]:
+    """The network under the output layer, that layer's weights, its symbols, and settings for `empty_encoder`."""
+    if (kind := model_kind(name)) not in families():
+        whisper = "Whisper can be given to `transcribe` and `evaluate`, and to `adapt` as --teacher."
+        raise InputError(
+            f"{name}: is a {kind} model, not a CTC model of a known kind. Name one of kind "
+            f"{', '.join(sorted(families()))}, such as ibm-granite/granite-speech-5.0-470m-turboctc. {whisper}"
+        )
+    family, (place, language) = families()[kind], split_language(name)
     with _opening(name), torch.random.fork_rng(devices=[]):
         model, report = transformers.AutoModelForCTC.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True
+            place, dtype=torch.float32, output_loading_info=True
         )
         # The mask embedding serves transformers' own augmentation, and some checkpoints lack it.
         if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
             raise InputError(f"{name}: has no weights for {missing[0]}. Name a model that was fine-tuned with CTC.")
-        extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    if extractor.sampling_rate != SAMPLE_RATE or getattr(model.config, "add_adapter", False):
-        raise InputError(f"{name}: only models that take {SAMPLE_RATE} Hz audio and have no add_adapter are supported.")
-    settings = {"config": json.loads(model.config.to_json_string(use_diff=False)), "normalise": extractor.do_normalize}
+        extractor = transformers.AutoFeatureExtractor.from_pretrained(place, trust_remote_code=False)
+        # Decoding phonemes needs no phonemizer.
+        tokenizer = transformers.AutoTokenizer.from_pretrained(place, trust_remote_code=False, do_phonemize=False)
+        _choose_language(name, model, tokenizer, language)
+    if extractor.sampling_rate != SAMPLE_RATE:
+        raise InputError(f"{name}: takes audio at {extractor.sampling_rate} Hz. Name a model for {SAMPLE_RATE} Hz.")
+    try:
+        encoder = family(_backbone_of(model), extractor)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    output = getattr(model, family.output_layer)
+    weights = {"weight": output.weight.detach().flatten(1), "bias": output.bias.detach()}  # some are convolutions
+    vocabulary = vocabulary_of(tokenizer, len(output.bias), _blank(name, model, encoder, weights, tokenizer))
+    settings = {
+        "config": json.loads(model.config.to_json_string(use_diff=False)),
+        "extractor": json.loads(extractor.to_json_string()),
+        "revision": getattr(model.config, "_commit_hash", None),
+    }
     settings["config"].pop("_name_or_path", None)
-    return _without_mask_embedding(model.base_model), model.lm_head, _vocabulary(tokenizer, model.lm_head), settings
+    settings["config"].get("encoder_config", {}).pop("_name_or_path", None)
+    if vocabulary.tokenizer:
+        settings["tokenizer"] = {"tokenizer_class": type(tokenizer).__name__, **tokenizer.special_tokens_map}
+    return encoder, weights, vocabulary, settings
 
 
-def empty_backbone(config: dict[str, Any]) -> nn.Module:
-    """The same network without storage, and without the hub: assign it stored weights."""
-    with torch.device("meta"):
-        return _without_mask_embedding(transformers.AutoModel.from_config(transformers.AutoConfig.for_model(**config)))
+def empty_encoder(settings: Mapping[str, Any]) -> PretrainedEncoder:
+    """The same network, whose weights take no memory until stored ones are assigned."""
+    model = _empty_model(settings["config"])
+    return families()[model.config.model_type](_backbone_of(model), _extractor(settings))
 
 
 def save_ctc(
@@ -54,23 +84,21 @@ def save_ctc(
 ) -> None:
     """The reverse of `load_ctc`, from the backbone's `weights`. It needs no hub."""
     with quietly():
-        config = transformers.AutoConfig.for_model(**{**settings["config"], "pad_token_id": vocabulary.blank})
-        with torch.device("meta"):
-            model = transformers.AutoModelForCTC.from_config(config)
-        if hasattr(model.base_model, "masked_spec_embed"):  # drawn as transformers does for a new model
-            drawn = torch.rand(config.hidden_size, generator=torch.Generator().manual_seed(0))
+        model = _empty_model({**settings["config"], "pad_token_id": vocabulary.blank})
+        backbone = model.encoder if hasattr(model, "ctc_head") else model.base_model
+        if hasattr(backbone, "masked_spec_embed"):  # drawn as transformers does for a new model
+            drawn = torch.rand(model.config.hidden_size, generator=torch.Generator().manual_seed(0))
             weights = {**weights, "masked_spec_embed": drawn}
-        model.base_model.load_state_dict(weights, assign=True)
-        model.lm_head.load_state_dict(output.state_dict(), assign=True)
+        backbone.load_state_dict(weights, assign=True)
+        layer = getattr(model, families()[model.config.model_type].output_layer)
+        layer.load_state_dict({"weight": output.weight.view_as(layer.weight), "bias": output.bias}, assign=True)
+        model.tie_weights()
         model.save_pretrained(folder)
         for path in folder.glob("*.safetensors"):  # they are written for their owner alone, which a server is not
             path.chmod((folder / "config.json").stat().st_mode)
-        _save_tokenizer(folder, vocabulary)
-        # A front end that normalises over time was trained on padded clips without a mask.
-        masked = config.feat_extract_norm == "layer"
-        transformers.Wav2Vec2FeatureExtractor(
-            sampling_rate=SAMPLE_RATE, do_normalize=settings["normalise"], return_attention_mask=masked
-        ).save_pretrained(folder)
+        for name, text in tokenizer_files(vocabulary, settings.get("tokenizer", {})).items():
+            (folder / name).write_text(text, encoding="utf-8")
+        _extractor(settings).save_pretrained(folder)
 
 
 def stock_pipeline(folder: Path) -> Callable[[Samples], tuple[Tensor, str]]:
@@ -78,7 +106,8 @@ def stock_pipeline(folder: Path) -> Callable[[Samples], tuple[Tensor, str]]:
     with quietly():
         pipeline = transformers.pipeline("automatic-speech-recognition", str(folder), device="cpu")
     logits: list[Tensor] = []
-    pipeline.model.lm_head.register_forward_hook(lambda layer, inputs, output: logits.append(output[0]))
+    output = getattr(pipeline.model, families()[pipeline.model.config.model_type].output_layer)
+    output.register_forward_hook(lambda layer, inputs, output: logits.append(output[0]))
 
     def run(samples: Samples) -> tuple[Tensor, str]:
         with quietly():
@@ -98,16 +127,16 @@ def load_whisper(name: str) -> tuple[Any, Any]:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Hide transformers' advice and loading bars, which a user of our commands cannot act on."""
-    logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    notes = transformers.utils.logging
+    verbosity, bars = notes.get_verbosity(), notes.is_progress_bar_enabled()
+    notes.set_verbosity_error()
+    notes.disable_progress_bar()
     try:
         yield
     finally:
-        logging.set_verbosity(verbosity)
+        notes.set_verbosity(verbosity)
         if bars:
-            logging.enable_progress_bar()
+            notes.enable_progress_bar()
 
 
 @contextmanager
@@ -125,34 +154,56 @@ def _opening(name: str) -> Iterator[None]:
         ) from None
 
 
-def _without_mask_embedding(backbone: nn.Module) -> nn.Module:
+def _backbone_of(model: Any) -> nn.Module:
+    backbone = model.encoder if hasattr(model, "ctc_head") else model.base_model
     if hasattr(backbone, "masked_spec_embed"):
         del backbone.masked_spec_embed
     return backbone
 
 
-def _save_tokenizer(folder: Path, vocabulary: Vocabulary) -> None:
-    def present(*tokens: str) -> str | None:
-        return next((token for token in tokens if token in vocabulary.symbols), None)
-
-    blank = "<blank>" if present("<pad>") else "<pad>"
-    ids: dict[str, int] = {}
-    for index, symbol in enumerate(vocabulary.symbols):
-        token = blank if index == vocabulary.blank else "|" if symbol == " " else symbol
-        ids[f"<unused{index}>" if token in ids else token] = index  # outputs that had no token all read <unk>
-    (folder / "vocab.json").write_text(json.dumps(ids), encoding="utf-8")
-    transformers.Wav2Vec2CTCTokenizer(
-        str(folder / "vocab.json"),
-        bos_token=present("<s>"),
-        eos_token=present("</s>"),
-        unk_token=present("[UNK]", "[unk]") or "<unk>",
-        pad_token=blank,
-        clean_up_tokenization_spaces=False,
-    ).save_pretrained(folder)
+def _empty_model(config: Mapping[str, Any]) -> Any:
+    """Not on the meta device, since the buffers that no checkpoint holds are computed as a model is built."""
+    with quietly(), transformers.initialization.no_init_weights():
+        return transformers.AutoModelForCTC.from_config(
+            transformers.AutoConfig.for_model(**copy.deepcopy(config)), dtype=torch.float32
+        )
 
 
-def _vocabulary(tokenizer: Any, output: nn.Linear) -> Vocabulary:
-    spelled = {tokenizer.pad_token: "", tokenizer.word_delimiter_token: " "}
-    tokens = tokenizer.convert_ids_to_tokens(list(range(output.out_features)))
-    symbols = [spelled.get(token, token.lower() if tokenizer.do_lower_case else token) for token in tokens]
-    return Vocabulary(tuple(symbols), tokenizer.pad_token_id, may_close_with_space=" " in symbols)
+def _extractor(settings: Mapping[str, Any]) -> Any:
+    if stored := settings.get("extractor"):
+        return getattr(transformers, stored["feature_extractor_type"]).from_dict(dict(stored))
+    # Format 1. A front end that normalises over time was trained on padded clips without a mask.
+    masked = settings["config"]["feat_extract_norm"] == "layer"
+    return transformers.Wav2Vec2FeatureExtractor(do_normalize=settings["normalise"], return_attention_mask=masked)
+
+
+def _choose_language(name: str, model: Any, tokenizer: Any, asked: str | None) -> None:
+    """MMS has a vocabulary and a file of weights for each language, and its main weights hold just one."""
+    own = getattr(tokenizer, "target_lang", None)
+    if not (own and getattr(model.config, "adapter_attn_dim", None)):
+        if asked:
+            raise InputError(f"{name}: this model has no choice of languages. Leave :{asked} out.")
+        return
+    if (language := asked or own) not in tokenizer.vocab:
+        raise InputError(f"{name}: has no language {language}. Did you mean {nearest(language, tokenizer.vocab)}?")
+    tokenizer.set_target_lang(language)
+    try:
+        model.load_adapter(language, use_safetensors=True)
+    except OSError:
+        if len(tokenizer.vocab) > 1:  # or the main weights can only be that language's
+            raise InputError(
+                f"{name}: has no weights for the language {language}. Add adapter.{language}.safetensors to it."
+            ) from None
+
+
+@torch.no_grad()
+def _blank(name: str, model: Any, encoder: PretrainedEncoder, output: Mapping[str, Tensor], tokenizer: Any) -> int:
+    """fairseq's blank is <s>, and some conversions still name <pad>. Silence shows which the model writes."""
+    if hasattr(tokenizer, "backend_tokenizer"):
+        return model.config.pad_token_id
+    if (tokenizer.bos_token_id, tokenizer.pad_token_id) == (0, 1):
+        scores = F.linear(encoder.encode_clip(torch.zeros(SAMPLE_RATE))[0], **output).mean(dim=0)
+        if scores[0] >= scores[1]:
+            log.info("%s writes %s for silence, so that is taken as its blank.", name, tokenizer.bos_token)
+            return 0
+    return tokenizer.pad_token_id

@@ -1,8 +1,8 @@
-"""wav2vec2, HuBERT and WavLM as encoders whose output for a clip never depends on its batch."""
+"""A transformers model as an encoder whose output for a clip never depends on its batch."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,111 +16,168 @@ from speech_da.models.row_random import RowRandom
 from speech_da.models.spec_augment import SpecAugment
 
 _MAX_PADDING = 1.15  # the longest clip of a group over its shortest
-_GROUP_FRAMES = 1500  # 30 s
+_FRAME_SAMPLES = 320  # the limits below count frames of 20 ms, whatever the model's are
+_GROUP_FRAMES = 1500
 _RECOMPUTE_OVER_FRAMES = 2000  # on a CPU, a larger batch keeps one group's activations at a time
 
 
 class PretrainedEncoder(nn.Module):
-    """Wraps a transformers model of the wav2vec2 family, less its output layer.
+    """What every family shares. `backbone` is the transformers model less its output layer.
 
-    The convolutional front end takes one clip at a time, since it may normalise over time. The transformer
-    takes groups of clips of similar length. `layer_sizes` holds the width of each of `Encoded.layers`, which
-    is filled in training only: the projected features, then each transformer layer.
+    The front end takes one clip at a time, since it may normalise over time. The blocks take groups of clips of
+    similar length. `layer_sizes` holds the width of each of `Encoded.layers`, which is filled in training only: what
+    was masked, then each block. All have the output's frame rate.
+
+    A family sets the attributes below, and writes the methods that raise. With one clip, `front_end`, `project` and
+    `transform` must be traceable, for ONNX: they may not branch on a length.
     """
 
-    max_seconds = 120.0  # the front end holds 20 MB for each second
+    kinds: ClassVar[tuple[str, ...]] = ()  # transformers' model types
+    output_layer = "lm_head"  # its name in the CTC model
+    recipes: tuple[str, ...] = ()  # what `adapt` lays over its defaults
+    adapters_alone = False  # whether the layer norms and the output layer stay frozen beside adapters
+    padding_is_safe = True  # if not, the blocks take one clip at a time
+    input_stride = 1  # the front end's frames for each of the output's
+    max_seconds = 120.0  # wav2vec2's front end holds 20 MB for each second
+    layer_sizes: tuple[int, ...]
+    reconstruction_size: int
     router: Router | None = None
+    augment: SpecAugment | None = None
 
-    def __init__(self, backbone: Any, normalise: bool = True, augment: SpecAugment | None = None) -> None:
+    def __init__(self, backbone: Any, extractor: Any) -> None:
+        """`extractor` is transformers' own, for its settings."""
         super().__init__()
-        self.backbone, self.normalise, self.augment = backbone.eval(), normalise, augment
-        config = backbone.config
-        self.layer_sizes = (config.hidden_size,) * (config.num_hidden_layers + 1)
-        self.reconstruction_size = config.conv_dim[-1]
-        self._convolutions = tuple(zip(config.conv_kernel, config.conv_stride, strict=True))
-        self._shortest = 1
-        for width, stride in reversed(self._convolutions):
-            self._shortest = (self._shortest - 1) * stride + width
-        # Some HuBERTs put a batch norm before the positional convolution, which turns padding into signal.
-        self._group_frames = 0 if getattr(config, "conv_pos_batch_norm", False) else _GROUP_FRAMES
+        self.backbone = backbone.eval()
+        self.window_samples = self.hop_samples = 1
+        self.shortest = 1  # samples, beyond which `window_samples` may ask for more
+
+    def front_end(self, waveform: Tensor) -> Tensor:
+        """`[samples]` to `[T * input_stride, C]`, give or take a few frames."""
+        raise NotImplementedError
+
+    def transform(self, hidden: Tensor, samples: Tensor) -> Tensor:
+        """The projected features of `G` clips, which had `samples` `[G]`, to `[G, T, H]`. The first is the longest."""
+        raise NotImplementedError
+
+    def blocks(self) -> list[Any]:
+        """From the bottom up."""
+        raise NotImplementedError
+
+    def input_layers(self) -> list[nn.Module]:
+        raise NotImplementedError
+
+    def adapter_sites(self) -> list[nn.Module]:
+        """Linear layers, which the blocks must call as modules."""
+        raise NotImplementedError
+
+    def project(self, features: Tensor) -> Tensor:
+        """`[B, T, C]` to what is masked."""
+        return features
+
+    def masked(self, hidden: Tensor, lengths: Tensor, augment: SpecAugment, random: RowRandom) -> Tensor:
+        return augment(hidden, lengths, random)
+
+    def front_end_weights(self) -> list[nn.Parameter]:
+        """Those that learn only under `adapt.front_end`."""
+        return []
+
+    def unused_weights(self) -> list[nn.Parameter]:
+        """Those that transformers keeps and never calls. DDP would wait for their gradients."""
+        return []
+
+    def taps(self) -> list[tuple[nn.Module, int]]:
+        """For each block, the module that gives its output, and its frames for each of the encoder's."""
+        return [(block, 1) for block in self.blocks()]
+
+    def tied_output(self) -> nn.Linear | None:
+        """The output layer, if the backbone uses it too."""
+        return None
+
+    def shrink(self, width: int, stride: int) -> None:
+        """Declares the next step in time, which makes a frame of `width` inputs, every `stride`."""
+        self.window_samples += (width - 1) * self.hop_samples
+        self.hop_samples *= stride
+
+    def output_frames(self, samples: int) -> int:
+        return max(0, samples - self.window_samples) // self.hop_samples + 1
 
     def train(self, mode: bool = True) -> Self:
-        """transformers' dropout stays off: it is slow on CPUs, and its draws would differ after a resume."""
+        """transformers stays in eval mode: dropout would differ after a resume, and batch norms count padding."""
         self.training = mode
         return self
 
-    def blocks(self) -> list[nn.Module]:
-        """From the bottom up."""
-        return list(self.backbone.encoder.layers)
+    def encode_clip(self, waveform: Tensor) -> Tensor:
+        """`[samples]` to `[1, T, H]`, in a way that can be traced."""
+        samples = self._long_enough(torch.as_tensor(waveform.shape[0]))
+        return self.transform(self.project(self.front_end(waveform)[None]), samples[None])
 
-    def input_layers(self) -> list[nn.Module]:
-        return [self.backbone.feature_extractor, self.backbone.feature_projection]
-
-    def adapter_sites(self) -> list[nn.Module]:
-        """The feed-forward layers; WavLM reads its attention weights without calling their modules."""
-        feed_forwards = [layer.feed_forward for layer in self.backbone.encoder.layers]
-        return [linear for block in feed_forwards for linear in (block.intermediate_dense, block.output_dense)]
-
-    def output_frames(self, samples: int) -> int:
-        frames = max(samples, self._shortest)
-        for width, stride in self._convolutions:
-            frames = (frames - width) // stride + 1
-        return frames
+    def padded(self, waveform: Tensor) -> Tensor:
+        """At least one frame's worth. A length that is a tensor stays variable in a trace."""
+        length = self._long_enough(torch.as_tensor(waveform.shape[0]))
+        return F.pad(waveform, (0, max(self.shortest, self.window_samples)))[:length]
 
     def forward(self, batch: Batch) -> Encoded:
         """`[B, samples]` at 16 kHz to hidden states `[B, T, H]`."""
-        frames = [self.output_frames(samples) for samples in batch.lengths.tolist()]
-        lengths = torch.tensor(frames, device=batch.inputs.device)
+        counts = batch.lengths.tolist()
+        frames = list(map(self.output_frames, counts))
+        lengths, longest = torch.tensor(frames, device=batch.inputs.device), max(frames)
         if batch.features is None:
-            clips = [self._front_end(row[:length]) for row, length in zip(batch.inputs, batch.lengths, strict=True)]
-            features = pad_sequence(clips, batch_first=True)
+            clips = [self.front_end(row[:count]) for row, count in zip(batch.inputs, counts, strict=True)]
+            features, sizes = pad_sequence(clips, batch_first=True), list(map(len, clips))
         else:
-            features = batch.features[:, : max(frames)]
-        projected = self.backbone.feature_projection(features)
-        hidden = projected[0] if isinstance(projected, tuple) else projected
+            features, sizes = batch.features[:, :longest], frames
+        hidden = self.project(features)
         if self.training and self.augment:
-            hidden = self.augment(hidden, lengths, RowRandom(batch))
+            hidden = self.masked(hidden, lengths.new_tensor(sizes), self.augment, RowRandom(batch))
 
-        recompute = self.training and hidden.device.type == "cpu" and sum(frames) > _RECOMPUTE_OVER_FRAMES
-        groups, outputs = _groups(frames, self._group_frames), []
+        scale = self.hop_samples / _FRAME_SAMPLES
+        recompute = self.training and hidden.device.type == "cpu" and scale * sum(frames) > _RECOMPUTE_OVER_FRAMES
+        groups, outputs = _groups(sizes, _GROUP_FRAMES * self.input_stride / scale * self.padding_is_safe), []
+        samples = self._long_enough(batch.lengths)
         for rows in groups:
-            inputs = (hidden[rows, : frames[rows[0]]], lengths[rows], batch.voices_of(rows))
-            states = (
-                checkpoint(self._transform, *inputs, use_reentrant=False) if recompute else self._transform(*inputs)
-            )
-            outputs.append([F.pad(state, (0, 0, 0, max(frames) - frames[rows[0]])) for state in states])
+            inputs = (hidden[rows, : sizes[rows[0]]], samples[rows], batch.voices_of(rows))
+            states = checkpoint(self._states, *inputs, use_reentrant=False) if recompute else self._states(*inputs)
+            outputs.append([F.pad(state, (0, 0, 0, longest - state.shape[1])) for state in states])
         order = torch.tensor([row for rows in groups for row in rows]).argsort()
         *layers, top = (torch.cat(states)[order] for states in zip(*outputs, strict=True))
+        target = self._stacked(features.detach(), longest)
         # Frames differ in scale by orders of magnitude, and a few loud ones would be the whole loss.
-        target = F.layer_norm(features.detach(), features.shape[2:]) if self.training else None
-        frozen = not any(weight.requires_grad for weight in self.backbone.feature_extractor.parameters())
-        return Encoded(top, lengths, target, [hidden, *layers], features=features if frozen else None)
+        encoded = Encoded(top, lengths, F.layer_norm(target, target.shape[2:]) if self.training else None)
+        encoded.layers = [self._stacked(hidden, longest), *layers]
+        if (weights := self.front_end_weights()) and not any(weight.requires_grad for weight in weights):
+            encoded.features = features
+        return encoded
 
-    def _front_end(self, waveform: Tensor) -> Tensor:
-        """`[samples]` to `[T, C]`."""
-        if self.normalise:
-            waveform = (waveform - waveform.mean()) * (waveform.var(correction=0) + 1e-7).rsqrt()
-        waveform = F.pad(waveform, (0, max(0, self._shortest - len(waveform))))
-        return self.backbone.feature_extractor(waveform[None])[0].T
+    def _long_enough(self, samples: Tensor) -> Tensor:
+        return samples.clamp(min=max(self.shortest, self.window_samples))
 
-    def _transform(self, hidden: Tensor, lengths: Tensor, voices: Sequence[Voice]) -> list[Tensor]:
-        """`[G, T, H]` to each layer's output if training, then the encoder's."""
+    def _stacked(self, features: Tensor, frames: int) -> Tensor:
+        """The front end's frames, side by side for each of the output's."""
+        fitted = F.pad(features, (0, 0, 0, frames * self.input_stride - features.shape[1]))
+        return fitted.reshape(len(features), frames, -1)
+
+    def _states(self, hidden: Tensor, samples: Tensor, voices: Sequence[Voice]) -> list[Tensor]:
+        """Each block's output if training, then the encoder's."""
         if self.router:
             self.router.voices = voices
-        states: list[Tensor] = []
+        taps, states = self.taps() if self.training else [], list[Tensor]()
 
         def record(module: nn.Module, inputs: Any, output: Any) -> None:
             states.append(output[0] if isinstance(output, tuple) else output)
 
-        mask = length_mask(lengths, hidden.shape[1]) if len(lengths) > 1 else None
         with ExitStack() as hooks:
-            for block in self.blocks() if self.training else ():
-                hooks.enter_context(block.register_forward_hook(record))
-            top = self.backbone.encoder(hidden.clone(), attention_mask=mask)[0]  # it zeroes padding in place
-        return [*states, top]
+            for module, _ in taps:
+                hooks.enter_context(module.register_forward_hook(record))
+            top = self.transform(hidden, samples)
+        return [*(state[:, ::stride] for state, (_, stride) in zip(states, taps, strict=True)), top]
 
 
-def _groups(frames: Sequence[int], most_frames: int) -> list[list[int]]:
+def padding_mask(hidden: Tensor, lengths: Tensor) -> Tensor | None:
+    """`[G, T]`, true on real frames, or None for a single clip, which has no padding."""
+    return length_mask(lengths, hidden.shape[1]) if len(lengths) > 1 else None
+
+
+def _groups(frames: Sequence[int], most_frames: float) -> list[list[int]]:
     """Row numbers in groups of similar length, each with its longest first."""
     groups: list[list[int]] = []
     for row in sorted(range(len(frames)), key=lambda row: -frames[row]):

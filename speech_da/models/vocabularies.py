@@ -1,7 +1,8 @@
-"""From a transformers tokenizer to a `Vocabulary`."""
+"""From a transformers tokenizer to a `Vocabulary`, and back to its files."""
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from speech_da.text import Vocabulary
@@ -20,7 +21,7 @@ def vocabulary_of(tokenizer: Any, size: int, blank: int) -> Vocabulary:
     phonemes = bool(getattr(tokenizer, "phone_delimiter_token", None))
     spelled = {tokenizer.pad_token: "", tokenizer.word_delimiter_token: " "}
     lower = str.lower if getattr(tokenizer, "do_lower_case", False) else str
-    symbols = [spelled.get(token, " " * phonemes + lower(token).replace("\u2581", " ")) for token in tokens]
+    symbols = [spelled.get(token, " " * phonemes + lower(token or "<unk>").replace("\u2581", " ")) for token in tokens]
     symbols[blank] = ""
     closes = " " in symbols and not any(symbol.startswith(" ") for symbol in symbols if symbol != " ")
     return Vocabulary(tuple(symbols), blank, may_close_with_space=closes)
@@ -43,3 +44,32 @@ def word_pieces(description: str, tokens: list[str | None], blank: int) -> Vocab
 
     symbols = ("" if label in silent or token is None else spelled(token) for label, token in enumerate(tokens))
     return Vocabulary(tuple(symbols), blank, tokenizer=description)
+
+
+def tokenizer_files(vocabulary: Vocabulary, settings: Mapping[str, Any]) -> dict[str, str]:
+    """Their texts, by name. `settings` has the class and special tokens of a tokenizer of word pieces."""
+    if vocabulary.tokenizer:
+        return {"tokenizer.json": vocabulary.tokenizer, "tokenizer_config.json": json.dumps(settings)}
+    phonemes = all(symbol.startswith(" ") for symbol in vocabulary.symbols if symbol)
+    tokens = ["|" if symbol == " " else symbol.strip() if phonemes else symbol for symbol in vocabulary.symbols]
+
+    def present(*names: str) -> str | None:
+        return next((name for name in names if name in tokens), None)
+
+    tokens[vocabulary.blank] = blank = "<blank>" if present("<pad>") else "<pad>"
+    ids: dict[str, int] = {}
+    for label, token in enumerate(tokens):
+        ids[f"<unused{label}>" if token in ids or not token else token] = (
+            label  # outputs without a token all read <unk>
+        )
+    config = {
+        "tokenizer_class": "Wav2Vec2PhonemeCTCTokenizer" if phonemes else "Wav2Vec2CTCTokenizer",
+        "bos_token": present("<s>"),
+        "eos_token": present("</s>"),
+        "unk_token": present("[UNK]", "[unk]") or "<unk>",
+        "pad_token": blank,
+        "word_delimiter_token": present("|") if phonemes else "|",
+        "clean_up_tokenization_spaces": False,
+        **({"do_phonemize": False} if phonemes else {}),
+    }
+    return {"vocab.json": json.dumps(ids), "tokenizer_config.json": json.dumps(config)}

@@ -54,7 +54,6 @@ class SelfTraining(Objective):
 
     @torch.no_grad()
     def after_step(self) -> None:
-        student = (weight for part in self._student for weight in part.parameters())
-        for average, weight in zip(self.parameters(), student, strict=True):
+        for average, weight in zip(self.parameters(), nn.ModuleList(self._student).parameters(), strict=True):
             if weight.requires_grad:
                 average.lerp_(weight, 1 - self._keep if self.progress else 1)

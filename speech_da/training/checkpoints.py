@@ -12,6 +12,7 @@ from torch import Tensor
 from speech_da import checkpoint
 from speech_da.checkpoint import write_checkpoint
 from speech_da.config import sections
+from speech_da.training.frozen import compacted, frozen_names
 from speech_da.training.module import AdaptationModule
 from speech_da.training.selection import Rule
 
@@ -22,7 +23,9 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own writer stages in the system's temporary folder, and a move from there may be a copy."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        write_checkpoint(Path(path), checkpoint)
+        """`storage_options` names the frozen weights."""
+        path = Path(path)
+        write_checkpoint(path, compacted(checkpoint, storage_options, path) if storage_options else checkpoint)
 
 
 @dataclass
@@ -121,9 +124,11 @@ class Checkpoints(Callback):
                 trainer.should_stop = module.about.stopped_early = True
         if keep:
             module.about.selection = best.rule.describe(step)
-            trainer.save_checkpoint(self._folder / checkpoint.BEST, weights_only=True)
+            trainer.save_checkpoint(
+                self._folder / checkpoint.BEST, weights_only=True, storage_options=frozen_names(module)
+            )
             del module.about["selection"]
         if trainer.should_stop or (step and step % self._settings.checkpoint_every_steps == 0):
             for logger in trainer.loggers:
                 logger.save()
-            trainer.save_checkpoint(self._folder / checkpoint.LAST)
+            trainer.save_checkpoint(self._folder / checkpoint.LAST, storage_options=frozen_names(module))

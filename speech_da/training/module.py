@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any, Literal, Protocol
 
 import torch
@@ -76,7 +75,7 @@ class AdaptationModule(LightningModule):
         own = [weight for weight in self.objectives.parameters() if weight.requires_grad]
         if not own or self._objective_rate_factor == 1:
             return self._make_optimizer(weight for weight in self.parameters() if weight.requires_grad)
-        network = chain(self.encoder.parameters(), self.head.parameters())
+        network = nn.ModuleList([self.encoder, self.head]).parameters()  # the two may share a layer
         optimizer = self._make_optimizer(weight for weight in network if weight.requires_grad)
         optimizer.add_param_group({"params": own, "lr": optimizer.defaults["lr"] * self._objective_rate_factor})
         return optimizer
@@ -156,6 +155,10 @@ class AdaptationModule(LightningModule):
         stored[checkpoint.KEY] = {"format_version": checkpoint.FORMAT_VERSION, "domains": self.domains, **self.about}
         if "optimizer_states" not in stored:  # a model to use, not to resume: a teacher would double its size
             stored["state_dict"] = {k: v for k, v in stored["state_dict"].items() if ".teacher_" not in k}
+
+    def on_load_checkpoint(self, stored: dict[str, Any]) -> None:
+        if checkpoint.KEY in stored and checkpoint.about_in(stored).frozen_in:  # they are still the starting model's
+            stored["state_dict"] = self.state_dict() | stored["state_dict"]
 
     def _first_step(self, term: Objective) -> int:
         """After pretraining."""

@@ -1,0 +1,5 @@
+description: What `speech-da adapt` adds while a model whose default is adapters trains them.
+optimizer:
+  learning_rate: 3e-4
+  objective_rate_factor: 15
+  warmup: 0.05

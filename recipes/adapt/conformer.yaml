@@ -1,0 +1,11 @@
+description: What `speech-da adapt` adds for Granite, Parakeet, W2V-BERT and LASR.
+adapt:
+  weights: adapters
+  minutes: 60
+  max_passes: 3
+  validations: 3
+  batch_seconds: 16
+augment:
+  frequency_masks: 2
+  frequency_mask_bins: 20 # of the mel bands
+  time_masks: 0
