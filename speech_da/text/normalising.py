@@ -43,3 +43,13 @@ def _without_punctuation(character: str) -> str:
 
 
 _PLAIN_ASCII = {code: _plain(chr(code)) for code in range(128)}
+
+
+def without_tags(text: str) -> str:
+    return _TAGS.sub(" ", text)
+
+
+def bare_words(text: str) -> list[str]:
+    """The words without their punctuation. Capitals and diacritics stay."""
+    text = "".join(map(_without_punctuation, unicodedata.normalize("NFC", _APOSTROPHES.sub("'", text))))
+    return _QUOTE_MARKS.sub(" ", text).split()

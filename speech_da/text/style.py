@@ -1,0 +1,156 @@
+"""Puts a person's transcript into a model's own capitals, punctuation and digits, so that training keeps them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from rapidfuzz.distance import Indel
+
+from speech_da.text.matching import Reading, Term, closest_readings, terms_of
+from speech_da.text.normalising import bare_words
+
+_MARKS = re.compile(r"""([(¿¡«“„"]*)(.*?)([\s.,;:!?…)»”"\u2013\u2014。、\uff0c\uff01\uff1f।؟،-]*)""", re.DOTALL)
+_SENTENCE_END = re.compile("[.!?…。\uff01\uff1f।؟]")
+_ABBREVIATION = re.compile(r"(?i:mrs?|ms|dr|prof|st|jr|sr|vs|(\w\.)+\w)")
+_I = re.compile(r"i('(m|d|ll|ve))?")
+_SAME_NAME = 0.7  # "Smyth" for "smith", but not "Jabs" for "just"
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A word or number between its marks. An abbreviation's full stop is part of it."""
+
+    text: str
+    before: str = ""
+    after: str = ""
+    opens: bool = False  # whether a sentence starts here
+
+    @property
+    def is_name(self) -> bool:
+        """Whether it has a capital that its place in the sentence does not explain."""
+        return any(map(str.isupper, self.text[1:] if self.opens else self.text))
+
+
+def restyled(label: str, heard: str) -> str:
+    """The words of `label`, written as the model that wrote `heard` for the same clip would write them.
+
+    Where the two agree when read aloud, the model's writing stands. Elsewhere the label's words go in, spelled out,
+    between the model's marks.
+    """
+    said, written = terms_of(label), terms_of(heard)
+    said_readings, heard_readings = closest_readings(said, written)
+    pieces = _pieces(written)
+    words = _label_words(said, said_readings)
+    if heard.islower() and not any(piece.after for piece in pieces):  # a model without capitals
+        words = [word.lower() for word in words]
+    else:
+        words = [word.capitalize() if _I.fullmatch(word) else word for word in words]
+
+    result: list[_Piece] = []
+    next_word = next_piece = 0
+    for place, start, end in _agreed(said_readings, heard_readings):
+        _mend(result, words[next_word:start], pieces[next_piece:place])
+        piece = pieces[place]
+        if piece.opens and not piece.is_name and words[start].islower():  # it may no longer open the sentence
+            piece = piece if _is_opening(result) else replace(piece, text=piece.text.lower())
+        result.append(piece)
+        next_word, next_piece = end, place + 1
+    if result and words[next_word:] and not pieces[next_piece:]:  # the closing mark moves to the new end
+        pieces.append(_Piece("", after=result[-1].after))
+        result[-1] = replace(result[-1], after="")
+    _mend(result, words[next_word:], pieces[next_piece:])
+    return _joined(result, capitals=not heard.lstrip()[:1].islower())
+
+
+def style_kept(before: str, after: str) -> tuple[int, int]:
+    """Of the capitals and marks that `before` has on the words that both share: how many stayed, and their number."""
+    old, new = _pieces(terms_of(before)), _pieces(terms_of(after))
+    kept = total = 0
+    for run in Indel.editops(*([_key(piece) for piece in side] for side in (old, new))).as_matching_blocks():
+        for was, now in zip(old[run.a : run.a + run.size], new[run.b : run.b + run.size], strict=True):
+            kept += len(_style(was) & _style(now))
+            total += len(_style(was))
+    return kept, total
+
+
+def _key(piece: _Piece) -> str:
+    return " ".join(bare_words(piece.text.lower()))
+
+
+def _style(piece: _Piece) -> set[tuple[str, str]]:
+    """A word's capitals count once."""
+    capitals = "".join(filter(str.isupper, piece.text))
+    after = "." * piece.text.endswith(".") + piece.after.replace(" ", "")
+    marks = {("before", mark) for mark in piece.before} | {("after", mark) for mark in after}
+    return marks | {("capitals", capitals)} if capitals else marks
+
+
+def _pieces(terms: Sequence[Term]) -> list[_Piece]:
+    pieces: list[_Piece] = []
+    for place, term in enumerate(terms, start=1):
+        before, text, after = _split(term.written)
+        if after.startswith(".") and place < len(terms) and _ABBREVIATION.fullmatch(text):
+            text, after = f"{text}.", after[1:]
+        pieces.append(_Piece(text, before, after, _is_opening(pieces)))
+    return pieces
+
+
+def _split(written: str) -> tuple[str, ...]:
+    parts = _MARKS.fullmatch(written)
+    assert parts
+    return parts.groups()
+
+
+def _is_opening(before: Sequence[_Piece]) -> bool:
+    return not before or bool(_SENTENCE_END.search(before[-1].after))
+
+
+def _label_words(terms: Sequence[Term], readings: Sequence[Reading]) -> list[str]:
+    """As spoken, in lower case but for names. A label typed in capitals, or with one on every word, shows no names."""
+    pieces = _pieces(terms)
+    text = " ".join(piece.text for piece in pieces)
+    shows_names = not text.isupper() and not (text.istitle() and len(pieces) > 3)
+    words = []
+    for piece, reading in zip(pieces, readings, strict=True):
+        names = {word.lower(): word for word in bare_words(piece.text)} if shows_names and piece.is_name else {}
+        words += [names.get(word, word) for word in reading]
+    return words
+
+
+def _agreed(said: Sequence[Reading], heard: Sequence[Reading]) -> Iterator[tuple[int, int, int]]:
+    """Each heard term that is wholly right: its place, and the start and end of its words in the label."""
+    runs = Indel.editops(*([word for reading in side for word in reading] for side in (heard, said)))
+    in_label = {run.a + n: run.b + n for run in runs.as_matching_blocks() for n in range(run.size)}
+    for place, end in enumerate(accumulate(map(len, heard))):
+        found = [in_label.get(n, -1) for n in range(end - len(heard[place]), end)]
+        if found[0] >= 0 and found == list(range(found[0], found[0] + len(found))):
+            yield place, found[0], found[-1] + 1
+
+
+def _mend(result: list[_Piece], words: Sequence[str], wrong: Sequence[_Piece]) -> None:
+    """Adds `words` in place of the `wrong` pieces, whose marks go to the same places."""
+    start = len(result)
+    result += map(_Piece, words)
+    for n, piece in enumerate(wrong):
+        first, last = start + n * len(words) // len(wrong), start + (n + 1) * len(words) // len(wrong) - 1
+        if words:
+            text = result[first].text
+            if piece.is_name and text.islower() and Indel.normalized_similarity(_key(piece), text) >= _SAME_NAME:
+                text = text.capitalize()
+            result[first] = replace(result[first], text=text, before=piece.before or result[first].before)
+        if piece.after and last >= 0 and (not result[last].after or _SENTENCE_END.search(piece.after)):
+            result[last] = replace(result[last], after=piece.after)
+
+
+def _joined(pieces: Sequence[_Piece], capitals: bool) -> str:
+    """With `capitals`, each sentence opens with one, unless the model itself opened it without."""
+    written = []
+    for place, piece in enumerate(pieces):
+        text = piece.text
+        if capitals and not piece.opens and text.islower() and _is_opening(pieces[max(0, place - 1) : place]):
+            text = text[0].upper() + text[1:]
+        if text.endswith(".") and piece.after.startswith("."):
+            text = text[:-1]
+        written.append(piece.before + text + piece.after)
+    return " ".join(written)
