@@ -14,7 +14,7 @@ import pytest
 import soundfile
 import torch
 import transformers
-from pretrained_support import KINDS, save_tiny_model, transformers_output
+from pretrained_support import KINDS, save_tiny_model, transformers_output, transformers_outputs
 from support import read_rows, say, stored, write_rows
 
 import speech_da
@@ -92,11 +92,11 @@ def test_onnx_equals_transformers_at_any_length(kind, tmp_path):
     model = save_tiny_model(tmp_path / "model", kind, normalise=kind != "hubert")
     export(model, tmp_path / "out")
     network = load_network(tmp_path / "out")
-    clips = [noise(samples) for samples in (400, 719, 720, 50_001)]
-    for clip, found in zip(clips, log_probs(network, clips), strict=True):
-        torch.testing.assert_close(found, transformers_output(model, clip)[0], atol=2e-4, rtol=0)
+    clips = [noise(samples) for samples in (2400, 3599, 3600, 3680, 50_001)]
+    for clip, found, expected in zip(clips, log_probs(network, clips), transformers_outputs(model, clips), strict=True):
+        torch.testing.assert_close(found, expected[0], atol=2e-4, rtol=0)
         assert len(found) == network.encoder.output_frames(len(clip))
-    too_short = [noise(1), noise(7), noise(399)]  # for transformers
+    too_short = [noise(1), noise(7), noise(399), noise(719), noise(720)]  # for transformers
     expected = log_probs(load_network(model), too_short)
     torch.testing.assert_close(log_probs(network, too_short), expected, atol=2e-3, rtol=0)
 
@@ -190,7 +190,7 @@ def test_stock_transformers_gives_our_text(adapted, tmp_path, monkeypatch, capsy
     assert not any(str(adapted) in path.read_text() for path in [*out.glob("*.json"), out / "README.md"])
 
 
-@pytest.mark.parametrize("kind", ["wav2vec2-large", "hubert-batch-norm", "wavlm"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("wav2vec2", "hubert", "w2v-bert")])
 def test_each_kind_returns_to_transformers_unchanged(kind, tmp_path):
     model = save_tiny_model(tmp_path / "model", kind, normalise=kind != "wavlm")
     export(model, tmp_path / "out", "huggingface")

@@ -17,7 +17,6 @@ from speech_da.adaptation.line import check_line
 from speech_da.adaptation.mixture import Mixture
 from speech_da.adaptation.request import Request
 from speech_da.adaptation.style import only_what_is_heard
-from speech_da.adaptation.teacher import is_whisper
 from speech_da.audio.channels import parse_channel
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
@@ -28,6 +27,7 @@ from speech_da.inference import Recognizer
 from speech_da.manifest import seconds, take
 from speech_da.models.build import Network, build_augment, load_network
 from speech_da.models.finetuning import add_adapters, choose_weights
+from speech_da.models.whisper import is_whisper
 from speech_da.training.accents import add_pooling
 from speech_da.training.build import check_layers, seeded
 from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size

@@ -19,11 +19,12 @@ from speech_da.adaptation.results import judge
 from speech_da.adaptation.settings import check_overrides
 from speech_da.adaptation.style import in_own_style
 from speech_da.adaptation.summary import describe_plan
-from speech_da.adaptation.teacher import is_whisper, with_teacher_labels
+from speech_da.adaptation.teacher import with_teacher_labels
 from speech_da.adaptation.verdict import adaptation_rule
 from speech_da.evaluation.results import Results, write_results
 from speech_da.inference import Recognizer
 from speech_da.models.build import Network
+from speech_da.models.whisper import is_whisper
 from speech_da.report import write_evaluation_report
 from speech_da.report.page import REPORT
 from speech_da.training import folder as run_folder

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import jiwer
 
-from speech_da import checkpoint
 from speech_da.adaptation.label_file import Labeller, labels_of
 from speech_da.data.checks import Limits
 from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.english import english as english_model
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance
+from speech_da.models.whisper import is_whisper
 from speech_da.text import normalise
 from speech_da.text.style import restyled
 from speech_da.training.pseudo_labels import CTCLabeller
@@ -27,16 +27,6 @@ _LOOP = re.compile(r"(?:^| )((?:\S+ ){1,8}?)\1{3,}")  # a word or phrase four ti
 
 # From clips and the student's transcripts of them to the teacher's.
 Teacher = Callable[[Sequence[Utterance], Sequence[str]], Sequence[str | None]]
-
-
-def is_whisper(name: str) -> bool:
-    """Refuses a name that is no model."""
-    if not checkpoint.is_huggingface(name):
-        checkpoint.kind_of(name)
-        return False
-    from speech_da.models import huggingface
-
-    return huggingface.model_kind(name) == "whisper"
 
 
 def with_teacher_labels(

@@ -9,21 +9,20 @@ from rapidfuzz.distance import Levenshtein
 
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.manifest import Utterance
-from speech_da.models import huggingface
+from speech_da.models.whisper import WINDOW_SECONDS, Whisper
 from speech_da.text import normalise
 from speech_da.text.spelling import readings, written_words
+from speech_da.text.transcript import text_of
 
-WINDOW_SECONDS = 30
 _GAP_SECONDS = 0.4
 _WINDOWS_A_BATCH = 6
-_MAX_TOKENS = 224  # more than anyone says in a window; it ends a loop early
 _SENTENCE_END_BONUS = 3  # in character edits
 
 
 class WhisperTeacher:
     def __init__(self, name: str, device: torch.device, english: bool) -> None:
-        self._model, self._processor = huggingface.load_whisper(name)
-        self._model.to(device)
+        # Left to guess, Whisper takes accented English for the speaker's first language.
+        self._whisper = Whisper(name, device, "en" if english else None)
         self._english = english
 
     def __call__(self, clips: Sequence[Utterance], guesses: Sequence[str]) -> list[str | None]:
@@ -38,20 +37,10 @@ class WhisperTeacher:
                 texts.update(zip(rows, unpack(text, [guesses[row] for row in rows], self._english), strict=True))
         return [texts.get(row) for row in range(len(clips))]
 
-    @torch.no_grad()
     def _transcribe(self, windows: list[list[Utterance]]) -> list[str]:
         gap = np.zeros(round(_GAP_SECONDS * SAMPLE_RATE), dtype=np.float32)
         audio = [np.concatenate([part for clip in clips for part in (_levelled(clip), gap)]) for clips in windows]
-        features = self._processor(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
-        options = {}
-        if getattr(self._model.generation_config, "is_multilingual", False):
-            # Left to guess, Whisper takes accented English for the speaker's first language.
-            options = {"task": "transcribe", "language": "en" if self._english else None}
-        with huggingface.quietly():
-            tokens = self._model.generate(
-                features.to(self._model.device), max_new_tokens=_MAX_TOKENS, num_beams=1, **options
-            )
-            return self._processor.batch_decode(tokens, skip_special_tokens=True)
+        return list(map(text_of, self._whisper.words(audio)))
 
 
 def pack(durations: Sequence[float]) -> list[list[int]]:

@@ -10,6 +10,7 @@ from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.evaluation.results import Results
 from speech_da.metrics import METRICS, verdict
+from speech_da.models.families import families
 from speech_da.report.adaptation import label_free_change, label_free_table, outcome
 
 _AUDIO = {
@@ -37,7 +38,7 @@ def model_card(model: str, about: About, results: Results, accent: str | None) -
     recipe = about.recipe if about.stated_settings else None
     start = (about.adapted_from or recipe.pooling.start) if recipe else model
     header = ["---", "library_name: transformers", "pipeline_tag: automatic-speech-recognition", "tags: [speech-da]"]
-    header += [f'base_model: "{start}"', "---"] if _is_hub_name(start) else ["---"]
+    header += [f'base_model: "{checkpoint.split_language(start)[0]}"', "---"] if _is_hub_name(start) else ["---"]
     if recipe:
         parts = [f"# {_name(start)}, adapted with speech-da", "## How it was adapted"]
         parts += [*_adaptation(start, recipe, about, results, accent), "## Scores", *_scores(recipe, results, accent)]
@@ -49,7 +50,7 @@ def model_card(model: str, about: About, results: Results, accent: str | None) -
 def _adaptation(start: str, recipe: Recipe, about: About, results: Results, accent: str | None) -> list[str]:
     run = results.get("adaptation", {})
     facts = {
-        "Starting model": _name(start) + ("" if _is_hub_name(start) else ", a local model"),
+        "Starting model": _name(start) + ("" if _is_hub_name(start) else ", a local model") + _revision(about),
         "Method": _method(recipe, run),
         "Weights that learned": _weights(recipe, about, accent),
         "Labels": _labels(recipe, run),
@@ -61,6 +62,11 @@ def _adaptation(start: str, recipe: Recipe, about: About, results: Results, acce
     rows = [[_AUDIO.get(kind, kind), f"{minutes:.1f}"] for kind, minutes in run["minutes"].items() if minutes]
     said = outcome({**run, "model_labelled_by": []}, "the starting model" if run["selected_step"] else "the start")
     return [*parts, _table(["Audio", "Minutes"], rows), _text(" ".join(said))]
+
+
+def _revision(about: About) -> str:
+    revision = (about.pretrained or {}).get("revision")
+    return f", from revision {_text(revision)}" if revision else ""
 
 
 def _method(recipe: Recipe, run: Results) -> str:
@@ -81,10 +87,11 @@ def _weights(recipe: Recipe, about: About, accent: str | None) -> str:
     if recipe.pools:
         learned = "low-rank adapters"
     else:
+        over_mel = bool(about.pretrained and families()[about.pretrained["config"]["model_type"]].adapters_alone)
         learned = {
-            "all": "all" if recipe.adapt.front_end else "all but the convolutional front end",
+            "all": "all" if recipe.adapt.front_end or over_mel else "all but the convolutional front end",
             "top": f"the top {recipe.adapt.top_layers} layers and the output layer",
-            "adapters": "low-rank adapters, layer norms and the output layer",
+            "adapters": "low-rank adapters" + ("" if over_mel else ", layer norms and the output layer"),
         }[recipe.adapt.weights]
     if about.accent_adapters:
         whose = f"for {_text(accent)}" if accent else "that all accents share"
@@ -155,7 +162,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _is_hub_name(model: str) -> bool:
-    return checkpoint.is_huggingface(model) and not Path(model).exists()
+    return checkpoint.is_huggingface(model) and not Path(checkpoint.split_language(model)[0]).exists()
 
 
 def _name(model: str) -> str:

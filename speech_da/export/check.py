@@ -20,7 +20,7 @@ from speech_da.text.scoring import error_rates, score_transcript
 
 Listener = Callable[[Samples], tuple[Tensor, str]]  # a clip's log probabilities [T, symbols], and its text
 
-_SHORTEST = SAMPLE_RATE // 10  # transformers' pipeline refuses a clip of less than one frame
+_SHORTEST = SAMPLE_RATE // 4  # transformers' pipeline refuses a clip of less than one frame
 _FEWEST_CHARACTERS = 200  # shorter transcripts count as this long, or one tie between two symbols would fail them
 
 

@@ -41,6 +41,7 @@ def write_onnx(network: Network, voice: Voice, folder: Path, int8: bool) -> None
         symbols=vocabulary.symbols,
         blank=vocabulary.blank,
         may_close_with_space=vocabulary.may_close_with_space,
+        tokenizer=vocabulary.tokenizer,
         window_samples=graph.window_samples,
         hop_samples=graph.hop_samples,
         max_seconds=getattr(network.encoder, "max_seconds", MAX_CLIP_SECONDS),
@@ -73,7 +74,9 @@ def _quantise(traced: Path, out: Path) -> None:
     graph, restoring = model.graph, []
     stored = {tensor.name: tensor for tensor in graph.initializer}
     for name, axes in _summed_axes(graph).items():
-        if name not in stored or math.prod(stored[name].dims[axis] for axis in axes) < _FEWEST_WEIGHTS_A_SCALE:
+        if name not in stored or stored[name].data_type != onnx.TensorProto.FLOAT:  # a spectrogram is in float64
+            continue
+        if math.prod(stored[name].dims[axis] for axis in axes) < _FEWEST_WEIGHTS_A_SCALE:
             continue
         weights = onnx.numpy_helper.to_array(stored[name])
         scales = np.abs(weights).max(axis=axes, keepdims=True).clip(min=1e-20) / np.float32(127)

@@ -80,7 +80,7 @@ def _to_huggingface(network: Network, voice: Voice, folder: Path, model: str, re
     weights = merged_weights(network.encoder, voice)
     huggingface.save_ctc(folder, network.about.pretrained, weights, network.head.output, network.head.vocabulary)
     (folder / "README.md").write_text(model_card(model, network.about, results, voice.accent), encoding="utf-8")
-    return huggingface.stock_pipeline(folder)
+    return huggingface.stock_pipeline(folder, network.encoder.output_frames)
 
 
 def _voice(network: Network, model: str, accent: str | None) -> Voice:

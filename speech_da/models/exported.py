@@ -34,10 +34,11 @@ class ExportSettings(BaseModel):
     weights: Literal["float32", "int8"]
     accent: str | None
     selection: str | None
+    tokenizer: str | None = None  # for the loss only: transcribing needs just the symbols
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.symbols, self.blank, self.may_close_with_space)
+        return Vocabulary(self.symbols, self.blank, self.may_close_with_space, self.tokenizer)
 
     @classmethod
     def read(cls, folder: Path) -> Self:

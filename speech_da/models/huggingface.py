@@ -101,18 +101,22 @@ def save_ctc(
         _extractor(settings).save_pretrained(folder)
 
 
-def stock_pipeline(folder: Path) -> Callable[[Samples], tuple[Tensor, str]]:
-    """From a clip to its log probabilities `[T, symbols]` and text, by transformers' own pipeline."""
+def stock_pipeline(folder: Path, output_frames: Callable[[int], int]) -> Callable[[Samples], tuple[Tensor, str]]:
+    """From a clip to its log probabilities `[T, symbols]` and text, by transformers' own pipeline and tokenizer."""
     with quietly():
-        pipeline = transformers.pipeline("automatic-speech-recognition", str(folder), device="cpu")
+        pipeline: Any = transformers.pipeline("automatic-speech-recognition", str(folder), device="cpu")
     logits: list[Tensor] = []
     output = getattr(pipeline.model, families()[pipeline.model.config.model_type].output_layer)
     output.register_forward_hook(lambda layer, inputs, output: logits.append(output[0]))
 
     def run(samples: Samples) -> tuple[Tensor, str]:
         with quietly():
-            heard: Any = pipeline(samples)
-        return logits.pop().log_softmax(dim=1), " ".join(heard["text"].split())
+            pipeline(samples)
+        scores, has_pieces = logits.pop(), hasattr(pipeline.tokenizer, "backend_tokenizer")
+        if len(scores) == output_frames(len(samples)) + 1:  # some preprocessors add a frame, and mask it
+            scores = scores[:-1]
+        text = pipeline.tokenizer.decode(scores.argmax(dim=1), skip_special_tokens=has_pieces)
+        return scores.log_softmax(dim=1), " ".join(text.split())
 
     return run
 

@@ -18,6 +18,9 @@ def vocabulary_of(tokenizer: Any, size: int, blank: int) -> Vocabulary:
     tokens = tokenizer.convert_ids_to_tokens(list(range(size)))
     if backend := getattr(tokenizer, "backend_tokenizer", None):
         return word_pieces(backend.to_str(), tokens, blank)
+    if getattr(tokenizer, "target_lang", None):  # its special tokens keep the ids of the language that it was saved in
+        own = {label: token for token, label in tokenizer.encoder.items()}
+        tokens, blank = list(map(own.get, range(size))), tokenizer.encoder[tokenizer.pad_token]
     phonemes = bool(getattr(tokenizer, "phone_delimiter_token", None))
     spelled = {tokenizer.pad_token: "", tokenizer.word_delimiter_token: " "}
     lower = str.lower if getattr(tokenizer, "do_lower_case", False) else str
