@@ -1,4 +1,4 @@
-"""Recipes: the whole description of a run. Nothing here imports torch."""
+"""Recipes: the settings of a run. Nothing here imports torch."""
 
 from speech_da.config.loading import bundled_recipes, load_recipe
 from speech_da.config.schema import Recipe

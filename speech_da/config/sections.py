@@ -143,7 +143,7 @@ class Augment(Section):
     telephone: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The share of clips that go through a telephone line: 300 Hz to 4 kHz, in mu-law."""
     frequency_masks: Annotated[int, Field(ge=0, le=100)] = 2
-    """SpecAugment's bands. A pretrained model's features are masked instead."""
+    """SpecAugment's bands. In wav2vec2 and its relatives, their features are masked instead."""
     frequency_mask_bins: Annotated[int, Field(ge=0, le=161)] = 20
     """A band's greatest width."""
     time_masks: Annotated[int, Field(ge=0, le=100)] = 2
@@ -209,7 +209,7 @@ class Adapt(Section):
     """For `adapt` only."""
 
     weights: Annotated[Literal["all", "top", "adapters"], AnyCase] = "all"
-    """What learns: `all`, the `top` layers, or `adapters` and the layer norms."""
+    """[What learns](models.md#which-weights-learn): `all`, the `top` layers, or `adapters`."""
     top_layers: Count = 6
     """How many layers `top` trains."""
     adapter_rank: Annotated[int, Field(ge=1, le=1024)] = 16
