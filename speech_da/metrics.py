@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+NORMALISERS = {
+    "spoken": "written and spoken forms of the same words are equal",
+    "plain": "lower case without punctuation or diacritics, and digits differ from words",
+}
 # Fewer speakers all move the same way by chance more than 5% of the time, and the bootstrap cannot see that.
 _GROUPS_FOR_A_VERDICT = 6
 
@@ -48,11 +52,19 @@ def metrics_in(figures: Mapping[str, Any]) -> list[str]:
 
 def verdict(change: Mapping[str, Any]) -> str:
     """Claims a difference in the headline figure only when its paired interval excludes zero."""
+    key = metrics_in(change)[0]
+    if change[key] is None:
+        return "not measured"
     if change["groups"] < _GROUPS_FOR_A_VERDICT:
         return "too few to tell"
-    key = metrics_in(change)[0]
     low, high = sorted(map(METRICS[key].loss, change[f"{key}_ci"]))
     return "better" if high < 0 else "worse" if low > 0 else "not clearly different"
+
+
+def describe_normaliser(results: Mapping[str, Any]) -> str:
+    """Results that name none were written when there was only the plain one."""
+    name = results.get("normaliser", "plain")
+    return f"Normaliser: {name} ({NORMALISERS[name]})."
 
 
 def describe_decoding(results: Mapping[str, Any], private: bool = False) -> list[str]:

@@ -88,11 +88,11 @@ def test_untrainable_clips_and_unknown_characters_are_named(own_corpus, caplog):
     rows = read_rows(path)
     rows[2] |= {"duration": 0.25, "text": "aaaaa"}  # 9 frames: five labels and four blanks just fit
     rows[3] |= {"duration": 0.25, "text": "aaaaab"}
-    rows[4]["text"] = "a 22"
+    rows[4]["text"] = "a \u03c9\u03c9"
     write_rows(path, rows)
     data = build_data(tiny_recipe(), own_corpus, batches_per_epoch=32)
     assert "Leaving out 1 of 31 US clips" in caplog.text and "train.jsonl:4" in caplog.text
-    assert "2 characters are outside the vocabulary ('2' x2)" in caplog.text
+    assert "2 characters are outside the vocabulary ('\u03c9' x2)" in caplog.text
     names = " ".join(name for batch in data.train_dataloader() for name in batch.names)
     assert "US/train.jsonl:3 " in names and "US/train.jsonl:4 " not in names
 

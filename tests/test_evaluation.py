@@ -1,11 +1,22 @@
+import math
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.stats
+import soundfile
+import torch
 
-from speech_da.evaluation.results import summarise
+from speech_da.batch import Batch, Encoded
+from speech_da.data.checks import Limits
+from speech_da.errors import InputError
+from speech_da.evaluation.results import evaluate, summarise
+from speech_da.evaluation.tables import format_results
+from speech_da.heads.ctc import CTCHead
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import Utterance
 from speech_da.metrics import verdict
+from speech_da.text import Vocabulary
 from speech_da.text.scoring import score_transcript
 
 
@@ -64,3 +75,77 @@ def test_without_speakers_to_resample_clips_are(speakers):
     summary = summarise(rows(speakers), scores([1, 3, 5, 7]), None)["overall"]
     assert summary["resampled"] == "utterances"
     assert summary["wer_ci"] == ratio_interval([1, 3, 5, 7], [10] * 4, range(4))
+
+
+def writing(transcript, letters=""):
+    """A recogniser that writes the same for every clip."""
+    return SimpleNamespace(
+        head=SimpleNamespace(vocabulary=Vocabulary((*Vocabulary().symbols, *letters))),
+        score=lambda clips, _: [score_transcript(clip.text, transcript, 1.0) for clip in clips],
+        note_unknown=lambda _: None,
+        **dict.fromkeys(("selection", "search", "suta", "vad", "bfloat16")),
+    )
+
+
+@pytest.fixture
+def clip(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", np.zeros(48_000), 16_000)
+    return lambda text, duration=3, **more: Utterance(str(path), duration, text=text, **more)
+
+
+def test_results_name_their_normaliser(clip):
+    model, clips = writing("It is $25."), [clip("it is twenty five dollars")]
+    spoken, plain = evaluate(model, clips), evaluate(model, clips, normaliser="plain")
+    assert [(r["normaliser"], r["overall"]["wer"]) for r in (spoken, plain)] == [("spoken", 0), ("plain", 3 / 5)]
+    assert spoken["utterances"][0]["transcript"] == "It is $25." and "Normaliser: spoken" in format_results(spoken)
+    del plain["normaliser"]
+    assert "Normaliser: plain" in format_results(plain)
+    with pytest.raises(InputError, match="spoken or plain"):
+        evaluate(model, clips, normaliser="whisper")
+
+
+def test_a_diacritic_counts_if_either_model_can_write_it(clip):
+    clips = [clip("un café")]
+    assert evaluate(writing("un cafe"), clips)["overall"]["wer"] == 0
+    overall = evaluate(writing("un cafe"), clips, writing("un café", "é"))["overall"]
+    assert (overall["wer"], overall["baseline"]["wer"]) == (0.5, 0)
+
+
+def test_empty_references_have_no_error_rate(clip, caplog):
+    results = evaluate(writing("a b c"), [clip("", speaker=name) for name in "uvwxyz"], writing("a"))
+    assert results["overall"]["wer"] is results["overall"]["cer_ci"] is results["overall"]["change"]["wer"] is None
+    assert "not measured" in format_results(results) and "the model wrote 18 words" in caplog.text
+
+
+def test_a_row_that_ends_long_before_its_file_is_named(clip, caplog):
+    whole = {"whole_file": True, "origin": "test.jsonl:7"}
+    for clips in ([clip("a", 2.7, **whole)], [clip("a", 1)], [clip("a", 1, **whole), clip("a", 2, offset=1)]):
+        evaluate(writing("a"), clips)
+    assert "end before" not in caplog.text
+    evaluate(writing("a"), [clip("a", 1, **whole)])
+    assert "test.jsonl:7" in caplog.text and "the duration is 1.00 s, but the file holds 3.00 s" in caplog.text
+
+
+@pytest.mark.parametrize("may_close", [False, True])
+def test_a_text_that_cannot_fit_is_kept_out_of_the_loss(may_close, monkeypatch):
+    longest, ctc_loss = [], torch.nn.functional.ctc_loss
+
+    def watched(log_probs, targets, frames, lengths, **options):
+        longest.append(int(lengths.max()))
+        return ctc_loss(log_probs, targets, frames, lengths, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "ctc_loss", watched)
+    encoded = Encoded(torch.zeros(2, 3, 1), torch.tensor([3, 3]), log_probs=torch.full((2, 3, 29), -math.log(29)))
+    batch = Batch.from_rows([torch.zeros(1)] * 2, [[3, 2] * 1000, [3, 4, 5]])
+    scored = CTCHead(1, Vocabulary(may_close_with_space=may_close)).score(encoded, batch)
+    assert [score.ctc_loss for score in scored] == [None, pytest.approx(3 * math.log(29))] and max(longest) <= 4
+
+
+def test_a_label_never_trains_without_its_number():
+    def why(vocabulary, text, frames=100):
+        return Limits(vocabulary, 30, lambda _: frames).why_untrainable(Utterance("a.wav", 1, text=text))
+
+    english, french = Vocabulary(), Vocabulary((*Vocabulary().symbols, "é"))
+    assert why(english, "3 red bags") is why(french, "trois sacs") is None
+    assert "cannot write '3'" in why(french, "3 sacs") and "cannot write '5%'" in why(english, "il y a 5%")
+    assert why(english, "77", frames=13) is None and "CTC needs 13" in why(english, "77", frames=12)

@@ -200,3 +200,30 @@ def test_the_pages_show_their_pictures_and_play_their_clips_in_chromium(evaluati
     write_evaluation_report(evaluation, tmp_path / "clips.html", "new", baseline="old")
     seen = in_chromium(tmp_path / "clips.html")
     assert seen == {"pictures": [], "seconds": pytest.approx([0.4, 0.4], abs=0.1), "overflows": False}
+
+
+def report_of(tmp_path, *clips):
+    """Each clip is a reference, and what the baseline and the model wrote."""
+    rows = [Utterance("gone.wav", 1, text=text, speaker="Ada") for text, _, _ in clips]
+    before, after = ([score_transcript(clip[0], clip[n], 1.0) for clip in clips] for n in (1, 2))
+    write_evaluation_report({"normaliser": "spoken", **summarise(rows, after, before)}, tmp_path / "r.html", "new")
+    return Page(tmp_path / "r.html")
+
+
+def test_a_confusion_is_green_only_if_its_word_got_better(tmp_path):
+    page = report_of(tmp_path, ("ship", "sheep", "chip"), ("three", "tree", "three"), ("fan", "fan", "van"))
+    colours = {
+        heard: page.cells[page.cells.index(("text", heard)) + 2][0] for heard in ("sheep", "chip", "tree", "van")
+    }
+    assert colours == {"sheep": None, "chip": None, "tree": "gain", "van": "harm"}
+
+
+def test_two_readings_of_a_number_are_both_shown_as_right(tmp_path):
+    page = report_of(tmp_path, ("room 105 now", "room one zero five no", "room a hundred and five now"))
+    assert "Errors: 1 to 0" in page.text and "Normaliser: spoken" in page.text
+    assert re.findall(r'<span class="harm">(.*?)<', (tmp_path / "r.html").read_text()) == ["no"]
+
+
+def test_a_report_on_empty_references_shows_no_error_rate(tmp_path):
+    page = report_of(tmp_path, ("", "a", "a b"), ("", "", "c"))
+    assert "there is no word error rate" in page.text and "00.0" not in page.text

@@ -1,5 +1,8 @@
+import random
+
 import pytest
 
+from speech_da.text.scoring import score_transcript
 from speech_da.text.style import restyled, style_kept
 
 
@@ -24,6 +27,10 @@ from speech_da.text.style import restyled, style_kept
         ("i think so", "we sink so", "i think so"),
         ("i think so", "", "I think so"),
         ("", "Hello.", ""),
+        ("e l g i n", "Elgon.", "E l g i n."),
+        ("at nine a m on may third", "At 9 a.m. on May 3rd.", "At 9 a.m. on May 3rd."),
+        ("今天天气很好我们走", "今天天汽很好、我们走。", "今天天气很好、我们走。"),
+        ("il est déjà là", "Il est deja là !", "Il est déjà là !"),
     ],
 )
 def test_a_label_takes_the_models_style_however_it_was_typed(label, heard, expected):
@@ -33,6 +40,20 @@ def test_a_label_takes_the_models_style_however_it_was_typed(label, heard, expec
 def test_digits_and_words_give_the_same_label():
     for heard in ("Three red bags.", "Tree red bags.", "3 red bags.", "4 red bags."):
         assert restyled("3 red bags!", heard) == restyled("three red bags", heard)
+
+
+def test_another_languages_number_is_not_spelled_in_english():
+    assert restyled("tengo 3 bolsas", "Tengo tres bolsas.") == "Tengo 3 bolsas."
+
+
+def test_the_words_never_change():
+    draw = random.Random(0)
+    written = ["I", "a", "cat,", "Dog.", "$25", "twenty", "five", "3rd", "Dr.", "p-i-t", '"so', 'no?"', "-", "it's"]
+    spoken = ["i", "a", "cat", "dog", "twenty", "five", "dollars", "third", "doctor", "p", "t", "so", "no", "it's"]
+    for _ in range(300):
+        label, heard = (" ".join(draw.choices(words, k=draw.randrange(8))) for words in (spoken, written))
+        assert score_transcript(label, restyled(label, heard), 0).word_errors == 0, (label, heard)
+        assert restyled(label.upper(), heard) == restyled(label, heard)
 
 
 def test_a_name_that_the_model_missed_keeps_its_capitals():

@@ -18,6 +18,7 @@ from speech_da.text.scoring import error_rates, score_transcript
         ("\u0928\u092e\u0938\u094d\u0924\u0947", "\u0928\u092e\u0938\u094d\u0924\u0947"),
         ("?!", ""),
         ("so[Background noise]it <UNK> is (well) a < b > c", "so it is well a < b > c"),
+        ("so <background noise> it {breath} is < door slams >", "so it is"),
     ],
 )
 def test_normalise(written, expected):
@@ -40,8 +41,9 @@ def test_vocabulary_is_the_papers():
 
 
 def test_unknown_characters_are_dropped_and_counted():
-    assert Vocabulary().encode("a 11 b") == Vocabulary().encode("a b")
-    assert Vocabulary().unknown_characters(["A 11, b!", "$1"]) == {"1": 3, "$": 1}
+    assert Vocabulary().encode("a \u03c9 b") == Vocabulary().encode("a b")
+    assert Vocabulary().unknown_characters(["A ~~, b!", "$1", "\u03c9 2"]) == {"~": 2, "\u03c9": 1, "2": 1}
+    assert Vocabulary().unknown_characters(["A 11, b!", "$1"], spell=False) == {"1": 3, "$": 1}
 
 
 def edit_distance(left, right):

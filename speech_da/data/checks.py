@@ -1,14 +1,17 @@
-"""What a run checks about its rows before the first step."""
+"""What is checked about rows before they are trained on or scored."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from speech_da.audio.clips import SAMPLE_RATE
+from speech_da.audio.clips import SAMPLE_RATE, audio_seconds
+from speech_da.audio.files import DURATION_SLACK_SECONDS
 from speech_da.data.dataset import frames_needed
 from speech_da.errors import InputError, bullet_list
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary, describe_characters
+from speech_da.text.spelling import needs_spelling
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +24,24 @@ def warn_if_rates_differ(rates: Mapping[str, int], source: Sequence[Utterance], 
             "by bandwidth instead of accent; consider converting both to the lowest rate.",
             sorted(source_rates),
             sorted(target_rates),
+        )
+
+
+def warn_if_rows_stop_early(utterances: Sequence[Utterance]) -> None:
+    """Names the rows that claim to be a whole file and are not. A file that several rows share was cut on purpose."""
+    in_parts = {u.audio_filepath for u in utterances if u.offset}
+    short = []
+    for u in utterances:
+        if u.whole_file and u.audio_filepath not in in_parts:
+            with suppress(InputError):  # damage past the row's end does not stop it being scored
+                if (seconds := audio_seconds(u.audio_filepath)) > u.duration + DURATION_SLACK_SECONDS:
+                    short.append(f"{u.name}: the duration is {u.duration:.2f} s, but the file holds {seconds:.2f} s")
+    if short:
+        log.warning(
+            '%d rows end before their files do, so only their start is heard. Correct "duration", or add "offset": 0 '
+            "if only the start is meant:%s",
+            len(short),
+            bullet_list(short),
         )
 
 
@@ -45,21 +66,22 @@ class Limits:
         if left_out:
             log.warning("Leaving out %d of %d %s clips:%s", len(left_out), len(utterances), name, bullet_list(left_out))
         if unknown := self.vocabulary.unknown_characters(u.text or "" for u in kept):
-            log.warning(
-                "In the %s transcripts, %s. Training ignores them; spell out numbers and symbols.",
-                name,
-                describe_characters(unknown),
-            )
+            log.warning("In the %s transcripts, %s. Training ignores them.", name, describe_characters(unknown))
         return kept
 
     def why_untrainable(self, utterance: Utterance) -> str | None:
         if utterance.duration > self.max_seconds:
             return f"longer than {self.max_seconds:g} s; cut it up or raise data.max_seconds"
-        if utterance.text and self.output_frames:
+        text = utterance.text or ""
+        spelled = needs_spelling(text)
+        if spelled and (lost := "".join(filter(needs_spelling, self.vocabulary.unknown_characters([text])))):
+            return f"the model cannot write {lost!r}; spell out numbers and symbols as they were said"
+        if text and self.output_frames:
             frames = self.output_frames(round(utterance.duration * SAMPLE_RATE))
-            if utterance.text.isascii() and frames >= 2 * len(utterance.text):  # enough even if every letter repeats
+            # Enough even if each character is a symbol and repeats, after one that only opens the first word.
+            if text.isascii() and not spelled and frames > 2 * len(text):
                 return None
-            needed = frames_needed(self.vocabulary.encode(utterance.text))
+            needed = frames_needed(self.vocabulary.encode(text))
             if frames < needed:
                 return f"too short for its transcript ({frames} frames, and CTC needs {needed})"
         return None

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict, replace
@@ -9,38 +10,56 @@ from pathlib import Path
 from typing import Any
 
 from speech_da.audio.clips import check_audio
-from speech_da.errors import bullet_list
+from speech_da.data.checks import warn_if_rows_stop_early
+from speech_da.errors import InputError, bullet_list
 from speech_da.files import write_atomically
 from speech_da.inference import Recognizer
 from speech_da.inference.recognizer import LOSS_SECONDS
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import Utterance, accent_key, require_transcripts, speaker_key
+from speech_da.metrics import NORMALISERS
 from speech_da.terminal import progress_bar
-from speech_da.text import describe_characters
-from speech_da.text.scoring import Score, error_rates
+from speech_da.text import Vocabulary, describe_characters
+from speech_da.text.scoring import DEFAULT_NORMALISER, Score, error_rates, score_transcript
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 NO_ACCENT = "unknown"
 _ROW_KEYS = ("audio_filepath", "offset", "duration", "channel", "speaker", "accent")
+_BASELINE_KEYS = ("reference", "hypothesis", "transcript")
 
 Results = dict[str, Any]
 
 
-def evaluate(model: Recognizer, utterances: Sequence[Utterance], baseline: Recognizer | None = None) -> Results:
-    """WER, CER and CTC loss with intervals, overall and by accent, and the paired change from `baseline`."""
+def evaluate(
+    model: Recognizer,
+    utterances: Sequence[Utterance],
+    baseline: Recognizer | None = None,
+    normaliser: str = DEFAULT_NORMALISER,
+) -> Results:
+    """WER, CER and CTC loss with intervals, overall and by accent, and the paired change from `baseline`.
+
+    `normaliser` is "spoken", under which "$25" equals "twenty five dollars", or "plain".
+    """
+    if normaliser not in NORMALISERS:
+        raise InputError(f"There is no normaliser called {normaliser!r}. Choose {' or '.join(NORMALISERS)}.")
     require_transcripts(utterances, "scoring")
     check_audio(utterances, as_clips=False)
+    warn_if_rows_stop_early(utterances)
     model.note_unknown({u.accent or NO_ACCENT for u in utterances})
     with progress_bar() as bar:
         task = bar.add_task("Scoring", total=len(utterances) * (2 if baseline else 1))
         scores = model.score(utterances, lambda done: bar.advance(task, done))
         before = baseline.score(utterances, lambda done: bar.advance(task, done)) if baseline else None
-    unknown = model.head.vocabulary.unknown_characters(u.text or "" for u in utterances)
+    vocabularies = [each.head.vocabulary for each in (model, baseline) if each]
+    scores = _rescored(utterances, scores, normaliser, vocabularies)
+    before = before and _rescored(utterances, before, normaliser, vocabularies)
+    unknown = vocabularies[0].unknown_characters((u.text or "" for u in utterances), spell=normaliser != "plain")
     _warn(utterances, scores, unknown)
     return {
         "format_version": FORMAT_VERSION,
+        "normaliser": normaliser,
         "selection": model.selection,
         "decoding": _decoding(model),
         **({"baseline_selection": baseline.selection, "baseline_decoding": _decoding(baseline)} if baseline else {}),
@@ -67,7 +86,7 @@ def summarise(utterances: Sequence[Utterance], scores: Sequence[Score], before: 
             {
                 **{key: getattr(u, key) for key in _ROW_KEYS},
                 **asdict(scores[row]),
-                **({"baseline_hypothesis": before[row].hypothesis} if before else {}),
+                **({f"baseline_{key}": getattr(before[row], key) for key in _BASELINE_KEYS} if before else {}),
             }
             for row, u in enumerate(utterances)
         ],
@@ -79,6 +98,22 @@ def write_results(path: Path, results: Results) -> None:
         file.write(
             json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace") + b"\n"
         )
+
+
+def _rescored(
+    utterances: Sequence[Utterance], scores: Sequence[Score], normaliser: str, vocabularies: Sequence[Vocabulary]
+) -> list[Score]:
+    """Both models meet the same references: a diacritic counts if either of them can write it."""
+
+    def can_write(character: str) -> bool:
+        return any(vocabulary.can_write(character) for vocabulary in vocabularies)
+
+    texts = ((u.text or "", score.transcript) for u, score in zip(utterances, scores, strict=True))
+    losses = (math.inf if score.ctc_loss is None else score.ctc_loss for score in scores)
+    return [
+        score_transcript(*pair, loss, normaliser=normaliser, can_write=can_write)
+        for pair, loss in zip(texts, losses, strict=True)
+    ]
 
 
 def _decoding(model: Recognizer) -> Results:
@@ -107,7 +142,7 @@ def _summary(utterances: Sequence[Utterance], scores: Sequence[Score], before: S
 def _figures(scores: Sequence[Score], groups: Sequence[Hashable]) -> Results:
     rates = error_rates(scores)
     losses = [(s.ctc_loss, group) for s, group in zip(scores, groups, strict=True) if s.ctc_loss is not None]
-    return {
+    figures: Results = {
         "wer": rates["wer"],
         "wer_ci": ratio_interval([s.word_errors for s in scores], [s.words for s in scores], groups),
         "cer": rates["cer"],
@@ -115,6 +150,8 @@ def _figures(scores: Sequence[Score], groups: Sequence[Hashable]) -> Results:
         "ctc_loss": rates.get("ctc_loss"),
         "ctc_loss_ci": ratio_interval([loss for loss, _ in losses], [1] * len(losses), [g for _, g in losses]),
     }
+    has_words = any(score.words for score in scores)
+    return figures if has_words else figures | dict.fromkeys(("wer", "wer_ci", "cer", "cer_ci"))
 
 
 def _difference(after: Score, before: Score) -> Score:
@@ -133,8 +170,12 @@ def _is_too_short(utterance: Utterance, score: Score) -> bool:
 
 def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Counter[str]) -> None:
     if unknown:
+        log.warning("In the references, %s. They count as errors.", describe_characters(unknown))
+    if not any(score.words for score in scores):
         log.warning(
-            "In the references, %s. They count as errors; spell out numbers and symbols.", describe_characters(unknown)
+            "Every reference is empty, so there is no error rate; the model wrote %d words. If the clips hold speech, "
+            'put it in each row\'s "text".',
+            sum(score.word_errors for score in scores),
         )
     if too_short := [u.name for u, score in zip(utterances, scores, strict=True) if _is_too_short(u, score)]:
         log.warning(

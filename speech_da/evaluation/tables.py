@@ -1,7 +1,7 @@
 """A results document as text for the terminal."""
 
 from speech_da.evaluation.results import Results
-from speech_da.metrics import METRICS, describe_decoding, metrics_in, verdict
+from speech_da.metrics import METRICS, describe_decoding, describe_normaliser, metrics_in, verdict
 from speech_da.terminal import format_table
 
 
@@ -24,6 +24,7 @@ def format_results(results: Results) -> str:
         by_clip = [name for name, s in summaries if s["resampled"] == "utterances"]
         exception = f" (over clips for {', '.join(by_clip)})" if by_clip else ""
         parts.append(f"Brackets: 95% bootstrap intervals over speakers{exception}. CTC loss: nats per clip.")
+        parts.append(describe_normaliser(results))
     else:
         parts.append("Brackets: 95% bootstrap intervals over examples.")
     for model, count in results.get("model_labelled_references", {}).items():

@@ -54,7 +54,8 @@ class CTCHead(TaskHead):
             for labels, length in zip(batch.targets, batch.target_lengths, strict=True)
         ]
         nats = self._nats(encoded, batch, batch.labelled).tolist()
-        return [score_transcript(*row) for row in zip(references, self.transcripts(encoded), nats, strict=True)]
+        rows = zip(references, self.transcripts(encoded), nats, strict=True)
+        return [score_transcript(*row, can_write=self.vocabulary.can_write) for row in rows]
 
     def metrics(self, scores: Sequence[Score]) -> dict[str, float]:
         return error_rates(scores)
@@ -66,12 +67,15 @@ class CTCHead(TaskHead):
         if not len(log_probs):
             return log_probs.sum(dim=(1, 2))  # empty, but keeps the layer in the graph for DDP
         targets, lengths, frames = batch.targets[rows], batch.target_lengths[rows], encoded.lengths[rows]
+        # The loss would allocate frames x labels even for a text that cannot fit, so such a text is left out of it.
+        too_long = lengths > frames
+        targets, lengths = targets[:, : log_probs.shape[1]], lengths.masked_fill(too_long, 0)
         loss = partial(F.ctc_loss, log_probs.transpose(0, 1), blank=self.vocabulary.blank, reduction="none")
         nats = loss(targets, frames, lengths)
         if not self.vocabulary.may_close_with_space:
-            return nats
+            return nats.masked_fill(too_long, math.inf)
         closed = F.pad(targets, (0, 1)).scatter(1, lengths[:, None], self.vocabulary.symbols.index(" "))
         repeats = ((closed[:, 1:] == closed[:, :-1]) & length_mask(lengths, targets.shape[1])).sum(dim=1)
         fits = frames > lengths + repeats
         closed_nats = loss(closed, frames, lengths + 1, zero_infinity=True).masked_fill(~fits, math.inf)
-        return -torch.logaddexp(-nats, -closed_nats)
+        return -torch.logaddexp(-nats, -closed_nats).masked_fill(too_long, -math.inf)

@@ -14,12 +14,12 @@ from speech_da.audio.clips import SAMPLE_RATE, read_audio
 from speech_da.errors import InputError
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import speaker_key
-from speech_da.metrics import METRICS, describe_decoding, verdict
+from speech_da.metrics import METRICS, describe_decoding, describe_normaliser, verdict
 from speech_da.report import adaptation
 from speech_da.report.page import Results, data_uri, write_page
 
 # These keep the page to a few megabytes, however large the test set.
-_SPEAKERS, _CONFUSIONS, _CLIPS, _CLIP_SECONDS = 60, 15, 6, 30
+_SPEAKERS, _CONFUSIONS, _CLIPS, _CLIP_SECONDS, _CLIP_WORDS = 60, 15, 6, 30, 500
 
 Word = tuple[str, str]  # as said and as heard; one is empty where a word was dropped or added
 
@@ -45,6 +45,7 @@ def write_evaluation_report(
         compared=compared,
         run=run,
         decoding=describe_decoding(results, private),
+        normaliser=describe_normaliser(results),
         adaptation=adaptation,
         wer=METRICS["wer"],
         verdict=verdict,
@@ -55,6 +56,7 @@ def write_evaluation_report(
         confusions=[] if private else _confusions(clips),
         samples={} if private else {title: list(map(_sample, rows)) for title, rows in _samples(clips, compared)},
         clip_seconds=_CLIP_SECONDS,
+        clip_words=_CLIP_WORDS,
     )
 
 
@@ -70,7 +72,9 @@ def _errors(reference: str, hypothesis: str) -> list[Word]:
 
 
 def _with_baseline_errors(clip: Results) -> Results:
-    before = len(_errors(clip["reference"], clip["baseline_hypothesis"]))
+    """A written number may have been read in one way for each model, so each has its own reference."""
+    clip = {"baseline_reference": clip["reference"], **clip}
+    before = len(_errors(clip["baseline_reference"], clip["baseline_hypothesis"]))
     return {**clip, "baseline_errors": before, "change": clip["word_errors"] - before}
 
 
@@ -80,11 +84,12 @@ def _by_speaker(clips: Iterable[Results]) -> list[list[Results]]:
     for clip in clips:
         if clip["speaker"]:
             groups[speaker_key(clip["speaker"])].append(clip)
-    return sorted(groups.values(), key=lambda rows: -_rate(rows, "word_errors"))
+    return sorted(groups.values(), key=lambda rows: -(_rate(rows, "word_errors") or 0))
 
 
-def _rate(clips: Sequence[Results], errors: str) -> float:
-    return sum(clip[errors] for clip in clips) / max(1, sum(clip["words"] for clip in clips))
+def _rate(clips: Sequence[Results], errors: str) -> float | None:
+    words = sum(clip["words"] for clip in clips)
+    return sum(clip[errors] for clip in clips) / words if words else None
 
 
 def _speaker(clips: Sequence[Results], alias: str | None) -> Results:
@@ -97,13 +102,23 @@ def _speaker(clips: Sequence[Results], alias: str | None) -> Results:
     return {"name": alias or clips[0]["speaker"], "accent": clips[0]["accent"], "clips": len(clips), **rates}
 
 
-def _confusions(clips: Sequence[Results]) -> list[tuple[Word, int, int]]:
-    """The commonest errors of either model, each with its count before and after."""
+def _confusions(clips: Sequence[Results]) -> list[tuple[Word, int, int, int]]:
+    """The commonest errors of either model, each with its count before and after, and its change for the colour.
+
+    A confusion that became rarer is no gain if its word is wrong just as often in other ways, and likewise for harm.
+    """
     before, after = (
-        Counter(word for clip in clips if key in clip for word in _errors(clip["reference"], clip[key]))
-        for key in ("baseline_hypothesis", "hypothesis")
+        Counter(word for clip in clips if heard in clip for word in _errors(clip[said], clip[heard]))
+        for said, heard in (("baseline_reference", "baseline_hypothesis"), ("reference", "hypothesis"))
     )
-    return [(word, before[word], after[word]) for word, _ in (before | after).most_common(_CONFUSIONS)]
+    word_change = Counter(said for said, _ in after.elements())
+    word_change.subtract(said for said, _ in before.elements())
+
+    def change(word: Word) -> int:
+        own = after[word] - before[word]
+        return own if own * word_change[word[0]] > 0 else 0
+
+    return [(word, before[word], after[word], change(word)) for word, _ in (before | after).most_common(_CONFUSIONS)]
 
 
 def _samples(clips: Sequence[Results], compared: bool) -> Iterator[tuple[str, list[Results]]]:
@@ -113,16 +128,30 @@ def _samples(clips: Sequence[Results], compared: bool) -> Iterator[tuple[str, li
 
 
 def _sample(clip: Results) -> Results:
-    """`columns` lines up the reference with each transcript: a column for each word, and for each added word."""
-    transcripts = [clip[key] for key in ("baseline_hypothesis", "hypothesis") if key in clip]
-    cells: dict[tuple[int, int], list[str]] = defaultdict(lambda: [""] * (1 + len(transcripts)))
-    for line, transcript in enumerate(transcripts, start=1):
-        word = added = 0
-        for said, heard in aligned(clip["reference"], transcript):
-            word, added = (word + 1, 0) if said else (word, added + 1)
-            cells[word, added][0], cells[word, added][line] = said, heard
-    name = Path(clip["audio_filepath"]).name
-    return {**clip, "name": name, "columns": [cells[place] for place in sorted(cells)], "audio": _audio(clip)}
+    """`columns` lines up the reference with each transcript: a column for each word, and for each added word.
+
+    A cell holds its text and whether that is wrong.
+    """
+    prefixes = [prefix for prefix in ("baseline_", "") if f"{prefix}hypothesis" in clip]
+    cells: dict[tuple[int, ...], list[tuple[str, bool]]] = defaultdict(lambda: [("", False)] * (1 + len(prefixes)))
+    for line, prefix in enumerate(prefixes, start=1):
+        reference = clip[f"{prefix}reference"]
+        places = [(0, 0), *(place for place, (_, own) in _placed(clip["reference"], reference) if own)]
+        for (word, added), (said, heard) in _placed(reference, clip[f"{prefix}hypothesis"]):
+            column = cells[*places[word], added]
+            column[line] = heard, heard != said
+            if not prefix:
+                column[0] = said, False
+    columns = [cells[place] for place in sorted(cells)]
+    return {**clip, "name": Path(clip["audio_filepath"]).name, "columns": columns, "audio": _audio(clip)}
+
+
+def _placed(reference: str, hypothesis: str) -> Iterator[tuple[tuple[int, int], Word]]:
+    """Each aligned pair, with how many words have been said so far and how many added since the last."""
+    word = added = 0
+    for said, heard in aligned(reference, hypothesis):
+        word, added = (word + 1, 0) if said else (word, added + 1)
+        yield (word, added), (said, heard)
 
 
 def _audio(clip: Results) -> str | None:

@@ -7,12 +7,14 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Indel
 
-from speech_da.text.matching import Reading, Term, closest_readings, terms_of
-from speech_da.text.normalising import bare_words
+from speech_da.text.matching import closest_readings
+from speech_da.text.normalising import bare_words, lower_case
+from speech_da.text.scripts import is_unspaced, may_be_english
+from speech_da.text.spelling import is_abbreviation
+from speech_da.text.terms import Reading, Term, terms_of
 
-_MARKS = re.compile(r"""([(¿¡«“„"]*)(.*?)([\s.,;:!?…)»”"\u2013\u2014。、\uff0c\uff01\uff1f।؟،-]*)""", re.DOTALL)
+_MARKS = re.compile(r"""([(¿¡«“„「『"]*)(.*?)([\s.,;:!?…)»”」』"\u2013\u2014。、\uff0c\uff01\uff1f।؟،-]*)""", re.DOTALL)
 _SENTENCE_END = re.compile("[.!?…。\uff01\uff1f।؟]")
-_ABBREVIATION = re.compile(r"(?i:mrs?|ms|dr|prof|st|jr|sr|vs|(\w\.)+\w)")
 _I = re.compile(r"i('(m|d|ll|ve))?")
 _SAME_NAME = 0.7  # "Smyth" for "smith", but not "Jabs" for "just"
 
@@ -25,6 +27,7 @@ class _Piece:
     before: str = ""
     after: str = ""
     opens: bool = False  # whether a sentence starts here
+    follows_space: bool = False  # which only a script without spaces has to be told
 
     @property
     def is_name(self) -> bool:
@@ -38,14 +41,16 @@ def restyled(label: str, heard: str) -> str:
     Where the two agree when read aloud, the model's writing stands. Elsewhere the label's words go in, spelled out,
     between the model's marks.
     """
-    said, written = terms_of(label), terms_of(heard)
+    label = lower_case(label) if label.isupper() else label
+    english = may_be_english(f"{label} {heard}")
+    said, written = terms_of(label, english), terms_of(heard, english)
     said_readings, heard_readings = closest_readings(said, written)
     pieces = _pieces(written)
     words = _label_words(said, said_readings)
     if heard.islower() and not any(piece.after for piece in pieces):  # a model without capitals
         words = [word.lower() for word in words]
-    else:
-        words = [word.capitalize() if _I.fullmatch(word) else word for word in words]
+    elif english:
+        words = [word.capitalize() if _is_pronoun(words, n) else word for n, word in enumerate(words)]
 
     result: list[_Piece] = []
     next_word = next_piece = 0
@@ -74,8 +79,14 @@ def style_kept(before: str, after: str) -> tuple[int, int]:
     return kept, total
 
 
+def _is_pronoun(words: Sequence[str], place: int) -> bool:
+    """Whether it is "I", and not one of several spelled letters."""
+    letters = [word for word in words[max(0, place - 1) : place + 2] if len(word) == 1 and word not in "ai"]
+    return bool(_I.fullmatch(words[place])) and not (letters and words[place] == "i")
+
+
 def _key(piece: _Piece) -> str:
-    return " ".join(bare_words(piece.text.lower()))
+    return " ".join(bare_words(lower_case(piece.text)))
 
 
 def _style(piece: _Piece) -> set[tuple[str, str]]:
@@ -90,9 +101,9 @@ def _pieces(terms: Sequence[Term]) -> list[_Piece]:
     pieces: list[_Piece] = []
     for place, term in enumerate(terms, start=1):
         before, text, after = _split(term.written)
-        if after.startswith(".") and place < len(terms) and _ABBREVIATION.fullmatch(text):
+        if after.startswith(".") and place < len(terms) and is_abbreviation(text):
             text, after = f"{text}.", after[1:]
-        pieces.append(_Piece(text, before, after, _is_opening(pieces)))
+        pieces.append(_Piece(text, before, after, _is_opening(pieces), term.follows_space))
     return pieces
 
 
@@ -107,13 +118,12 @@ def _is_opening(before: Sequence[_Piece]) -> bool:
 
 
 def _label_words(terms: Sequence[Term], readings: Sequence[Reading]) -> list[str]:
-    """As spoken, in lower case but for names. A label typed in capitals, or with one on every word, shows no names."""
+    """As spoken, in lower case but for names. A label with a capital on every word shows no names."""
     pieces = _pieces(terms)
-    text = " ".join(piece.text for piece in pieces)
-    shows_names = not text.isupper() and not (text.istitle() and len(pieces) > 3)
+    shows_names = len(pieces) <= 3 or not " ".join(piece.text for piece in pieces).istitle()
     words = []
     for piece, reading in zip(pieces, readings, strict=True):
-        names = {word.lower(): word for word in bare_words(piece.text)} if shows_names and piece.is_name else {}
+        names = {lower_case(word): word for word in bare_words(piece.text)} if shows_names and piece.is_name else {}
         words += [names.get(word, word) for word in reading]
     return words
 
@@ -124,7 +134,7 @@ def _agreed(said: Sequence[Reading], heard: Sequence[Reading]) -> Iterator[tuple
     in_label = {run.a + n: run.b + n for run in runs.as_matching_blocks() for n in range(run.size)}
     for place, end in enumerate(accumulate(map(len, heard))):
         found = [in_label.get(n, -1) for n in range(end - len(heard[place]), end)]
-        if found[0] >= 0 and found == list(range(found[0], found[0] + len(found))):
+        if found and found[0] >= 0 and found == list(range(found[0], found[0] + len(found))):
             yield place, found[0], found[-1] + 1
 
 
@@ -145,12 +155,13 @@ def _mend(result: list[_Piece], words: Sequence[str], wrong: Sequence[_Piece]) -
 
 def _joined(pieces: Sequence[_Piece], capitals: bool) -> str:
     """With `capitals`, each sentence opens with one, unless the model itself opened it without."""
-    written = []
+    written = ""
     for place, piece in enumerate(pieces):
         text = piece.text
         if capitals and not piece.opens and text.islower() and _is_opening(pieces[max(0, place - 1) : place]):
             text = text[0].upper() + text[1:]
         if text.endswith(".") and piece.after.startswith("."):
             text = text[:-1]
-        written.append(piece.before + text + piece.after)
-    return " ".join(written)
+        touches = place and not piece.follows_space and is_unspaced(pieces[place - 1].text + text)
+        written += " " * (not touches) + piece.before + text + piece.after
+    return written.lstrip()

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-_PAUSE_SECONDS = 0.8
-_CUE_SECONDS, _CUE_CHARACTERS = 6.0, 42  # one line that can be read while it is shown
+from speech_da.text.cues import PAUSE_SECONDS, Unit, cues_of, units_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,54 +25,54 @@ def text_of(words: Iterable[Word]) -> str:
 
 def as_turns(words: Sequence[Word]) -> list[str]:
     """A line for each change of channel, such as `channel 0: good morning`."""
-    turns = groupby(_phrases(words, float("inf"), float("inf")), key=lambda phrase: phrase[0].channel)
+    turns = groupby(_phrases(words), key=lambda phrase: phrase[0].channel)
     return [f"channel {channel}: {' '.join(map(text_of, phrases))}" for channel, phrases in turns]
 
 
 def as_srt(words: Sequence[Word], name_channels: bool = False) -> str:
     return "".join(
         f"{number}\n{_times(cue).replace('.', ',')}\n"
-        f"{f'[channel {cue[0].channel}] ' if name_channels else ''}{_escaped(cue)}\n\n"
-        for number, cue in enumerate(_phrases(words, _CUE_SECONDS, _CUE_CHARACTERS), start=1)
+        f"{f'[channel {channel}] ' if name_channels else ''}{_escaped(cue)}\n\n"
+        for number, (channel, cue) in enumerate(_cues(words), start=1)
     )
 
 
 def as_vtt(words: Sequence[Word], name_channels: bool = False) -> str:
     return "WEBVTT\n\n" + "".join(
-        f"{_times(cue)}\n{f'<v channel {cue[0].channel}>' if name_channels else ''}{_escaped(cue)}\n\n"
-        for cue in _phrases(words, _CUE_SECONDS, _CUE_CHARACTERS)
+        f"{_times(cue)}\n{f'<v channel {channel}>' if name_channels else ''}{_escaped(cue)}\n\n"
+        for channel, cue in _cues(words)
     )
 
 
-def _phrases(words: Sequence[Word], most_seconds: float, most_characters: float) -> list[list[Word]]:
-    """Runs of one channel's words, in order of their start. `words` holds one channel after another."""
+def _phrases(words: Sequence[Word]) -> list[list[Word]]:
+    """Runs of one channel's words between pauses, in order of their start. `words` holds one channel after another."""
     phrases: list[list[Word]] = []
-    characters = 0
     for word in words:
-        characters += 1 + len(word.text)
-        phrase = phrases[-1] if phrases else None
-        if (
-            phrase
-            and word.channel == phrase[0].channel
-            and word.start - phrase[-1].end < _PAUSE_SECONDS
-            and word.end - phrase[0].start <= most_seconds
-            and characters <= most_characters
-        ):
-            phrase.append(word)
+        if phrases and word.channel == phrases[-1][0].channel and word.start - phrases[-1][-1].end < PAUSE_SECONDS:
+            phrases[-1].append(word)
         else:
             phrases.append([word])
-            characters = len(word.text)
     return sorted(phrases, key=lambda phrase: phrase[0].start)
 
 
-def _escaped(cue: Sequence[Word]) -> str:
+def _cues(words: Sequence[Word]) -> list[tuple[int | None, Unit]]:
+    """Each with its channel, in order of their start."""
+    cues = [
+        (channel, cue)
+        for channel, spoken in groupby(words, key=lambda word: word.channel)
+        for cue in cues_of([unit for word in spoken for unit in units_in(word.text, word.start, word.end)])
+    ]
+    return sorted(cues, key=lambda pair: pair[1].start)
+
+
+def _escaped(cue: Unit) -> str:
     """Players would take a model's `<unk>` for markup."""
-    return html.escape(text_of(cue), quote=False)
+    return html.escape(cue.text, quote=False)
 
 
-def _times(cue: Sequence[Word]) -> str:
+def _times(cue: Unit) -> str:
     def clock(seconds: float) -> str:
         minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
         return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
 
-    return f"{clock(cue[0].start)} --> {clock(cue[-1].end)}"
+    return f"{clock(cue.start)} --> {clock(cue.end)}"

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from speech_da.text.normalising import normalise
+from speech_da.text.normalising import normalise, plain_letter, without_tags
+from speech_da.text.scripts import may_be_english
+from speech_da.text.spelling import needs_spelling, spelled_out
 
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 _SPECIAL = re.compile(r" ?(<[^<>]+>|\[[^\[\]]+\])")
@@ -41,7 +43,7 @@ class Vocabulary:
     @cached_property
     def has_style(self) -> bool:
         """Whether the model can choose between capitals and small letters, or writes punctuation in word pieces."""
-        written = set("".join(self.spellings))
+        written = self._characters
         has_cases = any(letter.isupper() and letter.lower() in written for letter in written)
         return has_cases or bool(self.tokenizer and written & set(".,?"))
 
@@ -50,44 +52,74 @@ class Vocabulary:
         """The characters that the symbols hold, in lower case."""
         return frozenset("".join(self.spellings).lower())
 
+    def can_write(self, character: str) -> bool:
+        """In one case or the other."""
+        return character.lower() in self.alphabet or (self._has_bytes and character.isprintable())
+
     def encode(self, text: str) -> list[int]:
-        """Label ids, less what the model cannot write. Capitals and punctuation stay only if it `has_style`."""
-        written = " ".join("".join(filter(self._can_write, self._written(text))).split())
-        if self.tokenizer:
-            labels = self._tokenizer.encode(written, add_special_tokens=False).ids if written else []
-            return [label for label in labels if label < len(self) and self.spellings[label]]
-        return [self._ids[symbol] for symbol in self._longest_first.findall(self._opening + written)]
+        """Label ids, less what the model cannot write. Capitals and punctuation stay only if it `has_style`.
+
+        For an English model, the numbers and symbols that it lacks are spelled out.
+        """
+        written = " ".join("".join(filter(self.can_write, self._written(self._spoken(text)))).split())
+        if not self.tokenizer:
+            return [self._ids[symbol] for symbol in self._longest_first.findall(self._opening + written)]
+        cased = "".join(map(self._in_own_case, written))
+        labels = self._tokenizer.encode(cased, add_special_tokens=False).ids if cased else []
+        return [label for label in labels if label < len(self) and self.spellings[label]]
 
     def decode(self, labels: Iterable[int]) -> str:
         text = _BYTE.sub(_escaped_byte, "".join(self.symbols[label] for label in labels if label != self.blank))
         return " ".join(text.encode(errors="surrogateescape").decode(errors="replace").split())
 
-    def unknown_characters(self, texts: Iterable[str]) -> Counter[str]:
-        """How often each character that `encode` drops occurs, punctuation aside."""
-        known = "".join(letter for letter in map(chr, range(128)) if normalise(letter) in self.alphabet | {""})
-        doubtful = filter(re.compile(f"[^{re.escape(known)}]" if self._spells_freely else ".").search, texts)
-        return Counter(character for text in doubtful for character in self._dropped(normalise(text, self.alphabet)))
+    def unknown_characters(self, texts: Iterable[str], *, spell: bool = True) -> Counter[str]:
+        """How often each character that `encode` drops occurs. Without `spell`, so do those that it spells out."""
+        written = (
+            self._written(self._spoken(text) if spell else text) for text in texts if self._doubtful.search(text)
+        )
+        return Counter(character for text in written for character in self._dropped(text))
+
+    def _spoken(self, text: str) -> str:
+        if needs_spelling(text) and self._is_english and may_be_english(text):
+            return spelled_out(without_tags(text), self.can_write)
+        return text
 
     def _written(self, text: str) -> str:
-        if not self.has_style:
-            return text.lower() if self._opening and not self._spells_freely else normalise(text, self.alphabet)
-        text = re.sub(r"\[[^\[\]]*\]|<[^\s<>]+>", " ", unicodedata.normalize("NFC", text)).replace("\u2019", "'")
-        return "".join(
-            c if self._can_write(c) else " " if c.isspace() else normalise(c, self.alphabet) or " " for c in text
-        )
+        """As the model would write it, if it knew every letter."""
+        if not self.has_style and (self._spells_freely or not self._opening):
+            return normalise(text, self.alphabet)
+        # Phonemes keep their marks, as a model with style does.
+        text = unicodedata.normalize("NFC", without_tags(text if self.has_style else text.lower()))
+        characters = text.replace("\u2019", "'")
+        return " ".join("".join(c if self.can_write(c) else plain_letter(c) for c in characters).split())
 
-    def _can_write(self, character: str) -> bool:
-        return character.lower() in self.alphabet or (self._has_bytes and character.isprintable())
-
-    def _dropped(self, plain: str) -> str:
+    def _dropped(self, written: str) -> str:
         if self.tokenizer:
-            return "".join(character for character in plain if not self._can_write(character))
-        left = self._longest_first.sub("", self._opening + plain)
+            return "".join(character for character in written if not self.can_write(character))
+        left = self._longest_first.sub("", self._opening + written)
         return left.replace(" ", "") if self._opening else left
+
+    def _in_own_case(self, character: str) -> str:
+        return character if character in self._characters or self._has_bytes else character.swapcase()
+
+    @cached_property
+    def _characters(self) -> frozenset[str]:
+        return frozenset("".join(self.spellings))
+
+    @cached_property
+    def _doubtful(self) -> re.Pattern[str]:
+        """Finds a character that may be dropped, far faster than encoding would."""
+        known = "".join(letter for letter in map(chr, range(128)) if normalise(letter) in self.alphabet | {""})
+        known = known if self.can_write("'") else known.replace("'", "")
+        return re.compile(f"[^{re.escape(known)}]" if self._spells_freely else ".")
+
+    @cached_property
+    def _is_english(self) -> bool:
+        return self._spells_freely and all(letter.isascii() for letter in self.alphabet if letter.isalpha())
 
     @cached_property
     def _has_bytes(self) -> bool:
-        return "\udcc3" in self.alphabet
+        return bool(self.tokenizer) and "\udcc3" in self.alphabet
 
     @cached_property
     def _spells_freely(self) -> bool:
@@ -113,7 +145,9 @@ class Vocabulary:
     def _tokenizer(self) -> Any:
         import tokenizers
 
-        return tokenizers.Tokenizer.from_str(self.tokenizer)
+        tokenizer = tokenizers.Tokenizer.from_str(self.tokenizer)
+        tokenizer.no_truncation()
+        return tokenizer
 
 
 def describe_characters(counts: Counter[str]) -> str:
