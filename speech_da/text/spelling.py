@@ -13,6 +13,8 @@ _ABBREVIATIONS = {
     "ave": "ave|avenue", "rd": "road", "blvd": "boulevard", "mt": "mount", "dept": "department", "ltd": "limited",
     "inc": "inc|incorporated", "approx": "approximately", "vs": "versus", "etc": "et cetera|etcetera",
     "e.g": "e g|for example", "i.e": "i e|that is", "ok": "okay|o k", "percent": "percent|per cent",
+    "feb": "february", "apr": "april", "aug": "august", "sept": "september", "oct": "october", "nov": "november",
+    "dec": "december",
 }  # fmt: skip
 _SYMBOLS = {"&": "and", "%": "percent|per cent", "@": "at", "+": "plus", "=": "equals", "°": "degrees|degree"}
 _CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro", "¥": "yen", "₹": "rupee"}

@@ -16,6 +16,9 @@ from speech_da.text.terms import Reading, Term, terms_of
 _MARKS = re.compile(r"""([(¿¡«“„「『"]*)(.*?)([\s.,;:!?…)»”」』"\u2013\u2014。、\uff0c\uff01\uff1f।؟،-]*)""", re.DOTALL)
 _SENTENCE_END = re.compile("[.!?…。\uff01\uff1f।؟]")
 _I = re.compile(r"i('(m|d|ll|ve))?")
+_DAY_OR_MONTH = re.compile(
+    "(mon|tues|wednes|thurs|fri|satur|sun)days?|(jan|febr)uary|april|june|july|october|(sept|nov|dec)ember"
+)
 _SAME_NAME = 0.7  # "Smyth" for "smith", but not "Jabs" for "just"
 
 
@@ -50,7 +53,7 @@ def restyled(label: str, heard: str) -> str:
     if heard.islower() and not any(piece.after for piece in pieces):  # a model without capitals
         words = [word.lower() for word in words]
     elif english:
-        words = [word.capitalize() if _is_pronoun(words, n) else word for n, word in enumerate(words)]
+        words = [word.capitalize() if _has_a_capital(words, n) else word for n, word in enumerate(words)]
 
     result: list[_Piece] = []
     next_word = next_piece = 0
@@ -63,7 +66,8 @@ def restyled(label: str, heard: str) -> str:
         next_word, next_piece = end, place + 1
     if result and words[next_word:] and not pieces[next_piece:]:  # the closing mark moves to the new end
         pieces.append(_Piece("", after=result[-1].after))
-        result[-1] = replace(result[-1], after="")
+        text = result[-1].text
+        result[-1] = replace(result[-1], text=text + "." * is_abbreviation(text), after="")
     _mend(result, words[next_word:], pieces[next_piece:])
     return _joined(result, capitals=not heard.lstrip()[:1].islower())
 
@@ -79,10 +83,11 @@ def style_kept(before: str, after: str) -> tuple[int, int]:
     return kept, total
 
 
-def _is_pronoun(words: Sequence[str], place: int) -> bool:
-    """Whether it is "I", and not one of several spelled letters."""
+def _has_a_capital(words: Sequence[str], place: int) -> bool:
+    """Days, months and "I" always do, but not an i among spelled letters."""
     letters = [word for word in words[max(0, place - 1) : place + 2] if len(word) == 1 and word not in "ai"]
-    return bool(_I.fullmatch(words[place])) and not (letters and words[place] == "i")
+    word = words[place]
+    return bool(_I.fullmatch(word) or _DAY_OR_MONTH.fullmatch(word)) and not (letters and word == "i")
 
 
 def _key(piece: _Piece) -> str:
@@ -146,7 +151,8 @@ def _mend(result: list[_Piece], words: Sequence[str], wrong: Sequence[_Piece]) -
         first, last = start + n * len(words) // len(wrong), start + (n + 1) * len(words) // len(wrong) - 1
         if words:
             text = result[first].text
-            if piece.is_name and text.islower() and Indel.normalized_similarity(_key(piece), text) >= _SAME_NAME:
+            is_same = Indel.normalized_similarity(_key(piece).partition(" ")[0], text) >= _SAME_NAME
+            if piece.is_name and piece.text[0].isupper() and text.islower() and (is_same or piece.before):
                 text = text.capitalize()
             result[first] = replace(result[first], text=text, before=piece.before or result[first].before)
         if piece.after and last >= 0 and (not result[last].after or _SENTENCE_END.search(piece.after)):

@@ -145,7 +145,7 @@ class Vocabulary:
     def _tokenizer(self) -> Any:
         import tokenizers
 
-        tokenizer = tokenizers.Tokenizer.from_str(self.tokenizer)
+        tokenizer = tokenizers.Tokenizer.from_str(self.tokenizer or "")
         tokenizer.no_truncation()
         return tokenizer
 
