@@ -1,4 +1,4 @@
-"""Everything that is wrong with some manifests, found in one pass that decodes every clip."""
+"""Everything that is wrong with some manifests or recordings, found in one pass that decodes every clip."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speech_da.audio.clips import SAMPLE_RATE, check_bounds, read_samples
+from speech_da.audio.clips import SAMPLE_RATE, check_bounds, sample_blocks
 from speech_da.audio.files import DURATION_SLACK_SECONDS, in_threads, measure, open_audio
+from speech_da.audio.listings import Listing
+from speech_da.audio.reader import Reader
 from speech_da.data_prep.columns import listing_split
 from speech_da.data_prep.overlap import shared_sentences, shared_speakers
 from speech_da.errors import InputError
-from speech_da.manifest import Utterance, accent_key, default_accent, scan_manifest
+from speech_da.manifest import Utterance, accent_key, default_accent
 from speech_da.terminal import progress_bar
 from speech_da.text import Vocabulary
 
@@ -43,19 +45,15 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
 
 
-def check_manifests(paths: Iterable[Path], frame_ms: int, max_seconds: float) -> Findings:
+def check_listings(listings: Iterable[Listing], frame_ms: int, max_seconds: float) -> Findings:
     found = Findings()
     spellings: dict[str, str] = {}
-    for path in paths:
-        try:
-            rows, problems = scan_manifest(path)
-        except InputError as error:
-            rows, problems = [], [str(error)]
-        default = default_accent(path)
+    for path, rows, problems, is_manifest in listings:
+        default = default_accent(path) if is_manifest else (path if path.is_dir() else path.parent).resolve().name
         for u in rows:
             accent = spellings.setdefault(accent_key(u.accent or default), u.accent or default)
             found.rows.append(u if u.accent == accent else replace(u, accent=accent))
-        found.splits += [listing_split(path)] * len(rows)
+        found.splits += [listing_split(path) if is_manifest else None] * len(rows)
         found.problems += problems
     _check_audio(found)
     _check_text(found, frame_ms)
@@ -65,7 +63,7 @@ def check_manifests(paths: Iterable[Path], frame_ms: int, max_seconds: float) ->
             by_split[split].append(u)
     found.problems += shared_speakers(by_split)
     found.warnings += [*shared_sentences(by_split), *_rate_shortcuts(found.rates)]
-    if long := [u for u in found.rows if u.duration > max_seconds]:
+    if long := [u for u in found.rows if u.origin and u.duration > max_seconds]:
         found.warnings.append(
             f"{long[0].origin}: is over {max_seconds:g} s, as are {len(long)} clips in all. "
             "Training leaves them out: cut them up, or raise data.max_seconds."
@@ -89,7 +87,7 @@ def _check_audio(found: Findings) -> None:
                 if rate:
                     found.rates[u.accent or ""][rate] += 1
                 if problem:
-                    found.problems.append(f"{u.origin}: {problem}")
+                    found.problems.append(_placed(u, problem))
                 if digest and (first := firsts.setdefault(digest, index)) != index:
                     found.problems.append(_repeat(found, index, first, "is a duplicate of"))
                 else:
@@ -102,13 +100,12 @@ def _listen(rows: Sequence[Utterance]) -> list[Heard]:
     path, heard = rows[0].audio_filepath, []
     has_parts = any(u.offset for u in rows)
     try:
+        audio = measure(path)
         with open_audio(path) as file:
-            audio = measure(path, file)
             for u in rows:
                 try:
-                    check_bounds(u, audio)
-                    file.seek(round(u.offset * audio.rate))
-                    samples = read_samples(path, file, u.duration, u.channel)
+                    check_bounds(u, audio, as_clip=bool(u.origin))
+                    digest, is_silent = _hear(file, u)
                 except InputError as error:
                     heard.append(Heard(audio.rate, problem=str(error)))
                     continue
@@ -118,14 +115,27 @@ def _listen(rows: Sequence[Utterance]) -> list[Heard]:
                         'Correct it, or add "offset": 0 if only the start is meant.'
                     )
                     heard.append(Heard(audio.rate, problem=problem))
-                elif np.ptp(samples) < 2 * _SILENCE:  # nothing is wrong with silence whose transcript says so
+                elif is_silent:  # nothing is wrong with silence whose transcript says so
                     problem = f"{path}: is silent. Remove the row, or check its times and channel."
                     heard.append(Heard(audio.rate, problem=None if u.text == "" else problem))
                 else:
-                    heard.append(Heard(audio.rate, hashlib.sha1(samples.data, usedforsecurity=False).digest()))
+                    heard.append(Heard(audio.rate, digest))
     except InputError as error:
         return [Heard(problem=str(error))] * len(rows)
     return heard
+
+
+def _hear(file: Reader, row: Utterance) -> tuple[bytes, bool]:
+    """A digest of the row's samples, and whether they are silent. A recording is never held whole."""
+    digest, lowest, highest = hashlib.sha1(usedforsecurity=False), np.inf, -np.inf
+    for samples in sample_blocks(file, row):
+        digest.update(samples.data)
+        lowest, highest = min(lowest, samples.min()), max(highest, samples.max())
+    return digest.digest(), bool(highest - lowest < 2 * _SILENCE)
+
+
+def _placed(row: Utterance, problem: str) -> str:
+    return f"{row.origin}: {problem}" if row.origin else problem
 
 
 def _overlaps(found: Findings, indices: Sequence[int]) -> Iterator[str]:
@@ -149,7 +159,8 @@ def _overlaps(found: Findings, indices: Sequence[int]) -> Iterator[str]:
 def _repeat(found: Findings, index: int, first: int, relation: str) -> str:
     u, splits = found.rows[index], (found.splits[first], found.splits[index])
     leak = f", so it is shared between {splits[0]} and {splits[1]}" if all(splits) and splits[0] != splits[1] else ""
-    return f"{u.origin}: {u.audio_filepath}: its audio {relation} {found.rows[first].origin}{leak}. Keep one."
+    other = found.rows[first].origin or found.rows[first].audio_filepath
+    return _placed(u, f"{u.audio_filepath}: its audio {relation} {other}{leak}. Keep one.")
 
 
 def _check_text(found: Findings, frame_ms: int) -> None:

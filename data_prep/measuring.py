@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from speech_da.audio.clips import check_bounds
-from speech_da.audio.files import DURATION_SLACK_SECONDS, AudioInfo, in_threads, measure, open_audio
+from speech_da.audio.files import DURATION_SLACK_SECONDS, AudioInfo, in_threads, measure
 from speech_da.data_prep.clips import Clip, Reading
 from speech_da.errors import InputError
 from speech_da.terminal import progress_bar
@@ -34,6 +34,7 @@ def measure_clips(clips: Sequence[Clip], channels: Channels | None, reading: Rea
             distinct: dict[tuple[float, float, int | None], Clip] = {}
             for clip in of_file:
                 with reading.row(clip.origin):
+                    _require_unicode(clip)
                     for each in _by_channel(clip, audio, channels):
                         _fit(each, audio)
                         first = distinct.setdefault((each.offset or 0, each.duration, each.channel), each)
@@ -50,10 +51,18 @@ def measure_clips(clips: Sequence[Clip], channels: Channels | None, reading: Rea
 
 def _measure_file(path: str) -> AudioInfo | str:
     try:
-        with open_audio(path) as file:
-            return measure(path, file)
+        return measure(path)
     except InputError as error:
         return str(error)
+
+
+def _require_unicode(clip: Clip) -> None:
+    try:
+        f"{clip.audio}{clip.text}{clip.speaker}{clip.accent}".encode()
+    except UnicodeEncodeError:
+        raise InputError(
+            "a name or text here is not valid UTF-8, which a manifest needs. Rename or retype it."
+        ) from None
 
 
 def _by_channel(clip: Clip, audio: AudioInfo, channels: Channels | None) -> list[Clip]:

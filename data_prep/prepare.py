@@ -141,15 +141,15 @@ def _report_problems(source: Path, problems: list[str], corpus: Corpus, skip_bad
         hint = " If the audio lies elsewhere, pass --audio-root DIR." if "audio_root" in corpus.options else ""
         missing = any("no such audio" in problem for problem in problems)
         raise InputError(
-            f"No clip can be used, so nothing was written.{hint if missing else ''}{bullet_list(problems)}"
+            f"No clip can be used, so nothing was written.{hint if missing else ''}{bullet_list(problems, None)}"
         )
     if problems and not (skip_bad or corpus.homepage):
         raise InputError(
             f"Nothing was written. Mend these rows ({len(problems)}), or leave them out with --skip-bad:"
-            f"{bullet_list(problems, limit=50)}"
+            f"{bullet_list(problems, None)}"
         )
     if problems:
-        log.warning("Leaving out these rows (%d; %s lists all):%s", len(problems), RECORD, bullet_list(problems))
+        log.warning("Leaving out these rows (%d; %s lists all):%s", len(problems), RECORD, bullet_list(problems, 50))
 
 
 def _report_clips(clips: Sequence[Clip], unmapped: Counter[str], settings: Settings, out: Path) -> None:

@@ -29,7 +29,9 @@ def find_files(source: Path, pattern: str) -> list[Path]:
 
 def warn_of_unread(found: Iterable[Path], chosen: Iterable[Path]) -> None:
     if unread := [str(path) for path in sorted(set(found) - set(chosen))]:
-        log.warning("Not reading these files. If one lists clips, prepare it too, by name:%s", bullet_list(unread))
+        log.warning(
+            "Not reading these files. If one lists clips, prepare it too, by name:%s", bullet_list(unread, None)
+        )
 
 
 class AudioFinder:
@@ -62,6 +64,6 @@ def _existing(folder: str, name: str) -> str | None:
     if os.path.isfile(path := _joined(folder, name)):  # noqa: PTH113
         return path
     path = _joined(folder, name.replace("\\", "/"))
-    suffixes = [""] if Path(path).suffix.lower() in SUFFIXES else ["", *sorted(SUFFIXES), ".WAV"]
+    suffixes = [""] if Path(path).suffix.lower() in SUFFIXES else ["", *SUFFIXES, ".WAV"]
     found = [path + suffix for suffix in suffixes if os.path.isfile(path + suffix)]  # noqa: PTH113
     return found[0] if found else None

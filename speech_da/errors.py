@@ -1,7 +1,11 @@
 """Errors that the command line reports as one message, without a traceback."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable, Sequence
+
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the last two are a user's and a process's share of it
 
 
 class InputError(ValueError):
@@ -18,10 +22,10 @@ def missing_extra(feature: str, extra: str) -> InputError:
     )
 
 
-def bullet_list(items: Sequence[str], limit: int = 10) -> str:
+def bullet_list(items: Sequence[str], limit: int | None = 10) -> str:
     """One indented line for each of the first `limit` items, and a count of the rest."""
     lines = [f"\n  {item}" for item in items[:limit]]
-    if len(items) > limit:
+    if limit is not None and len(items) > limit:
         lines.append(f"\n  and {len(items) - limit} more")
     return "".join(lines)
 
@@ -31,7 +35,16 @@ def raise_problems(problems: Sequence[str]) -> None:
     if len(problems) == 1:
         raise InputError(problems[0])
     if problems:
-        raise InputError(f"{len(problems)} problems:{bullet_list(problems)}")
+        raise InputError(f"{len(problems)} problems:{bullet_list(problems, limit=None)}")
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    """Libraries such as torch and safetensors raise errors of their own after the system's, or only quote it."""
+    while error:
+        if getattr(error, "errno", None) in _FULL_DISK or any(os.strerror(code) in str(error) for code in _FULL_DISK):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

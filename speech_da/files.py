@@ -1,15 +1,20 @@
 """Reading users' text files, and writing files so that a crash leaves the old one whole."""
 
+import errno
 import gzip
+import logging
 import os
+import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from speech_da.errors import InputError
+from speech_da.errors import InputError, is_full_disk
+
+log = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 1_000_000
 
@@ -37,10 +42,24 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
+def text_bytes(path: Path, most: int) -> int:
+    """The file's size, unpacked if it is a `.gz`. Counting stops soon after `most`."""
+    if path.suffix.lower() != ".gz":
+        return path.stat().st_size
+    with suppress(OSError, zlib.error, EOFError), gzip.open(path) as file:  # reading it will name the fault
+        return file.seek(most + 1)
+    return 0
+
+
 def visible_files(folder: Path) -> Iterator[Path]:
     """The files under a folder, through links too, less hidden ones such as macOS's `._a.wav`."""
+
+    def warn(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            log.warning("Passing over the folder %s, which cannot be read (%s).", error.filename, error.strerror)
+
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=warn, followlinks=True):
         here = Path(parent)
         if (real := here.resolve()) in seen:  # a link back to a folder that was read already
             folders.clear()
@@ -54,12 +73,24 @@ def visible_files(folder: Path) -> Iterator[Path]:
 def write_atomically(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, then rename: readers see the old file or the whole new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.partial")
+    unfinished = path.with_name(f".{uuid.uuid4().hex}.partial")  # for this writer alone, and never too long
     try:
         with unfinished.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)
+    except Exception as error:
+        if is_full_disk(error):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path)) from error
+        if isinstance(error, OSError) and error.filename == str(unfinished):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """What killed writers left. Only for a folder in which nobody else is writing."""
+    for path in folder.glob(".*.partial"):
+        path.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,14 @@ class Utterance:
 
 def is_manifest(path: Path) -> bool:
     """For an option that takes either a manifest or audio."""
-    return path.suffix.lower() in (".jsonl", ".json", ".txt", ".manifest", ".gz") and path.is_file()
+    suffix = path.suffix.lower()
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's own test raises on a name that is too long)
+        return os.path.exists(path) and not path.is_dir()  # noqa: PTH110 (a pipe, which cannot be looked into)
+    if suffix in (".jsonl", ".json", ".manifest", ".gz"):
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', file.read(4096)) is not None
+    return False
 
 
 def read_manifest(path: str | os.PathLike[str]) -> list[Utterance]:

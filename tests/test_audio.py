@@ -1,11 +1,10 @@
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 import soundfile
+from media import sweep
 
 from speech_da import InputError
+from speech_da.audio.channels import warn_if_mixing_speakers
 from speech_da.audio.clips import audio_files, audio_seconds, check_audio, read_audio, read_clip
 from speech_da.manifest import Utterance
 
@@ -65,7 +64,6 @@ def test_empty_and_overlong_files_are_refused(tmp_path, samples, cause):
         read_audio(tmp_path / "a.wav")
 
 
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 FORMATS = [
     *(("wav", "WAV", subtype) for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "ULAW", "ALAW")),
     ("flac", "FLAC", "PCM_24"),
@@ -75,17 +73,9 @@ FORMATS = [
     ("sph", "NIST", "PCM_16"),
     ("sph", "NIST", "ULAW"),
     ("aiff", "AIFF", "PCM_16"),
+    ("au", "AU", "PCM_16"),
+    ("w64", "W64", "PCM_16"),
 ]
-
-
-def ffmpeg(*arguments):
-    subprocess.run(["ffmpeg", "-v", "error", *map(str, arguments)], check=True)
-
-
-def sweep(rate, seconds=3.0):
-    """Unlike a tone, it shows a read from the wrong place."""
-    time = np.arange(round(rate * seconds)) / rate
-    return 0.5 * np.sin(2 * np.pi * (200 * time + 100 * time**2))
 
 
 @pytest.mark.parametrize(("suffix", "container", "subtype"), FORMATS)
@@ -100,50 +90,23 @@ def test_each_format_gives_the_sound_and_shows_truncation(tmp_path, suffix, cont
         audio_seconds(path)
 
 
-def test_a_wav_from_a_pipe_is_not_taken_for_truncated(tmp_path):
-    soundfile.write(tmp_path / "a.wav", tone(16000), 16000)
-    content = (tmp_path / "a.wav").read_bytes()
-    (tmp_path / "a.wav").write_bytes(content[:40] + b"\xff" * 4 + content[44:])
-    assert audio_seconds(tmp_path / "a.wav") == 1
+@pytest.mark.parametrize("gain", [-1, -0.5])
+def test_an_inverted_channel_is_turned_back(tmp_path, gain):
+    soundfile.write(tmp_path / "a.wav", np.stack([tone(16000), gain * tone(16000)], axis=1), 16000)
+    np.testing.assert_allclose(read_audio(tmp_path / "a.wav"), (1 - gain) / 2 * tone(16000), atol=1e-4)
+    assert not warn_if_mixing_speakers(tmp_path / "a.wav")
 
 
-@pytest.mark.parametrize("loud_first", [False, True])
-def test_an_mp3_without_a_length_is_measured_or_refused_but_never_cut(tmp_path, loud_first):
-    parts = [np.random.default_rng(0).normal(0, 0.2, 44100), np.zeros(44100 * 4)]
-    path = tmp_path / "a.mp3"
-    soundfile.write(path, np.concatenate(parts if loud_first else parts[::-1]), 44100)
-    content = path.read_bytes()
-    path.write_bytes(content[content.index(b"\xff\xfb", content.index(b"Xing") + 200) :])  # from the second frame
-    assert abs(soundfile.info(path).duration - 5) > 1
-    if loud_first:
-        with pytest.raises(InputError, match="no length in its header"):
-            read_audio(path)
-    else:
-        assert audio_seconds(path) == pytest.approx(5, abs=0.1)
+def test_two_speakers_and_a_faint_inverted_echo_are_mixed_as_they_are(tmp_path):
+    for other in (sweep(16000, 1), -0.1 * tone(16000)):
+        soundfile.write(tmp_path / "a.wav", np.stack([tone(16000), other], axis=1), 16000)
+        np.testing.assert_allclose(read_audio(tmp_path / "a.wav"), (tone(16000) + other) / 2, atol=1e-4)
 
 
-@needs_ffmpeg
-@pytest.mark.parametrize("suffix", ["m4a", "webm"])
-def test_ffmpeg_formats(tmp_path, suffix):
-    soundfile.write(tmp_path / "a.wav", np.stack([np.zeros(144000), sweep(48000)], axis=1), 48000)
-    path = tmp_path / f"-a: b.{suffix}"
-    ffmpeg("-i", tmp_path / "a.wav", path)
-    assert audio_seconds(path) == pytest.approx(3, abs=0.05)
-    assert check_audio([Utterance(str(path), 1.0, offset=2.0)]) == {str(path): 48000}
-    part = read_audio(path, 1, 1, channel=1)
-    assert len(part) == 16000
-    early = 16000 - np.correlate(sweep(16000), part).argmax()
-    assert 0 <= early <= (160 if suffix == "webm" else 0)  # ffmpeg counts from the start of Opus's 7 ms lead-in
-    path.write_text("not audio")
-    with pytest.raises(InputError, match=r"cannot be decoded \(ffmpeg"):
-        read_audio(path)
-
-
-def test_without_ffmpeg_the_message_says_so(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    (tmp_path / "a.M4A").write_bytes(b"x")
-    with pytest.raises(InputError, match="needs ffmpeg, which is not installed"):
-        read_audio(tmp_path / "a.M4A")
+def test_all_of_many_bad_files_are_named(tmp_path):
+    with pytest.raises(InputError) as error:
+        check_audio([Utterance(str(tmp_path / f"{number}.wav"), 1.0) for number in range(60)])
+    assert all(f"/{number}.wav" in str(error.value) for number in range(60))
 
 
 def test_a_large_corpus_is_sampled_but_no_missing_file_slips_through(tmp_path):

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from speech_da.adaptation.request import Paths
 from speech_da.audio.channels import Choice, chosen_channels, count_channels, on_channel
-from speech_da.audio.clips import audio_files, check_audio, check_bounds
-from speech_da.audio.files import AudioInfo, measure, open_audio
+from speech_da.audio.clips import check_audio, check_bounds
+from speech_da.audio.files import AudioInfo, glance_at, measure
+from speech_da.audio.listings import Listing, read_listings
 from speech_da.audio.pauses import cut_at_pauses, cut_section, section, sections
 from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.config import Recipe
@@ -21,8 +22,6 @@ from speech_da.manifest import (
     Utterance,
     accent_key,
     default_accent,
-    is_manifest,
-    read_manifest,
     read_with_accent,
     require_transcripts,
     seconds,
@@ -32,6 +31,7 @@ from speech_da.manifest import (
 log = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.2  # at most
+_MEASURED_SECONDS = 3 * 3600
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channe
     )
     rates = check_audio(labelled_rows + source_rows + dev_rows)
     accents = {accent_key(u.accent or ""): u.accent for u in labelled_rows}
-    target_rows = _distinct(_with_accent(_read_target(name, rates, channel), Path(name), accents) for name in target)
+    measured = _Measurer(rates, channel)
+    listings = [listing for name in target for listing in read_listings(Path(name), measured)]
+    target_rows = _distinct(_with_accent(_target_rows(each, channel), each.path, accents) for each in listings)
     return Given(target_rows, labelled_rows, source_rows, dev_rows, rates)
 
 
@@ -153,32 +155,32 @@ def _pieces(
         yield from [recording] if pieces and is_short else pieces
 
 
-def _read_target(name: str | os.PathLike[str], rates: dict[str, int], channel: Choice) -> list[Utterance]:
-    """Adds the sample rates of a folder's files to `rates`."""
-    path = Path(name)
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder. Give --target a folder of audio or a manifest.")
-    if is_manifest(path):
-        return [
-            replace(u, text=None, model_labelled=None, channel=each)
-            for u in read_manifest(path)
-            for each in (_channels_of(u, channel) if u.channel is None else [u.channel])
-        ]
-    rows, problems = [], []
-    for file in audio_files(path) if path.is_dir() else [path]:
-        try:
-            audio = _glance_at(file)
-            for each in chosen_channels(channel, audio.channels):
-                check_bounds(row := Utterance(str(file), audio.seconds, channel=each), audio, as_clip=False)
-                rows.append(row)
-            rates[str(file)] = audio.rate
-        except InputError as error:
-            problems.append(str(error))
-    if not rows:
-        raise_problems(problems or [f"{path}: holds no audio files. Name a folder of audio, or a .jsonl manifest."])
+class _Measurer:
+    """Notes each file's sample rate. After the first hours, headers are trusted: most of the rest is never heard."""
+
+    def __init__(self, rates: dict[str, int], channel: Choice) -> None:
+        self._rates, self._channel, self._seconds = rates, channel, 0.0
+
+    def __call__(self, path: Path) -> AudioInfo:
+        audio = measure(path) if self._seconds < _MEASURED_SECONDS else glance_at(path)
+        for each in chosen_channels(self._channel, audio.channels):
+            check_bounds(Utterance(str(path), audio.seconds, channel=each), audio, as_clip=False)
+        self._seconds += audio.seconds
+        self._rates[str(path)] = audio.rate
+        return audio
+
+
+def _target_rows(listing: Listing, channel: Choice) -> list[Utterance]:
+    path, rows, problems, is_manifest = listing
+    if is_manifest or not rows:
+        raise_problems(problems)
     if problems:  # one bad recording among a thousand should not stop the run
-        log.warning("Leaving out %d files of %s:%s", len(problems), path, bullet_list(problems))
-    return rows
+        log.warning("Leaving out %d files of %s:%s", len(problems), path, bullet_list(problems, limit=None))
+    return [
+        replace(u, text=None, model_labelled=None, channel=each)
+        for u in rows
+        for each in (_channels_of(u, channel) if u.channel is None else [u.channel])
+    ]
 
 
 def _channels_of(row: Utterance, channel: Choice) -> list[int | None]:
@@ -190,14 +192,6 @@ def _with_accent(rows: list[Utterance], path: Path, accents: Mapping[str, str | 
     """A folder or manifest that is named after one of the labelled accents holds that accent."""
     accent = accents.get(accent_key(path.resolve().name if path.is_dir() else default_accent(path)))
     return [replace(u, accent=u.accent or accent) for u in rows] if accent else rows
-
-
-def _glance_at(path: Path) -> AudioInfo:
-    """An MP3's header is trusted: measuring means decoding it, and most of a large folder is never heard."""
-    with open_audio(path) as file:
-        if file.format == "MP3" and file.frames:
-            return AudioInfo(file.samplerate, file.channels, file.frames / file.samplerate)
-        return measure(path, file)
 
 
 def _distinct(lists: Iterable[list[Utterance]]) -> list[Utterance]:

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from speech_da.audio.clips import one_channel
 from speech_da.audio.files import open_audio
 from speech_da.errors import InputError
 from speech_da.manifest import Utterance
@@ -37,7 +38,7 @@ def chosen_channels(choice: Choice, count: int) -> list[int | None]:
 
 
 def count_channels(path: str | os.PathLike[str]) -> int:
-    with open_audio(path, seconds=1) as file:
+    with open_audio(path, until=0) as file:
         return file.channels
 
 
@@ -60,11 +61,11 @@ def warn_if_rows_mix_speakers(rows: Sequence[Utterance]) -> None:
 
 def warn_if_mixing_speakers(path: str | os.PathLike[str]) -> bool:
     """Warns, and says so, if the channels at the file's start hold different sounds."""
-    with open_audio(path, seconds=_SAMPLE_SECONDS) as file:
+    with open_audio(path, until=_SAMPLE_SECONDS) as file:
         if file.channels == 1:
             return False
-        frames = file.read(_SAMPLE_SECONDS * file.samplerate, dtype="float32")
+        frames = file.read(0, _SAMPLE_SECONDS)
     # Of two unrelated channels, half of the power is lost in their mean.
-    if differ := bool(np.square(frames.mean(axis=1)).sum() < 0.7 * np.square(frames).mean(axis=1).sum()):
+    if differ := bool(len(frames) and np.square(one_channel(frames)).mean() < 0.7 * np.square(frames).mean()):
         log.warning("The channels of %s differ, and are being mixed. For a call, choose with --channel.", path)
     return differ

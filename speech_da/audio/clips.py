@@ -1,21 +1,26 @@
 """Audio files as 16 kHz mono samples, and checks that a manifest's audio is really there."""
 
+import errno
 import logging
+import math
 import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
-from numpy.typing import NDArray
 
-from speech_da.audio.files import DURATION_SLACK_SECONDS, FFMPEG_SUFFIXES, SUFFIXES, AudioInfo, measure, open_audio
+from speech_da.audio.files import AudioInfo, measure, open_audio
+from speech_da.audio.listings import is_audio
+from speech_da.audio.reader import DURATION_SLACK_SECONDS, Reader
+from speech_da.audio.reader import Samples as Samples
 from speech_da.errors import InputError, raise_problems
 from speech_da.files import visible_files
 from speech_da.manifest import Utterance
@@ -27,8 +32,7 @@ MAX_CLIP_SECONDS = 1800  # a clip passes through the model whole, so this bounds
 _FULL_CHECK_SECONDS = 10 * 3600
 _FULL_CHECK_ROWS = 20_000
 _SPOT_CHECK_ROWS = 500
-
-Samples = NDArray[np.float32]
+_CANCELLED_SHARE = 0.4  # of the power that the mean of unrelated channels keeps
 
 
 def read_clip(utterance: Utterance) -> Samples:
@@ -41,54 +45,74 @@ def read_audio(
 ) -> Samples:
     """A file or a part of it, as one channel or the mean of all, at `SAMPLE_RATE`. Returns `[samples]`."""
     _check_length(path, duration or 0)
-    with open_audio(path, offset, (duration or MAX_CLIP_SECONDS) + 1) as file:
-        rate = file.samplerate
-        samples = read_samples(path, file, duration, channel)
+    with open_audio(path, until=math.inf if duration is None else offset + duration) as file:
+        if duration is None and file.frames / file.samplerate - offset > MAX_CLIP_SECONDS:
+            _check_length(path, measure(path).seconds - offset)
+        _check_channel(path, channel, file.channels)
+        frames, rate = file.read(offset, MAX_CLIP_SECONDS + 1 if duration is None else duration), file.samplerate
+    _check_length(path, len(frames) // rate)
+    _check_samples(path, frames)
+    samples = one_channel(frames, channel)
     return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
 
 
-def read_samples(
-    path: str | os.PathLike[str], file: soundfile.SoundFile, seconds: float | None, channel: int | None
-) -> Samples:
-    """The next `seconds` of an open file, or the rest of it, at its own rate. Returns `[samples]`."""
-    _check_length(path, (file.frames - file.tell()) / file.samplerate if seconds is None else seconds)
-    _check_channel(path, channel, file.channels)
-    frames = file.read(-1 if seconds is None else round(seconds * file.samplerate), dtype="float32", always_2d=True)
-    _check_samples(path, frames)
-    return _one_channel(frames, channel)
+def sample_blocks(file: Reader, row: Utterance) -> Iterator[Samples]:
+    """A row of any length as `[samples]` after `[samples]`, at its file's own rate."""
+    _check_channel(file.path, row.channel, file.channels)
+    blocks = file.blocks(row.offset, row.duration)
+    for frames in chain([next(blocks, np.zeros(0, np.float32))], blocks):
+        _check_samples(file.path, frames)
+        yield one_channel(frames, row.channel)
+
+
+def one_channel(frames: Samples, channel: int | None = None) -> Samples:
+    """From `[frames, channels]`, that channel or the mean of all. One that is wired inverted is turned back first."""
+    if channel is not None or frames.shape[1] == 1:
+        return np.ascontiguousarray(frames[:, channel or 0])
+    mixed, power = frames.mean(axis=1), np.array([each.var() for each in frames.T])
+    if not mixed.var() < _CANCELLED_SHARE * power.mean() / len(power):
+        return mixed
+    leader = frames[:, np.argmax(power > power.max() / 10)]  # the same one from clip to clip, as the loudest is not
+    return np.where((leader - leader.mean()) @ frames < 0, -frames, frames).mean(axis=1)
 
 
 @contextmanager
 def seekable(recording: Utterance) -> Iterator[Utterance]:
-    """The recording, or a temporary 16 kHz copy of it where each seek would decode from the file's start."""
-    path = recording.audio_filepath
-    if Path(path).suffix.lower() not in (".mp3", *FFMPEG_SUFFIXES):
-        yield recording
-        return
+    """The recording, or a temporary copy of it where seeking in it is slow or inexact."""
+    with open_audio(recording.audio_filepath, until=recording.offset + recording.duration) as file:
+        seeks_exactly = file.seeks_exactly
+    with nullcontext(recording) if seeks_exactly else temporary_copy(recording) as audio:
+        yield audio
+
+
+@contextmanager
+def temporary_copy(row: Utterance) -> Iterator[Utterance]:
+    """A row's audio as a whole file of its own, with one channel at `SAMPLE_RATE`."""
     with tempfile.TemporaryDirectory(prefix="speech-da-") as folder:
-        with (
-            open_audio(path, recording.offset, recording.duration + 1) as file,
-            soundfile.SoundFile(copy := Path(folder, "copy.w64"), "w", SAMPLE_RATE, 1, "FLOAT") as out,
-        ):
-            _check_channel(path, recording.channel, file.channels)
-            resampler, left = soxr.ResampleStream(file.samplerate, SAMPLE_RATE, 1), recording.duration * file.samplerate
-            while len(frames := file.read(min(round(left), 2**20), dtype="float32", always_2d=True)):
-                out.write(resampler.resample_chunk(_one_channel(frames, recording.channel)))
-                left = max(0, left - len(frames))
-            out.write(resampler.resample_chunk(np.zeros(0, np.float32), last=True))
-            seconds = out.frames / SAMPLE_RATE
-        yield replace(recording, audio_filepath=str(copy), offset=0.0, duration=seconds, channel=None)
+        try:
+            with (
+                open_audio(row.audio_filepath, until=row.offset + row.duration) as file,
+                soundfile.SoundFile(copy := Path(folder, "copy.w64"), "w", SAMPLE_RATE, 1, "FLOAT") as out,
+            ):
+                resampler = soxr.ResampleStream(file.samplerate, SAMPLE_RATE, 1)
+                for samples in sample_blocks(file, row):
+                    out.write(resampler.resample_chunk(samples))
+                out.write(resampler.resample_chunk(np.zeros(0, np.float32), last=True))
+                seconds = out.frames / SAMPLE_RATE
+        except soundfile.LibsndfileError:  # of writing, and it does not say why
+            cause = f"No space left for a decoded copy of {row.audio_filepath} (TMPDIR can name another folder)"
+            raise OSError(errno.ENOSPC, cause, tempfile.gettempdir()) from None
+        yield replace(row, audio_filepath=str(copy), offset=0.0, duration=seconds, channel=None)
 
 
 def audio_seconds(path: str | os.PathLike[str]) -> float:
     """A file's length. A truncated or empty file is refused."""
-    with open_audio(path) as file:
-        return measure(path, file).seconds
+    return measure(path).seconds
 
 
 def audio_files(folder: Path) -> list[Path]:
     """The audio in a folder and its subfolders, in order of name, less hidden files such as macOS's `._a.wav`."""
-    return sorted(path for path in visible_files(folder) if path.suffix.lower() in SUFFIXES)
+    return sorted(filter(is_audio, visible_files(folder)))
 
 
 def check_audio(utterances: Sequence[Utterance], as_clips: bool = True) -> dict[str, int]:
@@ -119,16 +143,11 @@ def check_bounds(clip: Utterance, audio: AudioInfo, as_clip: bool = True) -> Non
     if as_clip:
         _check_length(clip.audio_filepath, clip.duration)
     _check_channel(clip.audio_filepath, clip.channel, audio.channels)
-    end = clip.offset + clip.duration
-    if clip.offset >= audio.seconds or end > audio.seconds + DURATION_SLACK_SECONDS:
+    if _is_past_the_end(clip, audio):
         raise InputError(
-            f"{clip.audio_filepath}: holds {audio.seconds:.2f} s, but the row runs to {end:.2f} s. "
+            f"{clip.audio_filepath}: holds {audio.seconds:.2f} s, but the row runs to {_end(clip):.2f} s. "
             "Correct its offset and duration, which are in seconds, or replace the file if it was cut short."
         )
-
-
-def _one_channel(frames: Samples, channel: int | None) -> Samples:
-    return frames.mean(axis=1) if channel is None else np.ascontiguousarray(frames[:, channel])
 
 
 def _not_in_their_folders(utterances: Sequence[Utterance]) -> list[Utterance]:
@@ -158,11 +177,14 @@ def _read_files(utterances: Sequence[Utterance], in_full: bool, as_clips: bool) 
     for path, clips in by_file.items():
         clip = clips[0]
         try:
-            with open_audio(path) as file:
-                header = AudioInfo(file.samplerate, file.channels, file.frames / file.samplerate)
-                for clip in sorted(clips, key=lambda clip: clip.offset + clip.duration):
-                    check_bounds(clip, header, as_clips)
-                _check_decoding(file, clip, in_full and file.format not in ("OGG", "MP3"))
+            clips.sort(key=_end)
+            with open_audio(path, until=_end(clips[-1])) as file:
+                audio = AudioInfo(file.samplerate, file.channels, file.frames / file.samplerate)
+                if not file.seeks_exactly and any(_is_past_the_end(clip, audio) for clip in clips):
+                    audio = measure(path)  # the header was perhaps a guess
+                for clip in clips:
+                    check_bounds(clip, audio, as_clips)
+                _check_decoding(file, min(_end(clip), audio.seconds), in_full and file.decodes_quickly)
                 rates[path] = file.samplerate
         except InputError as error:
             problems.append(f"{clip.origin}: {error}" if clip.origin else str(error))
@@ -170,14 +192,20 @@ def _read_files(utterances: Sequence[Utterance], in_full: bool, as_clips: bool) 
     return rates
 
 
-def _check_decoding(file: soundfile.SoundFile, last: Utterance, in_full: bool) -> None:
+def _end(clip: Utterance) -> float:
+    return clip.offset + clip.duration
+
+
+def _is_past_the_end(clip: Utterance, audio: AudioInfo) -> bool:
+    return clip.offset >= audio.seconds or _end(clip) > audio.seconds + DURATION_SLACK_SECONDS
+
+
+def _check_decoding(file: Reader, end: float, in_full: bool) -> None:
     """A truncated file's header still promises the whole length, so decode where the audio should end."""
-    end = min(round((last.offset + last.duration) * file.samplerate), file.frames)
-    start = 0 if in_full else max(0, end - round(DURATION_SLACK_SECONDS * file.samplerate))
-    file.seek(start)
-    _check_samples(last.audio_filepath, file.read(min(end - start, 2**20), dtype="float32"))
-    while file.tell() < end and len(block := file.read(min(end - file.tell(), 2**20), dtype="float32")):
-        _check_samples(last.audio_filepath, block)
+    start = 0 if in_full else max(0, end - DURATION_SLACK_SECONDS)
+    blocks = file.blocks(start, end - start)
+    for block in chain([next(blocks, np.zeros(0, np.float32))], blocks):
+        _check_samples(file.path, block)
 
 
 def _check_length(path: str | os.PathLike[str], seconds: float) -> None:

@@ -1,3 +1,4 @@
+import os
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +15,8 @@ from speech_da.text import normalise
 
 def check(
     manifests: Annotated[
-        list[Path], typer.Argument(metavar="MANIFEST...", help="Manifests, or a prepared corpus's folder.")
+        list[Path],
+        typer.Argument(metavar="MANIFEST...", help="Manifests, a prepared corpus, or audio and its folders."),
     ],
     frame_ms: Annotated[
         int | None,
@@ -22,12 +24,17 @@ def check(
     ] = None,
 ) -> None:
     """Describe each accent's data, and name every problem with its file and line."""
+    from speech_da.audio.listings import read_listings
     from speech_da.config import Recipe
-    from speech_da.data_prep.check import check_manifests, describe_rates
+    from speech_da.data_prep.check import check_listings, describe_rates
 
-    paths = {path.resolve(): path for given in manifests for path in _manifests_in(given)}
+    listings = {
+        os.path.realpath(listing.path): listing
+        for given in manifests
+        for listing in read_listings(given, prefer_manifests=True)
+    }
     defaults = Recipe()
-    found = check_manifests(paths.values(), frame_ms or 10 * defaults.model.stride, defaults.data.max_seconds)
+    found = check_listings(listings.values(), frame_ms or 10 * defaults.model.stride, defaults.data.max_seconds)
     by_accent = defaultdict(list)
     for u in found.rows:
         by_accent[u.accent or ""].append(u)
@@ -58,14 +65,6 @@ def amounts(rows: Sequence[Utterance]) -> list[str]:
         f"{hours:.2f}" if hours >= 0.1 else f"{hours:.4f}",
         str(len({u.speaker for u in rows if u.speaker}) or "-"),
     ]
-
-
-def _manifests_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    if not (paths := sorted(path.glob("[!.]*/[!.]*.jsonl")) or sorted(path.glob("[!.]*.jsonl"))):
-        raise InputError(f"{path}: holds no manifests. `speech-da prepare` makes them from audio or a corpus.")
-    return paths
 
 
 def _durations(rows: Sequence[Utterance]) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from speech_da.audio.clips import audio_files, audio_seconds, check_audio, read_clip
+from speech_da.audio.clips import audio_files, check_audio, read_clip
+from speech_da.audio.listings import read_listings
 from speech_da.audio.pauses import cut_at_pauses
-from speech_da.errors import InputError
+from speech_da.errors import InputError, raise_problems
 from speech_da.evaluation.results import Results
-from speech_da.manifest import Utterance, accent_key, is_manifest, read_manifest, seconds, take
+from speech_da.manifest import Utterance, accent_key, seconds, take
 
 _BUNDLED = Path(__file__).with_name("speech")
 _RUN_SECONDS = 60
@@ -49,7 +50,9 @@ def default_clips(results: Results, accent: str | None) -> Clips:
     spread = take(scored[:: max(1, int(seconds(scored) // _RUN_SECONDS))], _RUN_SECONDS)
     if spread and _is_readable(spread):
         return Clips(spread, "the speech that the run was scored on")
-    return Clips(_read(_BUNDLED), "the English speech that comes with speech-da")
+    return Clips(
+        [row for path in audio_files(_BUNDLED) for row in _read(path)], "the English speech that comes with speech-da"
+    )
 
 
 def checkable(clips: Clips, max_seconds: float) -> Clips:
@@ -67,14 +70,11 @@ def checkable(clips: Clips, max_seconds: float) -> Clips:
 
 
 def _read(path: Path) -> list[Utterance]:
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder. Give --check audio files, a folder of them or a manifest.")
-    if is_manifest(path):
-        check_audio(utterances := read_manifest(path), as_clips=False)
-        return utterances
-    if not (files := audio_files(path) if path.is_dir() else [path]):
-        raise InputError(f"{path}: holds no audio files. Give --check a folder of audio, or a .jsonl manifest.")
-    return [Utterance(str(file), audio_seconds(file)) for file in files]
+    listings = read_listings(path)
+    raise_problems([problem for listing in listings for problem in listing.problems])
+    rows = [row for listing in listings for row in listing.rows]
+    check_audio([row for row in rows if row.origin], as_clips=False)  # the others have just been measured
+    return rows
 
 
 def _is_readable(utterances: Sequence[Utterance]) -> bool:

@@ -1,0 +1,165 @@
+"""Audio in any container that FFmpeg reads, through PyAV. The only file that imports it."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, groupby
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from speech_da.audio.reader import DURATION_SLACK_SECONDS, Reader, Samples, truncated, undecodable
+
+log = logging.getLogger(__name__)
+
+_STATE_THEIR_LENGTH = {"asf", "caf", "flac", "matroska", "mov"}  # of others, FFmpeg may guess it from the size
+_RESTART_THEIR_CLOCK = {"flac", "ogg"}  # in each of several streams that were joined
+_HEADERLESS = re.compile(r"alaw|mulaw|vidc|[suf]\d+([bl]e)?")  # for which FFmpeg assumes a rate
+_WARM_UP_SECONDS = 1.0  # a decoder needs the packets before the one that is wanted
+_BLOCK_FRAMES = 2**16
+
+
+@contextmanager
+def open_ffmpeg(path: Path, ignore_length: bool = False) -> Iterator["FFmpegReader"]:
+    """With `ignore_length`, a WAV is read to its end, whatever its header says."""
+    options = {"ignore_length": "1"} if ignore_length else {}
+    with _container(path, options) as container:
+        yield FFmpegReader(path, container, options)
+
+
+@contextmanager
+def _container(path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
+    # FFmpeg gets an open file and no protocol, so a playlist cannot make it open another file or an address.
+    options = {**options, "protocol_whitelist": "none"}
+    with path.open("rb") as file:
+        try:
+            container = av.open(file, "r", container_options=options, metadata_errors="replace")
+        except (av.FFmpegError, OSError) as error:  # OSError: a damaged header sent it to before the file's start
+            raise undecodable(path, error.strerror) from None
+        with container:
+            try:
+                yield container
+            except av.FFmpegError as error:
+                raise undecodable(path, error.strerror) from None
+
+
+class FFmpegReader(Reader):
+    """The first audio track. Where its rate or channels change on the way, they are converted back."""
+
+    decodes_quickly = seeks_exactly = False
+
+    def __init__(self, path: Path, container: InputContainer, options: dict[str, str]) -> None:
+        tracks = container.streams.audio
+        if not tracks or not tracks[0].codec_context or not tracks[0].rate or not tracks[0].channels:
+            raise undecodable(path, "FFmpeg cannot read its sound" if tracks else "it has no sound track")
+        if _HEADERLESS.fullmatch(container.format.name):
+            raise undecodable(path, "it has no header to give its sample rate")
+        stream = tracks[0]
+        self._unread: list[InputContainer] = [container]
+        self._options, self._layout = options, stream.layout
+        self._format = container.format.name.partition(",")[0]
+        self._lost_seconds = 0.0
+        own = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0
+        stated = own or (container.duration or 0) / av.time_base
+        # An MP3's length is no guess if the file is too small for it.
+        self._is_stated = self._format in _STATE_THEIR_LENGTH or (
+            self._format == "mp3" and stated * (stream.bit_rate or 0) / 8 > path.stat().st_size
+        )
+        super().__init__(path, stream.rate, stream.channels, round(stated * stream.rate))
+        if self._is_stated:
+            self._require_within_limit(self.frames)
+
+    def count_frames(self) -> int:
+        end = seconds = self._lost_seconds = 0.0
+        with self._from_the_start() as container:
+            stream, tracks = container.streams.audio[0], len(container.streams.audio)
+            # A length that is the whole file's may be that of its picture.
+            for packet in container.demux(stream) if stream.duration else container.demux():
+                if packet.pts is not None and packet.time_base:
+                    end = max(end, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
+                if packet.stream is stream:
+                    seconds += sum(frame.samples / frame.rate for frame in self._decoded([packet]))
+                    self._require_within_limit(seconds * self.samplerate)
+        if self._is_stated and max(end, seconds) < self.frames / self.samplerate - DURATION_SLACK_SECONDS:
+            raise truncated(self.path, seconds)
+        if self._lost_seconds > seconds / 2:
+            raise undecodable(self.path, "most of it is not valid")
+        if self._lost_seconds > DURATION_SLACK_SECONDS:
+            log.warning("%s: %.1f s of it are damaged, and are heard as silence.", self.path, self._lost_seconds)
+        if tracks > 1:
+            log.warning("%s: has %d sound tracks, and only the first is heard.", self.path, tracks)
+        return round(seconds * self.samplerate)
+
+    def _blocks(self, first: int, count: int) -> Iterator[Samples]:
+        with self._frames_near(first / self.samplerate) as (seconds, frames):
+            position, end = round(seconds * self.samplerate), first + count
+            for block in self._as_arrays(frames, min(_BLOCK_FRAMES, end - position)):
+                if len(wanted := block[max(0, first - position) : end - position]):
+                    yield wanted
+                if (position := position + len(block)) >= end:
+                    return
+
+    @contextmanager
+    def _from_the_start(self) -> Iterator[InputContainer]:
+        """Opening the file again is exact in every format, and seeking back is not."""
+        if self._unread:
+            yield self._unread.pop()
+        else:
+            with _container(self.path, self._options) as container:
+                yield container
+
+    @contextmanager
+    def _frames_near(self, seconds: float) -> Iterator[tuple[float, Iterable[av.AudioFrame]]]:
+        """The frames from some time that is no later than `seconds`, with that time."""
+        if seconds > 2 * _WARM_UP_SECONDS and self._format not in _RESTART_THEIR_CLOCK:
+            with self._from_the_start() as container:
+                if (found := self._seek(container, seconds - _WARM_UP_SECONDS)) and 0 <= found[0] <= seconds:
+                    yield found
+                    return
+        with self._from_the_start() as container:
+            yield 0.0, self._decoded(container.demux(audio=0))
+
+    def _seek(self, container: InputContainer, seconds: float) -> tuple[float, Iterable[av.AudioFrame]] | None:
+        stream = container.streams.audio[0]
+        with suppress(av.FFmpegError, StopIteration):
+            origin = next(self._decoded(container.demux(stream))).time
+            if origin is not None and stream.time_base:
+                container.seek(int((origin + seconds) / stream.time_base), stream=stream)
+                frames = self._decoded(container.demux(stream))
+                next(frames)  # some decoders shorten their first frame without moving its time
+                if (frame := next(frames)).time is not None:
+                    return frame.time - origin, chain([frame], frames)
+        return None
+
+    def _decoded(self, packets: Iterable[av.Packet]) -> Iterator[av.AudioFrame]:
+        """A bad packet, such as the tag between two joined MP3s, becomes silence so that later times hold."""
+        for packet in packets:
+            try:
+                yield from packet.decode()
+            except av.FFmpegError:
+                seconds = float((packet.duration or 0) * (packet.time_base or 0))
+                self._lost_seconds += seconds
+                if samples := round(min(seconds, 1) * self.samplerate):
+                    silence = av.AudioFrame("flt", self._layout, samples)
+                    silence.planes[0].update(bytes(silence.planes[0].buffer_size))
+                    silence.rate = self.samplerate
+                    yield silence
+
+    def _as_arrays(self, frames: Iterable[av.AudioFrame], size: int) -> Iterator[Samples]:
+        """Converts `size` samples at a time, since a frame at a time costs more than decoding does."""
+        for _, alike in groupby(frames, lambda frame: (frame.rate, frame.layout.nb_channels, frame.format.name)):
+            waiting, resampler = av.AudioFifo(), av.AudioResampler("flt", self._layout, self.samplerate)
+            for frame in alike:
+                frame.pts = None
+                waiting.write(frame)
+                if waiting.samples >= size:
+                    yield from map(self._array, resampler.resample(waiting.read()))
+            if waiting.samples:
+                yield from map(self._array, resampler.resample(waiting.read()))
+            yield from map(self._array, resampler.resample(None))
+
+    def _array(self, frame: av.AudioFrame) -> Samples:
+        return frame.to_ndarray().astype(np.float32).reshape(-1, self.channels)
