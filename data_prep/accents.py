@@ -9,7 +9,7 @@ from pathlib import Path
 
 from speech_da.config.yaml_text import read_yaml
 from speech_da.data_prep.clips import Clip, Corpus
-from speech_da.data_prep.sheets import column_key, read_sheets
+from speech_da.data_prep.sheets import column_key, read_sheets, refuse_error_values
 from speech_da.errors import InputError, raise_problems
 from speech_da.manifest import accent_key
 
@@ -105,6 +105,10 @@ def _pairs(entry: str) -> Iterator[tuple[str, str, str]]:
         if len(filled := list(filter(None, cells))) > 2:
             raise InputError(f"{origin}: has {len(filled)} cells, not two. Put a label that holds a comma in quotes.")
         label, accent = (*filled, "")[:2]
+        try:
+            refuse_error_values({"first cell": label, "second cell": accent})
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
         yield (
             (origin, accent, label) if order[0] == "domain" or order[1].startswith("label") else (origin, label, accent)
         )

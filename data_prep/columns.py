@@ -103,7 +103,9 @@ def seconds(value: Any, what: str) -> float | None:
     if not (match := _TIME.fullmatch(text)):
         raise InputError(f"{what} is {value!r}. Give seconds that are not negative, such as 62.5 or 1:02.5.")
     hours, minutes, rest = (float(part.replace(",", ".")) for part in match.groups("0"))
-    return 3600 * hours + 60 * minutes + rest
+    if (total := 3600 * hours + 60 * minutes + rest) >= 1e9:
+        raise InputError(f"{what} is {text[:40]}, which no recording reaches. Give it in seconds.")
+    return total
 
 
 def span(start: float, end: float) -> float:

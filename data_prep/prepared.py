@@ -34,7 +34,7 @@ class PreparedCorpus:
         fresh = (name for n in count(1) if (name := kind if n == 1 else f"{kind}-{n}") not in self._records)
         self.name = next(known, None) or next(fresh)
         paths = [path for split in SPLITS for path in sorted(folder.glob(f"[!.]*/{split}.jsonl"))]
-        if source in paths or (kind == "nemo" and source == folder):
+        if source in (*paths, folder / UNUSED, folder / RECORD) or (kind == "nemo" and source == folder):
             raise InputError(f"{source} would be overwritten. Give another folder as --out.")
         # Each row with its line as it stands, which keeps keys that only other tools know.
         self._rows = {path: self._others_rows(path) for path in (*paths, *folder.glob(UNUSED))}

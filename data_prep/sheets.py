@@ -7,7 +7,7 @@ import warnings
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import time, timedelta
 from itertools import islice
@@ -22,7 +22,15 @@ log = logging.getLogger(__name__)
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_WORKBOOK_BYTES = 2 * 2**30  # unpacked
 _HEADER_WITHIN_ROWS = 50
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_UNQUOTED = re.compile(r'(?:[^"]|"")*+')
+_ESCAPED_SPACE = re.compile(r"_x000[9A-D]_", re.IGNORECASE)  # xlsx's way, which files converted from it keep
+# What a failed formula shows in Excel, Google Sheets and LibreOffice, in their commonest languages.
+_ERROR_VALUE = re.compile(
+    r"#(N/[ABD]|NV|\u041d/\u0414|GETTING_DATA|##+)|Err:\d{3}|#[¡¿]?(BEZUG|BLOCKED|BUSY|CALC|CONNECT|DIV/0|ERROR|FIELD"
+    r"|NAAM|NAME|NOM|NOMBRE|NOME|NULL?|NULO|N[UÚ]M|REF|RIF|SPILL|UNKNOWN|VALEUR|VALORE?|VALUE|WAARDE|WERT|ZAHL"
+    r"|ДЕЛ/0|ЗНАЧ|ИМЯ|ССЫЛКА|ЧИСЛО)[!?]"
+)
 
 Row = tuple[str, list[str]]  # "file:line", and its cells
 
@@ -61,6 +69,13 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def refuse_error_values(cells: Mapping[str, str]) -> None:
+    """`cells` are those that will be used, by what they hold."""
+    for role, cell in cells.items():
+        if _ERROR_VALUE.fullmatch(cell):
+            raise InputError(f"the {role} is {cell}, a spreadsheet's error. Mend its formula, or empty the cell.")
+
+
 def _best_row(rows: Iterator[Row], score: Callable[[list[str]], int]) -> tuple[int, int]:
     scores = [score(cells) for _, cells in islice(rows, _HEADER_WITHIN_ROWS)] or [0]
     return max(scores), scores.index(max(scores))
@@ -77,17 +92,41 @@ def _is_well_quoted(path: Path, separator: str) -> bool:
 def _text_rows(path: Path, separator: str, strict: bool, quoted: bool = False) -> Iterator[Row]:
     split = _quoted_rows(path, separator, strict) if quoted or separator in ",;" else _unquoted_rows(path, separator)
     for number, cells in split:
-        if any(cells := [cell.strip() for cell in cells]):
+        if any(cells := list(map(_plain, cells))):
             yield f"{path}:{number}", cells
 
 
+def _plain(cell: str) -> str:
+    return (_ESCAPED_SPACE.sub(" ", cell) if "_x" in cell else cell).strip()
+
+
 def _unquoted_rows(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """A line is a row, as in Common Voice, where a sentence may open a quote and never close it."""
-    for number, line in read_lines(path):
-        cells = line.rstrip("\n").split(separator)
-        if '"' in line:
-            cells = [match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell)) else cell for cell in cells]
-        yield number, cells
+    """A sentence may open a quote and never close it, as in Common Voice. So a cell goes on to further lines only if
+    its quote closes before the next separator."""
+    lines = ((number, line.rstrip("\n").split(separator)) for number, line in read_lines(path))
+    ahead: deque[tuple[int, list[str]]] = deque()
+
+    def next_line() -> tuple[int, list[str]] | None:
+        return ahead.popleft() if ahead else next(lines, None)
+
+    while row := next_line():
+        number, cells = row
+        while cells[-1].startswith('"') and _UNQUOTED.fullmatch(cells[-1], 1):
+            size, taken = 0, []
+            while following := next_line():
+                taken.append(following)
+                size += len(first := following[1][0]) + 1
+                if len(following[1]) > 1 or not _UNQUOTED.fullmatch(first) or size > MAX_LINE_CHARACTERS:
+                    break
+            if not _QUOTED.fullmatch(whole := "\n".join([cells[-1], *(each[0] for _, each in taken)])):
+                ahead.extendleft(reversed(taken))
+                break
+            cells[-1:] = [whole, *taken[-1][1][1:]]
+        yield number, [_without_quotes(cell) if cell.startswith('"') else cell for cell in cells]
+
+
+def _without_quotes(cell: str) -> str:
+    return match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell)) else cell
 
 
 def _quoted_rows(path: Path, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -146,4 +185,4 @@ def _cell_text(value: Any) -> str:
         value = value.total_seconds()
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else value.isoformat() if isinstance(value, time) else str(value).strip()
+    return "" if value is None else value.isoformat() if isinstance(value, time) else _plain(str(value))

@@ -4,7 +4,9 @@ import csv
 import gzip
 import io
 import json
+import os
 import shlex
+import sys
 from datetime import time
 
 import openpyxl
@@ -13,6 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import columns, prepared_rows, write_files, write_noise, write_rows
 
+from speech_da import InputError
+from speech_da.data_prep import prepare as preparation
 from speech_da.data_prep import prepared
 from speech_da.data_prep.clips import Reading
 from speech_da.data_prep.columns import seconds
@@ -60,6 +64,27 @@ def test_workbook_with_a_title_times_and_named_columns(prepare, data):
     workbook.save(data / "t.xlsx")
     rows = prepare("table", data / "t.xlsx", "--column", "audio=take", "--column", "text=Said")
     assert columns(rows, *KEYS) == EXPECTED
+
+
+def test_a_workbooks_errors_and_escapes_never_become_text(prepare, refused, data):
+    workbook = openpyxl.Workbook()
+    for row in (["audio", "text", "notes"], ["a.wav", "one_x000D_\ntwo", "#N/A"], ["b.wav", "#DIV/0!"]):
+        workbook.active.append(row)
+    workbook.save(data / "t.xlsx")
+    assert "t.xlsx[Sheet]:3: the text is #DIV/0!" in refused("table", data / "t.xlsx")
+    assert columns(prepare("table", data / "t.xlsx", "--skip-bad"), "text") == [("one two",)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "texts"),
+    [
+        ('a.wav\t"one\r\n\r\n""two"""\nb.wav\t"Hello," she said', ['one "two"', '"Hello," she said']),
+        ('a.wav\t"Hello\nb.wav\tthere"', ['"Hello', 'there"']),
+    ],
+)
+def test_a_quote_in_a_tsv_spans_lines_but_never_rows(prepare, data, rows, texts):
+    write_files(data, {"t.tsv": f"audio\ttext\n{rows}\n"})
+    assert [row["text"] for row in prepare("table", data / "t.tsv")] == texts
 
 
 def test_whatever_is_not_read_is_named(cli, data, tmp_path):
@@ -131,7 +156,10 @@ def test_clock_times_equal_seconds(hundredths):
         ('audio,start,end\na.wav,0,"1,250"\n', "two readings"),
         ("audio,start,end\na.wav,1,0.5\n", "not after its start"),
         ("audio,start,end\na.wav,500,1500\n", "which are in seconds"),
+        ("audio,start\na.wav,1e999\n", "which no recording reaches"),
         ("audio,text\na.wav,one\na.wav,two\n", "with another text"),
+        *((f"audio,text\na.wav,{value}\n", f"t.csv:2: the text is {value}") for value in ("#N/A", "#NAME?", "#WERT!")),
+        ("audio,speaker\na.wav,#REF!\n", "t.csv:2: the speaker is #REF!"),
         ("audio,split\na.wav,holdout\n", "Write train, dev or test"),
         ("audio\nhttps://example.org/a.wav\n", "is an address"),
         pytest.param("audio,text\na.wav," + "x" * 10**6, "t.csv:2: over 1,000,000 characters", id="long line"),
@@ -162,6 +190,16 @@ def test_folder_names_accents_and_speakers_and_leaves_audio_alone(prepare, tmp_p
     ]
     assert before == {path: path.read_bytes() for path in source.rglob("*.*")}
     assert {path.suffix for path in (tmp_path / "prepared").rglob("[!.]*.*")} == {".json", ".jsonl"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_what_a_folder_holds_besides_usable_audio_is_named(cli, data, tmp_path):
+    (data / "b.wav").rename(data / os.fsdecode(b"caf\xe9.wav"))
+    write_files(data, {"a.txt": "read", "lost.txt": "has no audio"})
+    with pytest.raises(InputError, match="not valid UTF-8"):
+        preparation.prepare("folder", data, Reading(tmp_path / "out"), preparation.Settings(), {})
+    (data / os.fsdecode(b"caf\xe9.wav")).unlink()
+    assert "not audio (1):\n  lost.txt" in cli("prepare", "folder", data, "--out", tmp_path / "out")[2]
 
 
 @pytest.mark.parametrize(("how", "channels"), [("mix", [None]), ("split", [0, 1]), ("Right", [1]), ("0", [0])])
@@ -206,6 +244,18 @@ def test_lhotse_times_are_within_the_cut_and_channels_within_the_file(prepare, d
     for name, offset in (("cuts", 1.75), ("supervisions", 0.25)):
         rows = prepare("lhotse", data / f"{name}.jsonl.gz", out=data / name)
         assert columns(rows, "offset", "duration", "channel", "text", "speaker") == [(offset, 1.0, 1, "hi", "7")]
+
+
+def test_lhotse_transforms_are_refused_only_if_they_change_times(prepare, refused, data):
+    def transformed(name, **kwargs):
+        sources = [{"type": "file", "channels": [0], "source": "a.wav"}]
+        recording = {"id": "r", "sources": sources, "transforms": [{"name": name, "kwargs": kwargs}]}
+        write_rows(data / "cuts.jsonl", [{"start": 0.5, "duration": 1, "recording": recording}])
+        return "lhotse", data / "cuts.jsonl"
+
+    rows = prepare(*transformed("Resample", source_sampling_rate=16000, target_sampling_rate=8000))
+    assert columns(rows, "offset", "duration") == [(0.5, 1.0)]
+    assert "the transform Speed" in refused(*transformed("Speed", factor=1.1))
 
 
 @pytest.mark.parametrize(("kind", "key"), [("nemo", "audio_filepath"), ("ba-dls", "key")])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from speech_da.data_prep.accents import OTHER
 from speech_da.data_prep.clips import Clip, Corpus, Reading
-from speech_da.data_prep.sheets import column_key, read_sheets
+from speech_da.data_prep.sheets import column_key, read_sheets, refuse_error_values
 from speech_da.errors import InputError
 from speech_da.manifest import split_named
 
@@ -70,6 +70,7 @@ def _read_table(path: Path, reading: Reading) -> Iterator[Clip]:
             row = dict(zip(columns, cells, strict=False))
             if not row.get("path") or "sentence" not in row or any(cells[len(columns) :]):
                 raise InputError(f"has {len(cells)} cells under a header of {len(columns)}. Mend or remove the row.")
+            refuse_error_values({"sentence": row["sentence"]})
             labels = _BETWEEN_LABELS.split(row.get("accents") or row.get("accent") or "")
             yield Clip(
                 str(clips / (row["path"] if "." in row["path"] else f"{row['path']}.mp3")),  # as in the first release

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from speech_da.data_prep.examples.rows import UNLABELLED, Examples
-from speech_da.data_prep.sheets import Sheet, column_key, read_sheets
+from speech_da.data_prep.sheets import Sheet, column_key, read_sheets, refuse_error_values
 from speech_da.errors import InputError, raise_problems
 from speech_da.files import read_lines
 from speech_da.manifest import split_named
@@ -41,6 +41,10 @@ def read_texts(path: Path) -> dict[Part, Examples]:
             split, label = split_named(row.get("split", "")), row.get("label") or None
             if label in _NO_LABEL:
                 label, missing = None, label
+            try:
+                refuse_error_values({**row, "label": label or ""})
+            except InputError as error:
+                problems.append(f"{origin}: {error}")
             if row.get("split") and not split:
                 problems.append(f"{origin}: the split is {row['split']!r}. Write train, dev or test.")
             if empty := [name for name in ("text", "domain") if row.get(name) == ""]:

@@ -1,6 +1,7 @@
 """Lhotse manifests, as JSON or JSON Lines, gzipped or not: cuts, or recordings with their supervisions."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,7 +15,19 @@ from speech_da.data_prep.sources import AudioFinder, find_files
 from speech_da.errors import InputError
 from speech_da.files import open_text, read_lines
 
+log = logging.getLogger(__name__)
+
 MAX_JSON_CHARACTERS = 500_000_000  # a JSON list is read whole; JSON Lines have no limit
+# These change the sound and keep its times. So does Resample, which happens here anyway.
+_EFFECTS = {
+    "Clipping",
+    "Compress",
+    "DereverbWPE",
+    "LoudnessNormalization",
+    "Narrowband",
+    "ReverbWithImpulseResponse",
+    "Volume",
+}
 
 Json = dict[str, Any]
 
@@ -49,14 +62,24 @@ def _read_manifest(path: Path, reading: Reading) -> Iterator[Clip]:
             raise InputError(f"its audio is of type {kind!r}. Save it to files first, with lhotse's save_audios.")
         return run_command(name, reading) if kind == "command" else finder.path(name)
 
+    @cache
+    def allow_transform(name: str) -> None:
+        if name in _EFFECTS:
+            log.warning("%s: its transform %s is not applied. The audio is read as it is stored.", path, name)
+        elif name != "Resample":
+            raise InputError(
+                f"its recording has the transform {name}, which may change its times. Use the manifest from before it."
+            )
+
     def clip(origin: str, recording: Json, cut: Json, supervision: Json) -> Clip:
-        if recording.get("transforms"):
-            raise InputError("its recording has transforms, which change its times. Use the manifest from before them.")
+        for transform in recording.get("transforms") or ():
+            allow_transform(transform["name"])
         source, channel = _source(recording, supervision.get("channel", cut.get("channel")))
         found = Clip(audio(source["type"], source["source"]), origin, split=split, channel=channel)
         if timed := supervision or cut:
             start = float(cut.get("start", 0)) + float(supervision.get("start", 0))  # a supervision's is within its cut
-            found.offset, found.duration = seconds(round(start, 6), "the start"), span(0, float(timed["duration"]))
+            found.offset = seconds(round(start, 6), "the start")
+            found.duration = span(0, seconds(timed["duration"], "the duration") or 0)
         custom, speaker, text = supervision.get("custom") or {}, supervision.get("speaker"), supervision.get("text")
         found.text, found.speaker = text and " ".join(text.split()), None if speaker is None else str(speaker)
         found.labels = (str(custom["accent"]),) if custom.get("accent") else ()
@@ -126,7 +149,7 @@ def _shape(origin: str, reading: Reading) -> Iterator[None]:
             yield
         except InputError:
             raise
-        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise InputError(
                 f"not a lhotse cut, recording or supervision ({cause}). Save it again from lhotse."

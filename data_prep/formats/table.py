@@ -8,7 +8,7 @@ from pathlib import Path
 from speech_da.audio.files import SUFFIXES
 from speech_da.data_prep.clips import Clip, Corpus, Reading
 from speech_da.data_prep.columns import Record, clips_from, find_roles, json_records, listing_split, role_of
-from speech_da.data_prep.sheets import SHEET_SUFFIXES, Sheet, read_sheets
+from speech_da.data_prep.sheets import SHEET_SUFFIXES, Sheet, read_sheets, refuse_error_values
 from speech_da.data_prep.sources import warn_of_unread
 from speech_da.errors import InputError
 from speech_da.files import visible_files
@@ -77,6 +77,7 @@ def _records(path: Path, sheet: Sheet, reading: Reading) -> Iterator[Record]:
         with reading.row(origin):
             _check_cells(cells, len(sheet.header))
             row = {role: cells[place] for role, place in places.items() if place < len(cells) and cells[place]}
+            refuse_error_values(row)
             if sheet.decimal_comma:
                 row |= {role: row[role].replace(",", ".") for role in ("start", "end", "duration") if role in row}
             yield origin, row
