@@ -2,6 +2,7 @@ import json
 import os
 import struct
 import subprocess
+import sys
 
 import pytest
 from support import command, logged, stored, tiny_recipe, train_arguments
@@ -35,9 +36,14 @@ def read_run(folder):
     return history, config
 
 
-def test_an_offline_run_holds_the_metrics_and_the_recipe_but_no_speech(corpus, tmp_path):
-    recipe = tiny_recipe()
+def test_an_offline_run_holds_the_metrics_and_the_recipe_but_no_speech_or_file_names(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["speech-da", "train", "--data", "patient-jones"])
+    recipe = tiny_recipe(f"data.disk_cache={tmp_path / '.patient-jones'}")
     train(recipe, corpus, tmp_path, wandb=True)
+    sent = [path for path in tmp_path.glob("wandb/offline-run-*/**/*") if path.is_file() and "logs" not in path.parts]
+    assert [path.suffix for path in sent] == [".wandb"]
+    assert b"patient-jones" not in sent[0].read_bytes() and tmp_path.parent.name.encode() not in sent[0].read_bytes()
+    recipe = recipe.replace({"data.disk_cache": "(a local path)"})
     history, config = read_run(tmp_path)
     trained = ("ctc_loss", "reconstruction_loss", "adversarial_loss", "discriminator_accuracy", "target_blank_rate")
     for key in [f"train/{name}" for name in (*trained, "audio_seconds_per_second")]:

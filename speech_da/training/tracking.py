@@ -26,19 +26,35 @@ def start_wandb(recipe: Recipe, folder: Path, run_id: str | None, group: str | N
             mode = "offline"
         run = wandb.init(
             project=os.environ.get("WANDB_PROJECT", recipe.logging.wandb_project),
-            name=os.environ.get("WANDB_NAME", folder.resolve().name),
+            name=os.environ.get("WANDB_NAME", _run_name(folder)),
             id=run_id or uuid.uuid4().hex[:12],
             resume="allow" if mode == "online" else None,
             group=group,
             dir=folder,
             mode=mode,
-            # Captured terminal output would carry users' file names.
-            settings=wandb.Settings(console="off"),
+            # Terminal output, the command line, the working folder and git's state would carry users' file names.
+            settings=wandb.Settings(
+                console="off", x_disable_meta=True, disable_git=True, save_code=False, x_save_requirements=False
+            ),
         )
     except wandb.Error as error:
         raise InputError(f"W&B did not start: {error} Run `wandb login`, or set WANDB_MODE=offline.") from None
-    run.config.update(recipe.model_dump(mode="json"), allow_val_change=True)
+    run.config.update(_without_paths(recipe), allow_val_change=True)
     return WandbLogger(experiment=run)
+
+
+def _run_name(folder: Path) -> str:
+    """The folder's, less the name of the user's audio, which `adapt` puts in `checkpoints/MODEL-on-AUDIO`."""
+    name = folder.resolve().name
+    return name.partition("-on-")[0] if folder.parent == Path("checkpoints") else name
+
+
+def _without_paths(recipe: Recipe) -> dict[str, Any]:
+    settings = recipe.model_dump(mode="json")
+    for section, key in (("data", "disk_cache"), ("pooling", "start")):
+        if (value := settings[section][key]) and (key == "disk_cache" or Path(value).exists()):
+            settings[section][key] = "(a local path)"
+    return settings
 
 
 def log_table(recipe: Recipe, folder: Path, table: list[list[Any]], group: str | None = None) -> None:
