@@ -3,8 +3,9 @@
 import io
 import logging
 import sys
+from contextlib import suppress
 from importlib import metadata
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -22,7 +23,8 @@ from speech_da.cli import (
     train,
     transcribe,
 )
-from speech_da.errors import DivergedError, InputError
+from speech_da.cli.stopping import stop_signals, way_on
+from speech_da.errors import DivergedError, InputError, is_full_disk
 from speech_da.terminal import stderr
 
 app = typer.Typer(
@@ -76,17 +78,32 @@ def main() -> None:
     log = logging.getLogger("speech_da")
     log.handlers, log.propagate = [_StandardError()], False
     log.setLevel(logging.INFO)
-    try:
-        app(prog_name="speech-da")
-    except InputError as error:
+    with stop_signals() as received:
+        try:
+            app(prog_name="speech-da")
+        except BaseException as error:  # Typer always ends by raising
+            advice = way_on("".join(sys.argv[1:2]))
+            if received:
+                _fail(f"Stopped by {received[0].name} before the end. {advice}", status=128 + received[0])
+            _explain(error, advice)
+            raise
+
+
+def _explain(error: BaseException, advice: str) -> None:
+    """Exits with one message, unless the error is a fault of ours."""
+    place = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else None
+    if isinstance(error, InputError):
         # A loader's worker process puts its traceback in front of the message.
         _fail(str(error).rpartition(f"{InputError.__module__}.InputError: ")[2].strip(), status=2)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), status=2)
-    except DivergedError as error:
+    if isinstance(error, Exception) and is_full_disk(error):
+        _fail(f"{place or 'No space left on device.'} Free some space on that disk. {advice}", status=2)
+    if isinstance(error, OSError):
+        _fail(place or str(error), status=2)
+    if isinstance(error, DivergedError):
         _fail(str(error), status=1)
 
 
-def _fail(message: str, status: int) -> None:
-    stderr.print(f"Error: {message}")
+def _fail(message: str, status: int) -> NoReturn:
+    with suppress(OSError):  # the terminal has gone, or the log's disk is full
+        print(f"Error: {message}", file=sys.stderr)
     sys.exit(status)

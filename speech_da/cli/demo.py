@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from speech_da import outputs
 from speech_da.terminal import progress_bar
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ def demo(
     from speech_da.training import train
     from speech_da.training.hardware import quieten_lightning
 
+    outputs.require_replaceable("The demo's", out / "comparison.json", outputs.RESULTS)
     quieten_lightning()
     corpus = out / "synthetic-speech"
     log.info("Making synthetic speech in three accents, in %s.", corpus)

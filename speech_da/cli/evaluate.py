@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from speech_da import InputError
+from speech_da import InputError, outputs
 from speech_da.cli import decoding
 from speech_da.cli.options import Model, Private
 from speech_da.manifest import read_with_accent
@@ -44,10 +44,13 @@ def evaluate(
 ) -> None:
     """Print WER, CER and CTC loss for each accent, or accuracy, F1 or UAS for each domain, with 95% intervals."""
     distinct = {path.resolve(): path for path in manifests}
-    if json and (json.is_dir() or json.resolve() in distinct or json.suffix in (".jsonl", ".ckpt")):
-        raise InputError(f"--json {json} names a folder, a manifest or a checkpoint. Give a name such as results.json.")
-    if report and (report.is_dir() or report.suffix.lower() not in (".html", ".htm") or report == json):
+    if json and json.suffix in (".jsonl", ".ckpt"):
+        raise InputError(f"--json {json} names a manifest or a checkpoint. Give a name such as results.json.")
+    if report and (report.suffix.lower() not in (".html", ".htm") or (json and report.resolve() == json.resolve())):
         raise InputError(f"--report {report}: the report is a web page. Give it a name such as report.html.")
+    for option, path, kind in (("--json", json, outputs.RESULTS), ("--report", report, outputs.REPORT)):
+        if path:
+            outputs.require_replaceable(option, path, kind, [model, baseline, lm, tune, *manifests])
     if private and not report:
         raise InputError("--private applies to the report. Add --report FILE, or leave it out.")
     settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta)

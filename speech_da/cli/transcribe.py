@@ -1,8 +1,8 @@
 import json
 import os
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,8 +12,9 @@ import typer
 from speech_da import InputError
 from speech_da.cli import decoding
 from speech_da.cli.options import Channel, Model
-from speech_da.errors import raise_problems
-from speech_da.files import write_atomically
+from speech_da.cli.transcript_folder import TranscriptFolder, name_transcripts
+from speech_da.errors import is_full_disk, raise_problems
+from speech_da.manifest import Utterance
 from speech_da.terminal import progress_bar, stderr
 from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt, text_of
 
@@ -32,7 +33,9 @@ class Format(StrEnum):
 
 def transcribe(
     model: Model,
-    audio: Annotated[list[Path], typer.Argument(metavar="AUDIO...", help="Audio files of any length, or folders.")],
+    audio: Annotated[
+        list[Path], typer.Argument(metavar="AUDIO...", help="Audio files of any length, folders or manifests.")
+    ],
     output_format: Annotated[
         Format,
         typer.Option("--format", case_sensitive=False, help="json gives one object a line, with words and times."),
@@ -63,52 +66,59 @@ def transcribe(
     choice, (names, problems) = parse_channel(channel), _recordings(audio)
     if len(names) > 1 and not out and output_format in (Format.SRT, Format.VTT):
         raise InputError(f"--format {output_format} makes a file for each recording. Add --out DIR.")
-    outputs = _output_files(names, out, _suffix(output_format, choice)) if out else {}
+    suffixes = {row: _suffix(output_format, choice if row.channel is None else row.channel) for row in names}
+    folder, outputs = (TranscriptFolder(out), name_transcripts(names, suffixes)) if out else (None, {})
+    if not names:
+        raise_problems(problems)
     recognizer = settings.open(model)
     _note_adapters(recognizer, model, accent, speaker)
-    warned, name_files = channel is not None, not out and (len(audio) > 1 or _is_folder(audio[0]))
-    for number, path in enumerate(names, start=1):
-        if out and os.path.exists(outputs[path]):  # noqa: PTH110 (as in _is_folder)
-            stderr.print(
-                f"Warning: {outputs[path]} exists, and is left as it is. Remove it to transcribe {path} again."
-            )
-            continue
+    warned, name_files = channel is not None, not out and (len(audio) > 1 or not _is_recording(audio[0], names))
+    for number, row in enumerate(names, start=1):
+        path = Path(row.audio_filepath)
         try:
-            warned = warned or warn_if_mixing_speakers(path)
-            channels = chosen_channels(choice, count_channels(path))
+            count = count_channels(path)
+            if folder and folder.is_done(outputs[row], row):
+                continue
+            warned = warned or (row.channel is None and warn_if_mixing_speakers(path))
+            voiced = replace(row, accent=accent, speaker=speaker) if accent else row
             title = f"{path.name} ({number} of {len(names)}), seconds"
-            heard = {each: _hear(recognizer, path, accent, speaker, each, title) for each in channels}
+            channels = chosen_channels(choice, count) if row.channel is None else [row.channel]
+            heard = {each: _hear(recognizer, replace(voiced, channel=each), title) for each in channels}
+            text = _formatted(heard, row, output_format, name_files)
+            if folder:
+                folder.write(outputs[row], row, text)
         except InputError as error:  # one bad file should not cost the others their transcripts
-            problems.append(str(error))
+            problems.append(f"{row.origin}: {error}" if row.origin else str(error))
             continue
-        text = _formatted(heard, path, output_format, name_files)
-        if out:
-            with write_atomically(outputs[path]) as file:
-                file.write(text.encode(errors="backslashreplace"))
-        else:
+        except OSError as error:
+            if is_full_disk(error):
+                raise
+            problems.append(f"{row.name}: was not transcribed ({error}). Check that path.")
+            continue
+        if not folder:
             print(text, end="", flush=True)
     raise_problems(problems)
 
 
-def _recordings(audio: Sequence[Path]) -> tuple[dict[Path, Path], list[str]]:
-    """Each file with its name within the folder that was given, and the folders that hold none."""
-    from speech_da.audio.clips import audio_files
+def _recordings(audio: Sequence[Path]) -> tuple[dict[Utterance, Path], list[str]]:
+    """Each row with its file's name within the folder that was given, or that holds all of a manifest's audio."""
+    from speech_da.audio.listings import read_listings
 
-    names, problems = {}, []
-    for path in audio:
-        found = (
-            {file: file.relative_to(path) for file in audio_files(path)}
-            if _is_folder(path)
-            else {path: Path(path.name)}
-        )
-        names.update(found)
-        if not found:
-            problems.append(f"{path}: holds no audio files. Check the path.")
+    names, problems = dict[Utterance, Path](), []
+    for given in audio:
+        listings = read_listings(given, measure=None)
+        problems += [problem for listing in listings for problem in listing.problems]
+        rows = [replace(row, text=None) for listing in listings for row in listing.rows]
+        paths = {row: os.path.abspath(row.audio_filepath) for row in rows}  # noqa: PTH100 (links keep their names)
+        if paths:
+            is_folder = os.path.isdir(given) and not listings[0].is_manifest  # noqa: PTH112 (any length of name)
+            root = given if is_folder else os.path.commonpath([Path(path).parent for path in paths.values()])
+            names |= {row: Path(os.path.relpath(path, root)) for row, path in paths.items()}
     return names, problems
 
 
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112 (Path's own test raises on a name that is too long)
+def _is_recording(given: Path, rows: Iterable[Utterance]) -> bool:
+    return [row.audio_filepath for row in rows] == [str(given)]
 
 
 def _suffix(output_format: Format, channel: int | str | None) -> str:
@@ -119,22 +129,6 @@ def _suffix(output_format: Format, channel: int | str | None) -> str:
     return side + (".txt" if output_format is Format.TEXT else f".{output_format}")
 
 
-def _output_files(names: dict[Path, Path], out: Path, suffix: str) -> dict[Path, Path]:
-    """`a.wav` gives `a.srt`, or `a.wav.srt` beside an `a.mp3`."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out {out}: is a file. Name a folder.")
-    stems = {path: str(name.parent / name.stem) for path, name in names.items()}
-    shared = Counter(stem.casefold() for stem in stems.values())
-    outputs = {
-        path: out / f"{stem if shared[stem.casefold()] == 1 else names[path]}{suffix}" for path, stem in stems.items()
-    }
-    first: dict[str, Path] = {}
-    for path, output in outputs.items():
-        if (other := first.setdefault(str(output).casefold(), path)) != path:
-            raise InputError(f"{other} and {path} would both be written to {output}. Name the folder that holds both.")
-    return outputs
-
-
 def _note_adapters(recognizer: "Recognizer", model: str, accent: str | None, speaker: str | None) -> None:
     if accent and not recognizer.encoder.router:
         stderr.print(f"Warning: {model} has no adapters for accents, so --accent has no effect.")
@@ -143,31 +137,48 @@ def _note_adapters(recognizer: "Recognizer", model: str, accent: str | None, spe
     recognizer.note_unknown([accent] if accent else [])
 
 
-def _hear(
-    recognizer: "Recognizer", path: Path, accent: str | None, speaker: str | None, channel: int | None, title: str
-) -> list[Word]:
-    with progress_bar() as bar:  # closed before each result is printed
+def _hear(recognizer: "Recognizer", row: Utterance, title: str) -> list[Word]:
+    """Times count from the start of the row's file."""
+    from speech_da.audio.clips import check_bounds, temporary_copy
+    from speech_da.audio.files import DURATION_SLACK_SECONDS, measure
+
+    audio = measure(row.audio_filepath)
+    check_bounds(row, audio, as_clip=False)
+    is_whole = not row.duration or (row.whole_file and row.duration > audio.seconds - DURATION_SLACK_SECONDS)
+    if row.whole_file and not is_whole:
+        stderr.print(f"Warning: {row.name}: its duration covers only {row.duration:g} s of {audio.seconds:.1f} s.")
+    # The bar is closed before each result is printed.
+    with nullcontext(row) if is_whole else temporary_copy(row) as file, progress_bar() as bar:
         task = bar.add_task(title, total=None)
-        return recognizer.words(
-            path, accent, speaker, channel, lambda done, total: bar.update(task, completed=int(done), total=int(total))
-        )
+
+        def show(done: float, total: float) -> None:
+            bar.update(task, completed=int(done), total=int(total))
+
+        words = recognizer.words(file.audio_filepath, row.accent, row.speaker, file.channel, show)
+    if is_whole:
+        return words
+    return [
+        replace(w, start=round(w.start + row.offset, 3), end=round(w.end + row.offset, 3), channel=row.channel)
+        for w in words
+    ]
 
 
-def _formatted(heard: Heard, path: Path, output_format: Format, name_file: bool) -> str:
+def _formatted(heard: Heard, row: Utterance, output_format: Format, name_file: bool) -> str:
     words, apart = [word for each in heard.values() for word in each], len(heard) > 1
     if output_format in (Format.SRT, Format.VTT):
         return (as_srt if output_format is Format.SRT else as_vtt)(words, name_channels=apart)
     if output_format is Format.JSON:
-        lines = [json.dumps(_as_row(path, *channel), ensure_ascii=False) for channel in heard.items()]
+        lines = [json.dumps(_as_row(row, *channel), ensure_ascii=False) for channel in heard.items()]
     else:
         lines = (as_turns(words) if apart else []) or [text_of(words)]
-        lines = [f"{path}\t{line}" for line in lines] if name_file else lines
+        lines = [f"{row.audio_filepath}\t{line}" for line in lines] if name_file else lines
     return "".join(f"{line}\n" for line in lines)
 
 
-def _as_row(path: Path, channel: int | None, words: Sequence[Word]) -> dict[str, object]:
+def _as_row(row: Utterance, channel: int | None, words: Sequence[Word]) -> dict[str, object]:
     return {
-        "audio_filepath": str(path),
+        "audio_filepath": row.audio_filepath,
+        **({"offset": row.offset, "duration": row.duration} if row.origin else {}),
         **({} if channel is None else {"channel": channel}),
         "text": text_of(words),
         "words": [{key: value for key, value in asdict(word).items() if key != "channel"} for word in words],

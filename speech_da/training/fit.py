@@ -1,24 +1,28 @@
 """Runs Lightning's Trainer as a recipe says, with logs and checkpoints in the run's folder."""
 
 import logging
+import signal
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import CSVLogger, Logger
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from speech_da import checkpoint
 from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.data.loaders import PlannedDataModule
+from speech_da.files import remove_partial_files
 from speech_da.training.checkpoints import AtomicCheckpointIO, Checkpoints, Choice, restore
 from speech_da.training.folder import resume_point, write_recipe
 from speech_da.training.hardware import is_first_rank
 from speech_da.training.module import AdaptationModule
 from speech_da.training.progress import Progress, Throughput
 from speech_da.training.selection import Rule
+from speech_da.unfinished import mark_trained, marked_unfinished
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,7 @@ def fit(
     if last and (step == settings.max_steps or saved.stopped_early):
         log.info("%s finished at step %d.", out, step)
         restore(others, last)
+        mark_trained(out)
         return
     del last  # it maps the file that the next save replaces
     if title:
@@ -60,9 +65,11 @@ def fit(
     loggers: list[Logger] = [CSVLogger(out, name="logs")]
     is_speech = recipe.task == "speech"
     callbacks: list[Callback] = [*([Throughput()] if is_speech else []), Progress(), *watchers]
-    if is_first_rank():
-        write_recipe(out, recipe)
     with ExitStack() as stack:
+        if is_first_rank():
+            write_recipe(out, recipe)
+            remove_partial_files(out)
+            stack.enter_context(marked_unfinished(out))
         if wandb and is_first_rank():
             from speech_da.training.tracking import SampleTranscripts, start_wandb
 
@@ -88,6 +95,10 @@ def fit(
             enable_model_summary=False,
             enable_progress_bar=False,
         )
-        trainer.fit(module, datamodule=data, ckpt_path=out / checkpoint.LAST if saved else None, weights_only=True)
+        with suppress(SIGTERMException):  # which would exit with status 0
+            trainer.fit(module, datamodule=data, ckpt_path=out / checkpoint.LAST if saved else None, weights_only=True)
+        if trainer.received_sigterm:
+            log.warning("Stopped by SIGTERM at step %d. Resume %s to go on.", trainer.global_step, out)
+            raise SystemExit(128 + signal.SIGTERM)
     if module.about.stopped_early:
         log.info("Stopped at step %d: no better score in %s validations.", trainer.global_step, rule.patience)
