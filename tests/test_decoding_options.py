@@ -9,9 +9,9 @@ from support import read_rows, say, write_rows
 import speech_da
 from speech_da import InputError
 from speech_da.adaptation import adapt
+from speech_da.cli.decoding import Decoding
+from speech_da.text.transcript import Word
 from speech_da.training.pseudo_labels import CTCLabeller
-
-pytest.importorskip("ctc_beam_decoder", reason="it has no build for this platform")
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def lm(cli, corpus, tmp_path):
 @pytest.fixture
 def only_c(monkeypatch):
     """The search answers "c" to everything, which shows wherever it is used."""
-    monkeypatch.setattr("speech_da.decoding.lm_search.LMSearch.__call__", lambda *_: "c")
+    monkeypatch.setattr("speech_da.decoding.lm_search.LMSearch.words", lambda *_: [Word("c", 0, 0.1, 1)])
 
 
 def test_transcribe_and_evaluate_decode_with_it(cli, trained, corpus, lm, tmp_path, only_c):
@@ -40,7 +40,7 @@ def test_transcribe_and_evaluate_decode_with_it(cli, trained, corpus, lm, tmp_pa
         results = json.loads((tmp_path / "r.json").read_text())
         assert status == 0 and "beam search with" in out and ("greedy" in out) != decoded_alike
         assert "beam search with words.arpa" in page.read_text()
-        assert results["decoding"].items() >= {"lm": str(lm), "weight": 2, "hot_words": ["cab"]}.items()
+        assert results["decoding"].items() >= {"lm": str(lm), "weight": 2, "hot_words": ["Cab"]}.items()
         for row in results["utterances"]:
             assert (row["hypothesis"], row["baseline_hypothesis"]) == ("c", "c" if decoded_alike else row["reference"])
             assert row["ctc_loss"] is not None
@@ -58,13 +58,30 @@ def test_the_real_search_reads_a_long_recording_and_is_tuned(cli, trained, corpu
 def test_options_that_do_not_go_together(cli, trained, corpus, lm, tmp_path):
     write_rows(tmp_path / "audio.jsonl", [{"audio_filepath": str(corpus / "US/dev0.wav"), "duration": 0.3}])
     for options, message in (
-        (["--hot-word", "cab"], "Add --lm"),
+        (["--lm-weight", "1"], "Add --lm"),
         (["--lm", lm, "--tune", corpus / "US/dev.jsonl", "--word-bonus", "0"], "Leave either"),
         (["--lm", lm, "--tune", tmp_path / "audio.jsonl"], "tuning"),
         (["--lm", tmp_path / "absent.arpa"], "absent.arpa"),
     ):
         status, out, err = cli("transcribe", trained, corpus / "US/test0.wav", *options)
         assert (status, out) == (2, "") and message in err
+
+
+def test_a_missing_file_is_reported_before_the_model_loads(cli, corpus, tmp_path):
+    status, _, err = cli("transcribe", tmp_path / "no-model", corpus / "US/test0.wav", "--lm", tmp_path / "absent.arpa")
+    assert status == 2 and "absent.arpa: cannot be read" in err
+    with pytest.raises(InputError, match=r"absent\.txt: cannot be read"):
+        Decoding(None, None, None, [], None, None, False, False, tmp_path / "absent.txt")
+
+
+def test_hot_words_need_no_language_model_and_outlast_one(cli, trained, corpus, lm, tmp_path):
+    clip, text = corpus / "US/test0.wav", read_rows(corpus / "US/test.jsonl")[0]["text"]
+    assert cli("transcribe", trained, clip, "--hot-word", text.upper())[:2] == (0, f"{text.upper()}\n")
+    (tmp_path / "names.txt").write_text(text.title())
+    model = Decoding(None, None, None, [], None, None, False, False, tmp_path / "names.txt").open(str(trained))
+    assert model.transcribe(clip) == text.title()
+    assert model.use_language_model(lm)["hot_words"] == [text.title()]
+    assert model.use_hot_words(text.upper())["lm"] == str(lm) and model.transcribe(clip) == text.upper()
 
 
 def test_adapt_makes_its_labels_with_it_and_resumes_only_with_it(trained, corpus, lm, tmp_path, monkeypatch, only_c):

@@ -1,19 +1,20 @@
+import contextlib
 import gzip
 import itertools
 import json
 import math
-import runpy
-import sys
 from collections import Counter
-from functools import partial
 
 import numpy as np
+import pocketsphinx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from speech_da import InputError
 from speech_da.decoding import lm_text
+from speech_da.decoding.arpa_model import ArpaModel
+from speech_da.decoding.lm_search import LMSearch, tuned
 from speech_da.decoding.lm_text import Sentences
 from speech_da.decoding.ngram import NgramModel
 from speech_da.text import Vocabulary
@@ -56,6 +57,7 @@ def spoken(*parts, vocabulary=LETTERS):
     return np.log(probabilities)
 
 
+DAMAGE = [b"", b"\n", b"\t", b" ", b"-", b"9", b"inf", b"\xff", b"\0", b"<s>", b"\\end\\", b"ngram 4=0\n"]
 MUMBLED = ("the c", {"u": 0.7, "a": 0.3}, "t sat")
 
 
@@ -67,18 +69,6 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(folder):
     return build(folder / "model.arpa")
-
-
-@pytest.fixture(scope="module")
-def library():
-    return pytest.importorskip("ctc_beam_decoder")
-
-
-@pytest.fixture(scope="module")
-def search_with(library):
-    from speech_da.decoding.lm_search import LMSearch
-
-    return LMSearch
 
 
 @given(st.lists(st.lists(st.sampled_from("abcd"), min_size=1, max_size=7), min_size=1, max_size=30), st.integers(1, 6))
@@ -126,12 +116,21 @@ def test_a_larger_text_follows_chen_and_goodman(tmp_path):
 
 
 @pytest.mark.parametrize("order", range(1, 7))
-def test_kenlm_reads_the_same_probabilities(tmp_path, library, order):
+def test_a_loaded_model_backs_off_as_the_format_says(tmp_path, order):
     path = build(tmp_path / "m.arpa", order=order)
-    decoder = library.build_ctcdecoder(list(LETTERS.symbols), path, alpha=1, beta=0)
-    for text in ("the cat sat on the mat", "river the dog a"):
-        heard, _, _, acoustic, total = decoder.decode_beams(spoken(text))[0]
-        assert heard == text and total - acoustic == pytest.approx(sentence_nats(read_table(path), text), abs=1e-3)
+    table, loaded = read_table(path), ArpaModel(path, LETTERS)
+    for text in (*TEXT, "river the dog a", "the cat sat on the cow ran"):
+        words = ["<s>", *text.split(), "</s>"]
+        for end, word in list(enumerate(words))[1:]:
+            expected = pytest.approx(math.log(probability(table, *words[: end + 1]))) if word != "cow" else None
+            assert loaded.log_prob(word, tuple(reversed(words[:end]))) == expected
+
+
+def test_sphinx_reads_the_same_probabilities(model):
+    theirs, ours = pocketsphinx.NGramModel.readfile(str(model)), ArpaModel(model, LETTERS)
+    for word, *history in itertools.product(["the", "cat", "sat", "on"], repeat=3):
+        expected = theirs.prob([word, *history]) * math.log(1.0001)
+        assert ours.log_prob(word, tuple(history)) == pytest.approx(expected, abs=0.01)
 
 
 def test_paragraphs_and_manifests_become_sentences(tmp_path):
@@ -184,41 +183,39 @@ def test_the_command_refuses_bad_text_and_keeps_the_old_file(tmp_path, cli, monk
 
 
 @pytest.mark.parametrize(("weight", "bonus", "penalty"), [(0.3, 0.0, 0.0), (0.7, 2.0, 0.0), (0.5, 0.5, 1.0)])
-def test_the_search_finds_what_brute_force_finds(tmp_path, search_with, weight, bonus, penalty):
+def test_the_search_finds_what_brute_force_finds(tmp_path, weight, bonus, penalty):
     vocabulary = Vocabulary(("a", " ", "", "b"), blank=2)
     every_word = ["".join(word) for length in range(1, 6) for word in itertools.product("ab", repeat=length)]
     path = build(tmp_path / "m.arpa", [*every_word, *["ab a", "b ab", "a b a", "ba"] * 9], order=2)
-    table, search = read_table(path), search_with(vocabulary, path, weight, bonus).with_blank_penalty(penalty)
+    table, search = read_table(path), LMSearch(vocabulary, path, weight, bonus).with_blank_penalty(penalty)
     paths = np.array(list(itertools.product(range(4), repeat=5)))
     texts = [vocabulary.decode(label for label, _ in itertools.groupby(labels)) for labels in paths]
     prior = {text: weight * sentence_nats(table, text) + bonus * len(text.split()) for text in set(texts)}
     for frames in np.random.default_rng(0).dirichlet([0.5] * 4, (15, 5)):
         log_probs = np.log(0.9 * frames + 0.025).astype(np.float32)
-        acoustic = Counter()
-        for text, nats in zip(texts, log_probs[range(5), paths].sum(1) - penalty * (paths == 2).sum(1), strict=True):
-            acoustic[text] += math.exp(nats)
-        assert search(log_probs) == max(prior, key=lambda text: math.log(acoustic[text]) + prior[text])
+        acoustic = log_probs[range(5), paths].sum(1) - penalty * (paths == 2).sum(1)
+        assert search(log_probs) == texts[np.argmax(acoustic + [prior[text] for text in texts])]
 
 
-def test_the_model_mends_a_doubtful_word_and_spares_a_clear_name(search_with, model, capfd):
-    search = search_with(LETTERS, model)
+def test_the_model_mends_a_doubtful_word_and_spares_a_clear_name(model, capfd):
+    search = LMSearch(LETTERS, model, weight=1.5)
     assert search(spoken(*MUMBLED)) == "the cat sat"
     assert search(spoken("the cat sat on xiaoming wojciechowski")) == "the cat sat on xiaoming wojciechowski"
     assert [search(spoken("a")[rows]) for rows in (slice(0), slice(1), slice(1, 2))] == ["", "a", ""]
     assert capfd.readouterr() == ("", "")
 
 
-def test_any_blank_letter_case_and_silent_symbols(search_with, model):
+def test_any_blank_letter_case_and_silent_symbols(model):
     vocabulary = Vocabulary(("<s>", "<unk>", *"TACEHSU ", "[PAD]"), blank=10)
     log_probs = spoken({"<unk>": 1}, *MUMBLED, {"<s>": 1}, vocabulary=vocabulary)
-    assert search_with(vocabulary, model)(log_probs) == "the cat sat"
+    assert LMSearch(vocabulary, model)(log_probs) == "THE CAT SAT"
 
 
-def test_diacritics_serve_models_with_and_without_them(tmp_path, search_with):
+def test_diacritics_serve_models_with_and_without_them(tmp_path):
     path = build(tmp_path / "m.arpa", ["un caf\u00e9", "un caf\u00e9", "le cafa", "\u4e2d 42"])
     french = Vocabulary((*LETTERS.symbols, "\u00e9"))
-    assert search_with(LETTERS, path)(spoken("un caf", {"a": 0.6, "e": 0.4})) == "un cafe"
-    assert search_with(french, path)(spoken("un caf", {"e": 0.6, "\u00e9": 0.4}, vocabulary=french)) == "un caf\u00e9"
+    assert LMSearch(LETTERS, path)(spoken("un caf", {"a": 0.6, "e": 0.4})) == "un cafe"
+    assert LMSearch(french, path)(spoken("un caf", {"e": 0.6, "\u00e9": 0.4}, vocabulary=french)) == "un caf\u00e9"
 
 
 def without_unknown(text):
@@ -237,12 +234,12 @@ def without_unknown(text):
     ],
     ids=["gzip", "windows", "no-unk"],
 )
-def test_arpa_files_as_users_have_them(tmp_path, search_with, order, name, rewrite):
+def test_arpa_files_as_users_have_them(tmp_path, order, name, rewrite):
     text = build(tmp_path / "m.arpa", [*map(str.upper, TEXT), "Cat cut"], order).read_text()
     if order == 1:
         text = text.replace("ngram 2=0\n", "").replace("\\2-grams:\n", "")
     (tmp_path / name).write_bytes(rewrite(text))
-    search = search_with(LETTERS, tmp_path / name)
+    search = LMSearch(LETTERS, tmp_path / name, weight=1.5)
     assert search(spoken("the c", {"u": 0.55, "a": 0.45}, "t sat on ravi")) == "the cat sat on ravi"
 
 
@@ -257,36 +254,46 @@ def test_arpa_files_as_users_have_them(tmp_path, search_with, order, name, rewri
         (lambda data: data.replace(b"-99\t", b"nan\t"), ":8: has 'nan"),
         (lambda data: data.replace(b"\tthe cat\t", b"\tthe cow\t"), r":\d+: the word 'cow' is not among"),
         (lambda data: data.replace(b"\tmat\t", b"\tcat\t"), ":14: lists 'cat' twice"),
-        (lambda data: data.replace(b"\tthe mat </s>", b"\tmat mat </s>"), "KenLM refuses it"),
         (lambda data: b"\\data\\\n" + b"".join(b"ngram %d=1\n" % n for n in range(1, 8)) + b"x", "its order is 7"),
         (lambda data: b"\\data\\\nngram 1=1\n\\1-grams:\n-1 42\n\\end\\", "can spell none"),
     ],
 )
-def test_a_damaged_file_is_named(tmp_path, search_with, model, capfd, damage, message):
+def test_a_damaged_file_is_named(tmp_path, model, capfd, damage, message):
     (tmp_path / "bad.arpa").write_bytes(damage(model.read_bytes()))
     with pytest.raises(InputError, match=rf"bad\.arpa.*{message}"):
-        search_with(LETTERS, tmp_path / "bad.arpa")
+        LMSearch(LETTERS, tmp_path / "bad.arpa")
     assert capfd.readouterr() == ("", "")
 
 
-def test_hot_words_win_a_doubtful_frame_but_not_a_clear_one(search_with, model):
-    search = partial(search_with, LETTERS, model)
-    known, absent = spoken("the ", {"c": 0.8, "m": 0.2}, "at ran"), spoken("the ", {"c": 0.7, "k": 0.3}, "at ran")
-    assert search()(known) == search()(absent) == search(hot_words=["mat"], hot_word_bonus=0)(known) == "the cat ran"
-    assert search(hot_words=["Mat"])(known) == "the mat ran"
-    assert search(hot_words=["Kat"])(absent) == "the kat ran"
-    assert search(hot_words=["Kat"])(spoken("the cat ran")) == "the cat ran"
+@given(st.lists(st.tuples(st.integers(0, 2000), st.integers(0, 9), st.sampled_from(DAMAGE)), max_size=3))
+def test_any_arpa_file_gives_a_search_or_a_message(folder, model, edits):
+    data = model.read_bytes()
+    for position, removed, added in edits:
+        data = data[: position % len(data)] + added + data[position % len(data) + removed :]
+    (folder / "any.arpa").write_bytes(data)
+    with contextlib.suppress(InputError):
+        assert LMSearch(LETTERS, folder / "any.arpa")(spoken("the cat")) == "the cat"
 
 
-def test_a_hot_phrase_does_not_spread_its_common_words(search_with, tmp_path):
-    common = [f"{word} {filler}" for word in map("".join, itertools.permutations("vwxyz")) for filler in ("of", "on")]
-    path = build(tmp_path / "m.arpa", [*TEXT, *common])
-    search = search_with(LETTERS, path, hot_words=["Bank of Kat"])
-    assert search(spoken("the bank of ", {"c": 0.7, "k": 0.3}, "at")) == "the bank of kat"
-    doubtful = spoken("vwxyz o", {"n": 0.9, "f": 0.1})
-    assert search(doubtful) == "vwxyz on"
-    assert search_with(LETTERS, path, hot_words=["of"])(doubtful) == "vwxyz of"
-    assert json.loads(json.dumps(search.settings))["hot_words"] == ["bank of kat"]
+def test_an_end_mark_that_was_patched_in_gives_way_to_the_real_one(tmp_path):
+    single = ["0 <s> -0.5", "0 </s> -0.5", "-1 </s>", "-0.5 cat"]
+    (tmp_path / "m.arpa").write_text("\n".join(["\\data\\", "ngram 1=4", "\\1-grams:", *single, "\\end\\"]))
+    assert ArpaModel(tmp_path / "m.arpa", LETTERS).log_prob("</s>", ("cat",)) == pytest.approx(math.log(0.1))
+
+
+@pytest.mark.parametrize("weight", [None, 1.5])
+def test_a_model_of_a_few_names_glues_no_words(tmp_path, weight):
+    text = "the village is about seven miles"
+    frames = [{" ": 0.6, "": 0.4} if letter == " " else letter for letter in text]
+    assert LMSearch(LETTERS, build(tmp_path / "m.arpa", ["ravi", "xiaoming"]), weight)(spoken(*frames)) == text
+
+
+def test_a_hot_word_counts_as_a_word_of_the_model(model):
+    heard = spoken(
+        "the cat sat on ", {"r": 0.5, "t": 0.5}, {"a": 0.5, "h": 0.5}, {"v": 0.5, "e": 0.5}, {"i": 0.5, "": 0.5}
+    )
+    assert LMSearch(LETTERS, model, 1.0)(heard) == "the cat sat on the"
+    assert LMSearch(LETTERS, model, 1.0, hot_words="Ravi", hot_word_bonus=15)(heard) == "the cat sat on Ravi"
 
 
 @pytest.mark.parametrize(
@@ -298,31 +305,16 @@ def test_a_hot_phrase_does_not_spread_its_common_words(search_with, tmp_path):
         ({"word_bonus": math.nan}, "bonus is nan"),
     ],
 )
-def test_impossible_settings_are_refused(search_with, model, options, message):
+def test_impossible_settings_are_refused(model, options, message):
     with pytest.raises(InputError, match=message):
-        search_with(LETTERS, model, **options)
+        LMSearch(LETTERS, model, **options)
 
 
-def test_tuning_moves_the_weights_only_to_mend_errors(search_with, model):
+def test_tuning_moves_the_weights_only_to_mend_errors(model):
     clips = [spoken("the ", {"m": 0.9, "c": 0.1}, "at ran"), spoken(*MUMBLED)]
-    search = search_with(LETTERS, model, weight=1.0)
+    search = LMSearch(LETTERS, model, weight=1.0)
     assert search(clips[0]) == "the cat ran"
-    assert search.tuned(clips, ["the cat ran", "the cat sat"]).settings == search.settings
-    tuned = search.tuned(clips, ["The mat ran.", "The cat sat."])
-    assert [tuned(clip) for clip in clips] == ["the mat ran", "the cat sat"]
-    assert tuned.settings["weight"] < search.settings["weight"] == 1
-
-
-def test_the_temporary_copy_goes_with_the_last_search(search_with, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    search = search_with(LETTERS, model).with_blank_penalty(1)
-    assert list(tmp_path.iterdir())
-    del search
-    assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_a_missing_library_is_named_with_its_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ctc_beam_decoder", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[lm\]"'):
-        runpy.run_module("speech_da.decoding.lm_search")
+    assert tuned(search, clips, ["the cat ran", "the cat sat"]).settings == search.settings
+    better = tuned(search, clips, ["The mat ran.", "The cat sat."])
+    assert [better(clip) for clip in clips] == ["the mat ran", "the cat sat"]
+    assert better.settings["weight"] < search.settings["weight"] == 1

@@ -19,6 +19,7 @@ from speech_da.training.pseudo_labels import CTCLabeller
 
 class Bigrams:
     words = ("a", "b", "ab", "ba", "aa")
+    order, word_count = 2, 100_000
     prefixes = dict.fromkeys(words, -1.0)
 
     def log_prob(self, word, history):

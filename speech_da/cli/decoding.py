@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from speech_da.decoding.arpa import ArpaReader
 from speech_da.errors import InputError
 from speech_da.manifest import Utterance, read_with_accent
 from speech_da.terminal import stderr
@@ -17,8 +19,10 @@ if TYPE_CHECKING:
 LanguageModel = Annotated[Path | None, typer.Option(metavar="FILE", help="Beam search with this ARPA n-gram model.")]
 LanguageWeight = Annotated[float | None, typer.Option(metavar="X", help="How much --lm counts against the audio.")]
 WordBonus = Annotated[float | None, typer.Option(metavar="X", help="With --lm, the reward for each word.")]
-HotWords = Annotated[
-    list[str] | None, typer.Option(metavar="WORD", help="With --lm, a name or phrase to favour; may repeat.")
+HotWords = Annotated[list[str] | None, typer.Option(metavar="WORD", help="A name or phrase to favour; may repeat.")]
+HotWordFile = Annotated[
+    Path | None,
+    typer.Option("--hot-words", metavar="FILE", help="Names or phrases to favour, one a line, spelled as wanted."),
 ]
 Tune = Annotated[
     Path | None, typer.Option(metavar="MANIFEST", help="Choose --lm-weight and --word-bonus on this dev speech.")
@@ -42,17 +46,29 @@ class Decoding:
     vad: bool | None
     fast: bool
     suta: bool
+    hot_word_file: Path | None = None
 
     def __post_init__(self) -> None:
         has_weights = (self.weight, self.word_bonus) != (None, None)
-        if not self.lm and (has_weights or self.hot_words or self.tune):
-            raise InputError("--lm-weight, --word-bonus, --hot-word and --tune apply to a language model. Add --lm.")
+        if not self.lm and (has_weights or self.tune):
+            raise InputError("--lm-weight, --word-bonus and --tune apply to a language model. Add --lm.")
         if self.tune and has_weights:
             raise InputError("--tune chooses --lm-weight and --word-bonus itself. Leave either it or them out.")
+        if self.lm:  # a model takes long to load, so a wrong file is reported first
+            ArpaReader(self.lm)
+        if self.hot_word_file:
+            _ = self.phrases
+
+    @cached_property
+    def phrases(self) -> list[str]:
+        """The hot words of both options."""
+        from speech_da.decoding.hot_words import read_hot_words
+
+        return [*self.hot_words, *(read_hot_words(self.hot_word_file) if self.hot_word_file else ())]
 
     @property
     def is_plain(self) -> bool:
-        return not (self.lm or self.fast or self.suta) and self.vad is None
+        return not (self.lm or self.phrases or self.fast or self.suta) and self.vad is None
 
     def open(self, model: str, scored: Sequence[Utterance] = ()) -> "Recognizer":
         """`scored` holds the rows that the model will be measured on."""
@@ -68,11 +84,13 @@ class Decoding:
             stderr.print("This hardware is no faster in bfloat16, so the model runs in float32.")
         if self.lm:
             settings = recognizer.use_language_model(
-                self.lm, dev, weight=self.weight, word_bonus=self.word_bonus, hot_words=self.hot_words
+                self.lm, dev, weight=self.weight, word_bonus=self.word_bonus, hot_words=self.phrases
             )
             if dev:
                 weights = f"--lm-weight {settings['weight']:g} --word-bonus {settings['word_bonus']:g}"
                 stderr.print(f"Tuned on {self.tune}: {weights}")
+        elif self.phrases:
+            recognizer.use_hot_words(self.phrases)
         return recognizer
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pocketsphinx
 
-from speech_da.decoding.beam_search import END, History
+from speech_da.decoding.arpa import END
+from speech_da.decoding.language import History, prefixes_of
 from speech_da.text import normalise
 
 _NATS = math.log(1.0001)  # Sphinx's logarithms have this base
@@ -19,17 +20,16 @@ _PLAIN_WORD = re.compile(r"^[a-z]+(?:'[a-z]+)?(?= )", re.MULTILINE)
 class English:
     """About 70,000 words. A `LanguageModel` for `BeamSearch`."""
 
+    order = 3
+
     def __init__(self) -> None:
         self._model = pocketsphinx.NGramModel.readfile(pocketsphinx.get_model_path("en-us/en-us.lm.bin"))
         # The model cannot list its words, but the pronouncing dictionary beside it holds them all.
         dictionary = Path(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict")).read_text(encoding="utf-8")
         scores = {word: self._model.prob([word]) for word in _PLAIN_WORD.findall(dictionary)}
         self._words = {word for word, score in scores.items() if score > _ABSENT}
-        self.prefixes = {
-            word[:length]: scores[word] * _NATS
-            for word in sorted(self._words, key=scores.__getitem__)
-            for length in range(1, len(word) + 1)
-        }
+        self.word_count = len(self._words)
+        self.prefixes = prefixes_of({word: scores[word] * _NATS for word in self._words})
 
     def log_prob(self, word: str, history: History) -> float | None:
         return self._model.prob([word, *history]) * _NATS if word in self._words or word == END else None

@@ -1,7 +1,7 @@
 """From a model's log probabilities to timed words."""
 
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -9,7 +9,8 @@ import torchaudio
 from numpy.typing import NDArray
 from torch import Tensor
 
-from speech_da.data.dataset import frames_needed
+from speech_da.decoding.beam_search import BeamSearch
+from speech_da.decoding.paths import steps_of, words_of
 from speech_da.text import Vocabulary
 from speech_da.text.transcript import Word
 
@@ -22,7 +23,7 @@ def best_path(log_probs: Tensor, vocabulary: Vocabulary, search: Search | None) 
         labels = vocabulary.encode(search(log_probs.numpy()))
         if not labels:
             return [vocabulary.blank] * len(log_probs)
-        if frames_needed(labels) <= len(log_probs):
+        if len(labels) + sum(one == other for one, other in pairwise(labels)) <= len(log_probs):
             path, _ = torchaudio.functional.forced_align(
                 log_probs[None], torch.tensor([labels]), blank=vocabulary.blank
             )
@@ -33,13 +34,8 @@ def best_path(log_probs: Tensor, vocabulary: Vocabulary, search: Search | None) 
 def timed_words(
     log_probs: Tensor, vocabulary: Vocabulary, search: Search | None, start: float, frame_seconds: float
 ) -> Iterator[Word]:
-    """A word runs from its first letter's frame to its last's. Its confidence is that of its least sure frame."""
+    """The beam search knows its own path. The text of any other search is aligned with the audio."""
+    if isinstance(search, BeamSearch):
+        return iter(search.words(log_probs.numpy(), start, frame_seconds))
     path = best_path(log_probs, vocabulary, search)
-    sureness = log_probs[range(len(path)), path].exp()
-    spelled = [frame for frame, symbol in enumerate(path) if symbol != vocabulary.blank]
-    for is_space, run in groupby(spelled, key=lambda frame: vocabulary.symbols[path[frame]] == " "):
-        frames = list(run)
-        first, end = frames[0], frames[-1] + 1
-        if not is_space and (text := vocabulary.decode(symbol for symbol, _ in groupby(path[first:end]))):
-            times = (round(start + frame * frame_seconds, 3) for frame in (first, end))
-            yield Word(text, next(times), next(times), round(float(sureness[first:end].min()), 3))
+    return words_of(steps_of(path, log_probs[range(len(path)), path].tolist(), vocabulary), start, frame_seconds)

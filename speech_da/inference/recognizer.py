@@ -18,6 +18,8 @@ from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import Draw, batches_by_duration
+from speech_da.decoding.beam_search import BeamSearch, Shortlist
+from speech_da.decoding.lm_search import LMSearch, tuned
 from speech_da.decoding.words import Search, timed_words
 from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.heads import CTCHead
@@ -82,11 +84,12 @@ class Recognizer:
     ) -> dict[str, Any]:
         """Decode with an ARPA file. `settings` are `weight`, `word_bonus` and `hot_words`.
 
-        The first two are tuned if `tune_on` holds transcribed clips. Returns the settings now in use.
+        The first two are tuned if `tune_on` holds transcribed clips. Hot words in use stay unless others are given.
+        Returns the settings now in use.
         """
-        from speech_da.decoding.lm_search import LMSearch
-
-        search = LMSearch(self.head.vocabulary, path, **settings)
+        if isinstance(self.search, BeamSearch):
+            settings = {"hot_words": self.search.hot_words.phrases} | settings
+        search: BeamSearch = LMSearch(self.head.vocabulary, path, **settings)
         if tune_on:
             require_transcripts(tune_on, "tuning")
             if long := [u.name for u in tune_on if u.duration > CLIP_SECONDS]:
@@ -96,8 +99,21 @@ class Recognizer:
                     )
                 log.warning("Not tuning on %d rows of over %d s:%s", len(long), CLIP_SECONDS, bullet_list(long))
             check_audio(tune_on := [u for u in tune_on if u.duration <= CLIP_SECONDS])
-            search = search.tuned([row.numpy() for row in self._log_probs(tune_on)], [u.text or "" for u in tune_on])
+            clips, references = [], []
+            for rows, _, encoded in self.encode(tune_on):  # an hour of 16,384 classes would take 3 GB in full
+                clips += [Shortlist.of(log_probs.numpy()) for log_probs in _rows_of(encoded)]
+                references += [tune_on[row].text or "" for row in rows]
+            search = tuned(search, clips, references)
         self.search = search
+        return search.settings
+
+    def use_hot_words(self, hot_words: str | Iterable[str], bonus: float | None = None) -> dict[str, Any]:
+        """Favour these phrases, in place of any earlier ones, and write them as given. A single string is one phrase.
+
+        A language model in use stays. Returns the settings now in use.
+        """
+        search = self.search if isinstance(self.search, BeamSearch) else BeamSearch(self.head.vocabulary)
+        self.search = search = search.with_hot_words(hot_words, bonus)
         return search.settings
 
     def transcribe(

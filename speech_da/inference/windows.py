@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from speech_da.audio.pauses import part_of
+from speech_da.decoding.letters import letters_of
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
 
@@ -55,8 +56,22 @@ def joined(
 
 
 def _longest_pause(log_probs: Tensor, vocabulary: Vocabulary) -> int:
-    """The frame after the space of the longest gap between words, or the end if there is no such gap."""
-    symbols = [vocabulary.symbols[i] if i != vocabulary.blank else "" for i in log_probs.argmax(dim=1).tolist()]
-    runs = (list(run) for is_gap, run in groupby(range(len(symbols)), key=lambda f: not symbols[f].strip()) if is_gap)
-    gaps = [(len(run), frame + 1) for run in runs for frame in run if symbols[frame] == " "]
-    return max(gaps, default=(0, len(symbols)))[1]
+    """Where to cut the longest gap between words, or the end if there is no such gap.
+
+    That is after a space, or before a piece that opens a word, so that a mark stays with the word before it.
+    """
+    path, letters = log_probs.argmax(dim=1).tolist(), letters_of(vocabulary).of
+    cuts, quiet_since, opening = [], 0, None
+    for frame, (previous, symbol) in enumerate(pairwise([*path[:1], *path])):
+        text, is_spoken = vocabulary.spellings[symbol], bool(letters[symbol].strip())
+        if text.isspace():
+            opening = frame + 1
+        elif text[:1].isspace() and symbol != previous:
+            opening = frame
+        if is_spoken:
+            if opening is not None:
+                cuts.append((frame - quiet_since, opening))
+            quiet_since, opening = frame + 1, None
+    if opening is not None:
+        cuts.append((len(path) - quiet_since, opening))
+    return max(cuts, default=(0, len(path)))[1]

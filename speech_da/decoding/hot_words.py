@@ -1,0 +1,140 @@
+"""Names and phrases to favour: their files, their spelling in a model's letters, and how often they come out."""
+
+import logging
+import math
+import os
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from speech_da.decoding.letters import letters_of
+from speech_da.decoding.paths import Step
+from speech_da.errors import InputError, bullet_list, raise_problems
+from speech_da.files import read_lines
+from speech_da.text import Vocabulary, normalise
+
+log = logging.getLogger(__name__)
+
+MAX_CHARACTERS = 100
+_CHANCE_LETTERS, _USUAL_LETTERS, _MOST_LETTERS = 3, 8, 12  # worth nothing, one bonus, and the most
+_USUAL_PHRASES = 1000
+_LEAST_WORTH = 0.001  # enough to respell a phrase that was heard exactly
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
+
+
+def read_hot_words(path: str | os.PathLike[str]) -> list[str]:
+    """The word or phrase on each line."""
+    phrases, problems = [], []
+    for number, line in read_lines(Path(path)):
+        if _CONTROL.search(line):
+            raise InputError(f"{path}:{number}: holds control characters. Save it as plain UTF-8 text.")
+        if len(phrase := line.strip()) > MAX_CHARACTERS or "\t" in phrase:
+            problems.append(
+                f"{path}:{number}: has columns or over {MAX_CHARACTERS} characters. Give one phrase a line."
+            )
+        elif normalise(phrase):  # a blank line or a rule is passed over
+            phrases.append(phrase)
+    raise_problems(problems)
+    if not phrases:
+        raise InputError(f"{path}: holds no hot words. Put a word or a phrase on each line.")
+    return phrases_in(phrases)
+
+
+def phrases_in(hot_words: str | Iterable[str]) -> list[str]:
+    """Each once. A single string is one phrase."""
+    phrases = [hot_words] if isinstance(hot_words, str) else hot_words
+    return list(dict.fromkeys(" ".join(phrase.split()) for phrase in phrases))
+
+
+class HotWords:
+    """`by_letters` finds a phrase by its letters without spaces, since a model may hear "xiao ming" for "Xiaoming".
+
+    `longest` has each start of those letters, with the length of the longest phrase that starts so.
+    """
+
+    def __init__(self, hot_words: str | Iterable[str], vocabulary: Vocabulary) -> None:
+        self.phrases, self._letters = phrases_in(hot_words), letters_of(vocabulary)
+        self.by_letters: dict[str, str] = {}
+        problems = []
+        for phrase in self.phrases:
+            letters = "".join(self.words(phrase))
+            if not letters:
+                problems.append(f"The hot word {phrase!r} has no letters. Give a word or a phrase.")
+            elif missing := ", ".join(map(repr, sorted(self._letters.unwritable(letters)))):
+                problems.append(
+                    f"The hot word {phrase!r} holds {missing}, which the model cannot write. Spell it as it is said."
+                )
+            else:
+                self.by_letters.setdefault(letters, phrase)
+        if not self.by_letters:
+            raise_problems(problems)
+        if problems:
+            log.warning("Leaving out %d of the hot words:%s", len(problems), bullet_list(problems))
+        for letters, phrase in list(self.by_letters.items()):
+            if not letters.isascii():  # a model that could write "Zoë" may still write "Zoe"
+                self.by_letters.setdefault(normalise(letters).replace(" ", ""), phrase)
+        self.longest = {
+            letters[:length]: len(letters)
+            for letters in sorted(self.by_letters, key=len)
+            for length in range(len(letters) + 1)
+        }
+
+    def words(self, phrase: str) -> list[str]:
+        """As a language model sees them."""
+        return [word for part in self._letters.plain(phrase).split() if (word := part.strip("'"))]
+
+    def worth(self, letters: int, extra_spaces: int = 0) -> float:
+        """How many bonuses a phrase earns. The shorter it is and the longer the list, the likelier a chance match."""
+        telling = min(letters, _MOST_LETTERS) - _CHANCE_LETTERS + math.log(_USUAL_PHRASES / len(self.phrases)) / 3
+        usual = _USUAL_LETTERS - _CHANCE_LETTERS
+        return max(_LEAST_WORTH, telling / usual) - 2 * extra_spaces / usual
+
+    def extra_spaces(self, phrase: str, heard: Sequence[Step]) -> int:
+        """How many more words were heard than the phrase has."""
+        return max(0, len(self.words("".join(step.text for step in heard))) - len(self.words(phrase)))
+
+    def respelled(self, phrase: str, heard: Sequence[Step]) -> list[Step]:
+        """The same steps, writing the phrase as it was given. Each word goes to the step that has its first letter."""
+        letters_by = list(accumulate(len(self._letters.plain(step.text).replace(" ", "")) for step in heard))
+        opening = self._letters.plain(heard[0].text)
+        texts = [heard[0].text[: len(opening) - len(opening.lstrip())], *[""] * (len(heard) - 1)]
+        position = 0
+        for word in phrase.split():
+            texts[min(bisect_right(letters_by, position), len(heard) - 1)] += f" {word}" if position else word
+            position += len("".join(self.words(word)))
+        return [step._replace(text=text) for step, text in zip(heard, texts, strict=True)]
+
+
+@dataclass(frozen=True)
+class HotWordScore:
+    """`recall` is None if no hot word was said, and `precision` if none was written. `missed` is commonest first."""
+
+    recall: float | None
+    precision: float | None
+    missed: dict[str, int]
+
+
+def score_hot_words(
+    hot_words: str | Iterable[str], references: Iterable[str], hypotheses: Iterable[str]
+) -> HotWordScore:
+    """A phrase is found as often as both an utterance's reference and its hypothesis hold it, once normalised."""
+    phrases = {tuple(normalise(phrase).split()): phrase for phrase in reversed(phrases_in(hot_words))}
+    lengths = set(map(len, phrases)) - {0}
+
+    def held_by(text: str) -> Counter[str]:
+        words = tuple(normalise(text).split())
+        runs = (words[start : start + length] for length in lengths for start in range(len(words) - length + 1))
+        return Counter(phrases[run] for run in runs if run in phrases)
+
+    said, written, missed = 0, 0, Counter[str]()
+    for wanted, heard in zip(map(held_by, references), map(held_by, hypotheses), strict=True):
+        said, written = said + wanted.total(), written + heard.total()
+        missed.update(wanted - heard)
+    found = said - missed.total()
+    return HotWordScore(
+        found / said if said else None, found / written if written else None, dict(missed.most_common())
+    )

@@ -1,0 +1,179 @@
+"""The beam search on word pieces and bytes, fed in pieces, and with hot words."""
+
+import contextlib
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from speech_da import InputError
+from speech_da.decoding.beam_search import BeamSearch, Shortlist
+from speech_da.decoding.english import english
+from speech_da.decoding.hot_words import HotWordScore, read_hot_words, score_hot_words
+from speech_da.decoding.words import timed_words
+from speech_da.inference.windows import joined, windows_of
+from speech_da.manifest import Utterance
+from speech_da.text import Vocabulary
+from speech_da.text.transcript import Word
+
+LETTERS = Vocabulary(("", " ", *"'ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
+_PIECES = "_Oil _oil _pr aces ices _rose _Rose _by _3 _three 5 % . , ' s _? _caf <0xC3> <0xA9> _call _Shaw _X iao _Ming"
+_PIECES += " ming _Zo e _bank _of _off _China"
+PIECES = Vocabulary(("", *(piece.replace("_", " ") for piece in _PIECES.split())))
+
+
+def heard(vocabulary, *frames):
+    """Log probabilities. A frame is a sure symbol, or a dictionary of symbols and their probabilities."""
+    probabilities = np.full((len(frames), len(vocabulary)), 1e-12, np.float32)
+    for row, frame in zip(probabilities, frames, strict=True):
+        for symbol, probability in (frame if isinstance(frame, dict) else {frame: 1}).items():
+            row[vocabulary.symbols.index(symbol)] = probability
+    return np.log(probabilities)
+
+
+def noise(seed, frames, vocabulary):
+    logits = 4 * np.random.default_rng(seed).normal(size=(frames, len(vocabulary))).astype(np.float32)
+    logits[:, 0] += 6
+    return torch.from_numpy(logits).log_softmax(1).numpy()
+
+
+def test_the_language_model_mends_words_and_leaves_capitals_marks_and_digits():
+    first = [{" Oil": 0.6, " oil": 0.4}, " pr", {"aces": 0.7, "ices": 0.3}, " rose", {",": 0.6, "": 0.4}, " by"]
+    number = [{" 3": 0.8, " three": 0.2}, {".": 0.6, "": 0.4}, "5", {"%": 0.6, "": 0.4}, {"": 0.6, ",": 0.4}, "."]
+    search = BeamSearch(PIECES, english())
+    for penalty in (0, 1):
+        assert search.with_blank_penalty(penalty)(heard(PIECES, *first, *number)) == "Oil prices rose, by 3.5%."
+
+
+def test_pieces_and_bytes_make_timed_words_with_their_marks():
+    frames = ["", " caf", {"<0xC3>": 0.5}, "<0xA9>", "", {",": 0.1}, " Rose", " Rose", "", " ?", " pr", "ices", "", "."]
+    log_probs = torch.from_numpy(heard(PIECES, *frames))
+    expected = [Word("café,", 10.08, 10.32, 0.5), Word("Rose ?", 10.48, 10.64, 1), Word("prices.", 10.8, 10.96, 1)]
+    for search in (None, BeamSearch(PIECES), BeamSearch(PIECES, english())):
+        assert list(timed_words(log_probs, PIECES, search, 10, 0.08)) == expected
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1000), st.sampled_from([LETTERS, PIECES]))
+def test_without_help_the_search_is_greedy(seed, vocabulary):
+    log_probs = noise(seed, 20, vocabulary)
+    greedy = vocabulary.decode(symbol for symbol, _ in itertools.groupby(log_probs.argmax(1)))
+    assert BeamSearch(vocabulary)(log_probs) == greedy
+
+
+@pytest.mark.parametrize("vocabulary", [LETTERS, PIECES], ids=["letters", "pieces"])
+@pytest.mark.parametrize("has_model", [False, True])
+def test_feeding_in_any_pieces_gives_the_words_of_the_whole(vocabulary, has_model):
+    hot_words = ["Oil Rose", "Xiaoming", "Ab", "Zoe", "A B"]
+    search = BeamSearch(vocabulary, english() if has_model else None, beams=4, hot_words=hot_words, hot_word_bonus=15)
+    early = []
+    for seed in range(5):
+        log_probs, stream = noise(seed, 80, vocabulary), search.stream(3, 0.08)
+        cuts = np.sort(np.random.default_rng(seed).integers(0, 80, 30))
+        early += (words := [word for piece in np.split(log_probs, cuts) for word in stream.feed(piece)])
+        assert words + stream.finish() == search.words(log_probs, 3, 0.08)
+    assert early
+
+
+def test_a_large_vocabulary_is_read_from_a_shortlist():
+    vocabulary = Vocabulary(("", *(f" w{number}" for number in range(999))))
+    log_probs = noise(0, 30, vocabulary)
+    shortlist = Shortlist.of(log_probs)
+    assert np.array_equal(np.sort(shortlist.log_probs), np.sort(log_probs)[:, -128:])
+    greedy = vocabulary.decode(symbol for symbol, _ in itertools.groupby(log_probs.argmax(1)))
+    assert BeamSearch(vocabulary)(shortlist) == greedy
+    assert BeamSearch(vocabulary)(np.full_like(log_probs, np.nan)) == ""
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_windows_of_pieces_are_cut_between_words(seed):
+    whole = torch.from_numpy(noise(seed, 900, PIECES))
+    windows = windows_of(Utterance("a.wav", 72), 0.08)
+    outputs = [(w, whole[round(w.clip.offset / 0.08) :][: round(w.clip.duration / 0.08)]) for w in windows]
+    parts = list(joined(outputs, PIECES, 0.08))
+    words = [word for start, part in parts for word in timed_words(part, PIECES, None, start, 0.08)]
+    assert len(parts) == 5 and words == list(timed_words(whole, PIECES, None, 0, 0.08))
+
+
+@pytest.mark.parametrize(
+    ("hot_word", "frames", "expected"),
+    [
+        ("Xiaoming", [" call", {" Shaw": 0.9, " X": 0.05}, {"": 0.9, "iao": 0.05}, " Ming", "."], "call Xiaoming."),
+        ("Xiaoming", [" call", " Shaw", " Ming", "."], "call Shaw Ming."),
+        ("XiaoMing", [" X", "iao", "ming", "'", "s", " bank"], "XiaoMing's bank"),
+        ("Zoë", [" call", " Zo", "e", ","], "call Zoë,"),
+        ("CAFÉ", [" caf", "<0xC3>", "<0xA9>"], "CAFÉ"),
+        ("Bank of China", [" bank", {" off": 0.9, " of": 0.1}, " China"], "Bank of China"),
+        ("Bank of China", [" call", {" off": 0.6, " of": 0.4}, " bank"], "call off bank"),
+        ("Price", [" pr", "ices"], "prices"),
+        ("Ming", [" X", "iao", "ming"], "Xiaoming"),
+    ],
+)
+def test_hot_words_in_pieces(hot_word, frames, expected):
+    vocabulary = Vocabulary((*PIECES.symbols, *"hzkbn"))
+    assert BeamSearch(vocabulary, hot_words=hot_word)(heard(vocabulary, *frames)) == expected
+
+
+def test_a_hot_phrase_in_letters_has_a_time_for_each_word():
+    log_probs = heard(LETTERS, *"TO NEW", "", {"Y": 0.1, "J": 0.9}, *"ORK")
+    assert BeamSearch(LETTERS, hot_words="New York").words(log_probs) == [
+        Word("TO", 0, 2, 1),
+        Word("New", 3, 6, 1),
+        Word("York", 7, 11, 0.1),
+    ]
+
+
+def test_a_long_list_finds_its_name_and_spares_other_words():
+    names = ["".join(letters).title() for letters in np.random.default_rng(0).choice(list("aeiklmnorst"), (20_000, 8))]
+    log_probs = heard(LETTERS, *"ASK KOWAL", {"Z": 0.9, "S": 0.1}, *"KI TO ANSWER")
+    assert BeamSearch(LETTERS, hot_words=[*names, "Kowalski"])(log_probs) == "ASK Kowalski TO ANSWER"
+
+
+def test_a_phrase_that_the_model_cannot_write_is_named_and_left_out(caplog):
+    assert BeamSearch(LETTERS, hot_words=["R2D2", "Ravi"])(heard(LETTERS, *"RAVI")) == "Ravi"
+    assert "'R2D2' holds '2'" in caplog.text
+
+
+@pytest.fixture(scope="module")
+def names(tmp_path_factory):
+    return tmp_path_factory.mktemp("hot") / "names.txt"
+
+
+def test_a_hot_word_file_as_people_save_it(names):
+    names.write_bytes("\ufeffZoë \r\n\r\n  Bank\u00a0of  China\t\r\n---\rC#\nZoë".encode())
+    assert read_hot_words(names) == ["Zoë", "Bank of China", "C#"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"\n \n", "names.txt: holds no hot words"),
+        (b"Ravi\nAnna\t10", "names.txt:2: has columns"),
+        (b"Ravi, " * 30, "names.txt:1: has columns or over 100"),
+        ("Ravi".encode("utf-16-le"), "names.txt:1: holds control"),
+        (b"Zo\xeb", "not UTF-8"),
+    ],
+)
+def test_a_bad_hot_word_file_is_named(names, content, message):
+    names.write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_hot_words(names)
+
+
+@given(st.binary(max_size=20) | st.text("aßİ'’-. \n\u0301\ufb01中2", max_size=12).map(str.encode))  # noqa: RUF001
+def test_any_hot_word_file_gives_a_search_or_a_message(names, content):
+    names.write_bytes(content)
+    for vocabulary in (LETTERS, PIECES):
+        with contextlib.suppress(InputError):
+            BeamSearch(vocabulary, hot_words=read_hot_words(names), hot_word_bonus=30)(noise(0, 3, vocabulary))
+
+
+def test_recall_precision_and_what_is_still_missed():
+    references = ["Ravi met Ravi in New York.", "a new yolk", "Zoe", "Anna left"]
+    hypotheses = ["ravi met robbie in new york", "a New York", "Zoë", "and a left"]
+    score = score_hot_words(["Ravi", "New York", "Zoë", "Anna", "Unsaid"], references, hypotheses)
+    assert score == HotWordScore(3 / 5, 3 / 4, {"Ravi": 1, "Anna": 1})
+    assert score_hot_words("New York", ["new"], ["york"]) == HotWordScore(None, None, {})
