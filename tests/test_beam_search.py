@@ -48,6 +48,10 @@ def test_the_language_model_mends_words_and_leaves_capitals_marks_and_digits():
         assert search.with_blank_penalty(penalty)(heard(PIECES, *first, *number)) == "Oil prices rose, by 3.5%."
 
 
+def test_a_digit_does_not_make_glued_words_cheap():
+    assert BeamSearch(PIECES, english())(heard(PIECES, " Zo", "ming", {" 3": 0.7, "5": 0.3})) == "Zoming 3"
+
+
 def test_pieces_and_bytes_make_timed_words_with_their_marks():
     frames = ["", " caf", {"<0xC3>": 0.5}, "<0xA9>", "", {",": 0.1}, " Rose", " Rose", "", " ?", " pr", "ices", "", "."]
     log_probs = torch.from_numpy(heard(PIECES, *frames))

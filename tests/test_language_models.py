@@ -293,7 +293,7 @@ def test_a_hot_word_counts_as_a_word_of_the_model(model):
         "the cat sat on ", {"r": 0.5, "t": 0.5}, {"a": 0.5, "h": 0.5}, {"v": 0.5, "e": 0.5}, {"i": 0.5, "": 0.5}
     )
     assert LMSearch(LETTERS, model, 1.0)(heard) == "the cat sat on the"
-    assert LMSearch(LETTERS, model, 1.0, hot_words="Ravi", hot_word_bonus=15)(heard) == "the cat sat on Ravi"
+    assert LMSearch(LETTERS, model, 1.0, hot_words="Ravi", hot_word_bonus=40)(heard) == "the cat sat on Ravi"
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from speech_da.text import Vocabulary
 
 SYMBOL_MARGIN, _BEAM_MARGIN = 10.0, 25.0  # nats below the best, past which nothing is followed
 _MOST_SYMBOLS = 32  # of a frame, except for hot words
+_MOST_ORIGINS = 8  # of the best paths, from which a hot word may begin
 _NO_SYMBOL = -1
 
 # These are plain tuples, since making named ones would take most of the search's time.
@@ -101,7 +102,7 @@ class Beams:
 
     def _spot(self, choices: Sequence[Choice], beams: dict[tuple[Context, int], _Beam]) -> None:
         """Moves the spots on, and adds those that are whole to `beams`."""
-        needed = max(map(_score, filter(_can_go_on, beams.values()))) - self._language.slack
+        needed = max(map(_score, filter(_can_go_on, beams.values())))
         spots = {spot[1:4]: spot for spot in sorted(self._next_spots(choices, needed), key=_score)}
         self._spots = sorted(spots.values(), key=lambda spot: -spot[0] - self._bonus(len(spot[2])))[: self._width]
         for score, history, letters, symbol, trace, steps in self._spots:
@@ -120,7 +121,7 @@ class Beams:
         longest = self._hot_words.longest
         least = needed - self._bonus(longest[""])
         sources = [(*spot, False) for spot in self._spots]
-        for score, context, previous, trace in self._beams:
+        for score, context, previous, trace in self._beams[:_MOST_ORIGINS]:
             if score + choices[0][1] >= least and (closed := self._spelled(context, " ")):
                 (history, _), gain = closed
                 sources.append((score + gain, history, "", previous, trace, (), bool(context[1])))

@@ -1,6 +1,6 @@
 """What a language model adds to a path's score, letter by letter."""
 
-import unicodedata
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Protocol
@@ -11,9 +11,11 @@ from speech_da.text import Vocabulary
 
 # A word outside the lexicon is allowed at this price, in nats, so that a clearly spoken name survives.
 _UNKNOWN_WORD, _UNKNOWN_LETTER = -20.0, -1.0
-_RARE_WORD = -11.5  # for a hot word outside the lexicon
-_NUMBER, _ANY_NUMBER = -7.0, "<number>"
-_FULL_LEXICON = 50_000  # words, with which few that are said are unknown
+_RARE_WORD = -14.0  # for a hot word outside a lexicon that covers ordinary speech
+# In written style, a run of numbers and spelled letters, as in "$3.50" or "J-o-h-n", costs the same whatever it holds.
+_CODE, _ANY_CODE = -7.0, "<code>"
+_NUMBER = re.compile(r"(?:\d|[^\w'\ufffd])+(?:st?|nd?|rd?|th?|[ap]m?)?")
+_FAIR_LEXICON, _FULL_LEXICON = 5000, 50_000  # words that cover most of what is said, and nearly all
 
 SKIPPED_SPACE = "\x00"  # stands in an unfinished word where the model's likeliest symbol began a new one
 HOT_WORD = "\x01"  # stands for an unfinished word that is a whole hot word, and has been paid for
@@ -38,6 +40,11 @@ class LanguageModel(Protocol):
         """In nats, or None for a word outside the lexicon."""
 
 
+def coverage(model: LanguageModel) -> float:
+    """From 0.1 to 1. Where a model knows few words, an unknown one is no sign of a mistake."""
+    return min(1.0, max(0.1, model.word_count / _FAIR_LEXICON))
+
+
 def prefixes_of(log_probs: Mapping[str, float]) -> dict[str, float]:
     """`LanguageModel.prefixes`, from each word's log probability."""
     return {
@@ -58,8 +65,6 @@ class LanguageScore:
         self._letters, self._has_style = letters_of(vocabulary), vocabulary.has_style
         self._outlook = lru_cache(maxsize=1 << 14)(self._commonest)
         self.invites_gluing = model is not None and model.word_count < _FULL_LEXICON
-        # How far a path may lie behind and still gain from its rival's word turning out unknown.
-        self.slack = -weight * (_UNKNOWN_WORD - _RARE_WORD) if model else 0.0
 
     def spelled(self, context: Context, letters: str) -> tuple[Context, float] | None:
         """The context after more letters and spaces, and what they add. None if they run on from a hot word."""
@@ -84,7 +89,7 @@ class LanguageScore:
     def after_hot_word(self, history: History, words: Iterable[str]) -> tuple[Context, float]:
         gain = 0.0
         for word in words if self._model else ():
-            history, price = self._finished(history, word, _RARE_WORD)
+            history, price = self._finished(history, word, is_hot=True)
             gain += price
         return (history, HOT_WORD), gain
 
@@ -100,21 +105,24 @@ class LanguageScore:
         assert self._model
         if not (plain := self._plain(whole_characters(start))):
             return 0.0
-        if self._has_style and _is_number(plain):
-            return _NUMBER
+        if self._has_style and _NUMBER.fullmatch(plain):
+            return _CODE
         return self._model.prefixes.get(plain, _unknown(start))
 
-    def _finished(self, history: History, word: str, if_unknown: float | None = None) -> tuple[History, float]:
+    def _finished(self, history: History, word: str, is_hot: bool = False) -> tuple[History, float]:
         assert self._model
         if not (plain := self._plain(word)):
             return history, 0.0
-        if self._has_style and _is_number(plain):  # all cost the same, so the audio alone picks the digits
-            if history[0] == _ANY_NUMBER:  # such as the 5 of 3.5
+        is_spelled = len(plain) == 1 and (history[0] == _ANY_CODE or plain not in "ai")
+        if self._has_style and (is_spelled or _NUMBER.fullmatch(plain)):
+            if history[0] == _ANY_CODE:
                 return history, 0.0
-            plain, log_prob = _ANY_NUMBER, _NUMBER
+            plain, log_prob = _ANY_CODE, _CODE
+        elif (known := self._model.log_prob(plain, history)) is not None:
+            log_prob = known
         else:
-            known = self._model.log_prob(plain, history)
-            log_prob = (if_unknown or _unknown(word)) if known is None else known
+            log_prob = _unknown(word)
+            log_prob += coverage(self._model) * (_RARE_WORD - log_prob) if is_hot else 0.0
         return (plain, *history)[: max(1, self._model.order - 1)], self._weight * log_prob + self._word_bonus
 
     def _plain(self, word: str) -> str:
@@ -128,9 +136,3 @@ def _unknown(word: str) -> float:
     """Words that are run together pay one by one, or gluing them would be the cheapest way to say them."""
     parts = [part for part in word.split(SKIPPED_SPACE) if part]
     return _UNKNOWN_WORD * len(parts) + _UNKNOWN_LETTER * sum(map(len, parts))
-
-
-@lru_cache(maxsize=4096)
-def _is_number(word: str) -> bool:
-    """Whether it holds digits or signs, as "3rd" and "$" do."""
-    return any(unicodedata.category(letter)[0] in "NSP" for letter in word if letter not in "'\ufffd")

@@ -11,18 +11,18 @@ from rapidfuzz.distance import Levenshtein
 
 from speech_da.decoding.arpa_model import ArpaModel
 from speech_da.decoding.beam_search import BeamSearch, Shortlist, Weights, default_weights
+from speech_da.decoding.language import coverage
 from speech_da.text import Vocabulary, normalise
 
 log = logging.getLogger(__name__)
 
 _FOR_LETTERS = Weights(1.5, 1.5, 0.0)
-_ENOUGH_WORDS, _LEAST_TRUST = 5000, 0.1
 _TUNING_WEIGHTS = (0.1, 0.25, 0.5, 1.0, 2.0)
 _TUNING_STEPS = ((0.4, 2.0), (0.2, 1.0))  # of the weight and the word bonus
 
 
 class LMSearch(BeamSearch):
-    """Where a model knows few words, an unknown one is no sign of a mistake. So its default weights are lower."""
+    """A model too small to cover ordinary speech gets a lower weight and word bonus by default."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class LMSearch(BeamSearch):
         blank_penalty: float = 0.0,
     ) -> None:
         model, usual = ArpaModel(Path(path), vocabulary), default_weights(vocabulary, _FOR_LETTERS)
-        trust = min(1.0, max(_LEAST_TRUST, model.word_count / _ENOUGH_WORDS))
+        trust = coverage(model)
         if weight is None and trust < 1:
             log.info(
                 "%s knows only %d words, so it gets a low weight. For a list of names, use --hot-words instead.",
