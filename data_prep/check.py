@@ -183,7 +183,7 @@ def _check_text(found: Findings, frame_ms: int) -> None:
         if unknown := vocabulary.unknown_characters([u.text]):
             found.warnings.append(
                 f"{u.origin}: has characters outside the vocabulary ({', '.join(map(repr, list(unknown)[:10]))}), "
-                "which training ignores. Spell out numbers and symbols."
+                "which training ignores."
             )
 
 

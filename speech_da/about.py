@@ -47,6 +47,7 @@ class About(UserDict[str, Any]):
     start_digest = _Field[str | None]()
     lm = _Field[str | None]()
     lm_digest = _Field[str | None]()
+    hot_words_digest = _Field[str | None]()
     blend = _Field[float | None]()
     # A classifier:
     features = _Field[Plain]()

@@ -11,6 +11,7 @@ import torch
 from speech_da.about import About, Kind
 from speech_da.errors import InputError
 from speech_da.files import write_atomically
+from speech_da.unfinished import warn_if_unfinished
 
 FORMAT_VERSION = 2  # version 1 lacks word pieces, narrowed weights and `frozen_in`, and reads as it is
 KEY = "speech_da"  # our part of the checkpoint, which is an `About`
@@ -53,7 +54,8 @@ def is_huggingface(model: str | os.PathLike[str]) -> bool:
 
 
 def kind_of(model: str | os.PathLike[str]) -> Kind:
-    return "speech" if onnx_folder(model) or is_huggingface(model) else about_in(read_model(model)).kind
+    is_foreign = onnx_folder(model) or is_huggingface(model)
+    return "speech" if is_foreign else about_in(read_checkpoint(find_checkpoint(model))).kind
 
 
 def about_in(stored: dict[str, Any]) -> About:
@@ -63,7 +65,9 @@ def about_in(stored: dict[str, Any]) -> About:
 def read_model(model: str | os.PathLike[str]) -> dict[str, Any]:
     """A run's selected checkpoint or a named one, with all of its weights."""
     stored = read_checkpoint(path := find_checkpoint(model))
-    if (about := about_in(stored)).frozen_in:
+    about = about_in(stored)
+    warn_if_unfinished(path, adapted=bool(about.adapted_from))
+    if about.frozen_in:
         beside = path.with_name(BEST)
         if not beside.is_file() or about_in(whole := read_checkpoint(beside)).frozen_digest != about.frozen_digest:
             raise InputError(f"{path}: its frozen weights are in its run's {BEST}. Put that file beside it.")

@@ -68,7 +68,7 @@ def describe_normaliser(results: Mapping[str, Any]) -> str:
 
 
 def describe_decoding(results: Mapping[str, Any], private: bool = False) -> list[str]:
-    """A line for the model and one for any baseline, or none if the model was decoded greedily."""
+    """A line for the model and one for any baseline, unless it was decoded greedily, and lines on any hot words."""
 
     def described(used: Mapping[str, Any]) -> str:
         if not used["lm"]:
@@ -76,7 +76,24 @@ def describe_decoding(results: Mapping[str, Any], private: bool = False) -> list
         name = "a language model" if private else PurePath(used["lm"]).name
         return f"beam search with {name}, weight {used['weight']:g}, word bonus {used['word_bonus']:g}"
 
-    if not results.get("decoding", {}).get("lm"):
-        return []
     labels = {"decoding": "Decoding", "baseline_decoding": "Baseline's decoding"}
-    return [f"{label}: {described(results[key])}." for key, label in labels.items() if key in results]
+    is_searched = results.get("decoding", {}).get("lm")
+    lines = [f"{label}: {described(results[key])}." for key, label in labels.items() if is_searched and key in results]
+    return lines + _describe_hot_words(results.get("overall", {}), private)
+
+
+def _describe_hot_words(overall: Mapping[str, Any], private: bool) -> list[str]:
+    def shares(figures: Mapping[str, Any]) -> str:
+        named = {name: figures[f"hot_word_{name}"] for name in ("recall", "precision")}
+        return ", ".join(
+            f"{name} {'not measured' if share is None else f'{share:.1%}'}" for name, share in named.items()
+        )
+
+    if "hot_word_recall" not in overall:
+        return []
+    before = f" (the baseline's: {shares(overall['baseline'])})" if "baseline" in overall else ""
+    missed = ", ".join(f"{phrase} x{count}" for phrase, count in list(overall["hot_words_missed"].items())[:20])
+    return [
+        f"Hot words: {shares(overall)}{before}.",
+        *([f"Most often missed: {missed}."] if missed and not private else []),
+    ]

@@ -24,6 +24,7 @@ from speech_da.data.checks import Limits
 from speech_da.manifest import Utterance, seconds
 from speech_da.text import Vocabulary
 from speech_da.training.checkpoints import AtomicCheckpointIO
+from speech_da.training.pseudo_labels import CTCLabeller
 
 QUICK = ["trainer={max_steps: 4, precision: 32, accelerator: cpu}", "adapt.batch_seconds=2", "logging.every_steps=1"]
 QUICK += ["objectives.self_training.language_model=none", "augment.frequency_mask_bins=4"]
@@ -330,3 +331,21 @@ def test_the_label_free_rule_keeps_only_what_clearly_beats_the_start(recipe, off
     keys = ("label_free_score", "label_free_change_ci", "collapse", "cross_check_change_ci")
     candidates.history = {step: dict(zip(keys, row, strict=False)) for step, row in enumerate(validations)}
     assert min(offered, key=lambda step: rule.score(SimpleNamespace(global_step=step))) == kept
+
+
+def test_hot_words_reach_the_labels_and_the_scores(cli, trained, corpus, tmp_path, monkeypatch):
+    (names := tmp_path / "names.txt").write_text("Abc\nzzz\n")
+    labels, texts = [], CTCLabeller.texts
+    monkeypatch.setattr(CTCLabeller, "texts", lambda *given: labels.extend(found := texts(*given)) or found)
+    arguments = ["adapt", trained, "--target", corpus / "US/train.jsonl", "--out", tmp_path / "run", *flags(QUICK)]
+    assert cli(*arguments, "--hot-words", names)[0] == 0 and "Abc" in " ".join(filter(None, labels)).split()
+    assert "other --hot-words" in cli(*arguments, "--resume")[2]
+
+    rows = [
+        {**row, "audio_filepath": str(corpus / "US" / row["audio_filepath"])}
+        for row in read_rows(corpus / "US/train.jsonl")
+    ]
+    rows = [row for row in rows if row["text"].split().count("abc") == 1][:2]
+    write_rows(tmp_path / "m.jsonl", [rows[0], {**rows[1], "text": rows[1]["text"] + " zzz"}])
+    _, out, _ = cli("evaluate", trained, tmp_path / "m.jsonl", "--hot-words", names, "--baseline", trained)
+    assert "Hot words: recall 66.7%, precision 100.0% (the baseline's" in out and "missed: zzz x1" in out

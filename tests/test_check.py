@@ -44,7 +44,7 @@ def test_every_problem_is_named_with_its_line_in_one_pass(cli, tmp_path):
         "runs to 5.00 s": row("longer.wav", 5),
         "holds 3.00 s": row("shorter.wav"),
         "too long for CTC": row("wordy.wav", text="word " * 20),
-        "outside the vocabulary ('4', '2')": row("digits.wav", text="room 42"),
+        "outside the vocabulary ('ω')": row("digits.wav", text="room ω"),
         'has no "duration"': {"audio_filepath": "good.wav"},
     }
     test = {

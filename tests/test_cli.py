@@ -20,7 +20,7 @@ def test_train_prints_scores_and_will_not_reuse_its_default_folder(cli, corpus, 
     status, out, err = cli("train", "accent/dann", "--data", corpus, *settings)
     assert status == 0 and "\nIN " in out and "by rule source-dev" in out
     assert "Step 6 of 6" in err and "Step" not in out
-    assert stored(tmp_path / "checkpoints" / "dann-US-IN-seed0")["speech_da"]["format_version"] == 1
+    assert stored(tmp_path / "checkpoints" / "dann-US-IN-seed0")["speech_da"]["format_version"] == 2
     status, _, err = cli("train", "accent/dann", "--data", corpus, *settings)
     assert status == 2 and "--resume" in err
 
@@ -59,11 +59,11 @@ def test_evaluate_ignores_style_and_reports_what_it_cannot_score(cli, own_corpus
     edit_rows(manifest, accent=None)
     assert scored()[0]["domains"] == clean["domains"]
 
-    rows[0]["text"] += " 42"
+    rows[0]["text"] += " ωω"
     rows[1]["text"] += " abc" * 30
     write_rows(manifest, rows)
     results, err = scored()
-    assert results["unknown_characters"] == {"4": 1, "2": 1} and "outside the vocabulary" in err
+    assert results["unknown_characters"] == {"ω": 2} and "outside the vocabulary" in err
     assert results["overall"]["too_short_for_ctc"] == 1 and "test.jsonl:2" in err
     assert results["overall"]["wer"] >= 31 / 43
 

@@ -2,9 +2,12 @@
 
 import json
 import shutil
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 import tokenizers
 import torch
 import transformers
@@ -18,11 +21,13 @@ from speech_da import InputError
 from speech_da.adaptation import adapt
 from speech_da.audio.clips import read_clip
 from speech_da.batch import Batch
+from speech_da.evaluation import evaluate
 from speech_da.export import export
-from speech_da.manifest import read_manifest
+from speech_da.manifest import Utterance, read_manifest
 from speech_da.models import SpecAugment, vocabularies
 from speech_da.models.build import load_network
 from speech_da.models.row_random import RowRandom
+from speech_da.models.whisper import Whisper
 from speech_da.training.checkpoints import AtomicCheckpointIO
 
 QUICK = ["trainer={max_steps: 2, precision: 32, accelerator: cpu, validate_every_steps: 2}", "adapt.batch_seconds=2"]
@@ -203,3 +208,38 @@ def test_a_real_model_equals_transformers_on_real_speech(name):
     for row, (expected, text) in enumerate(transformers_outputs(name, map(read_clip, rows))):
         torch.testing.assert_close(encoded.log_probs[row, : encoded.lengths[row]], expected, atol=5e-3, rtol=0)
         assert texts[row] == text != ""
+
+
+def test_word_pieces_serve_times_a_language_model_suta_and_long_recordings(cli, granite, tmp_path):
+    soundfile.write(clip := tmp_path / "clip.wav", CLIP, 16000, "FLOAT")
+    soundfile.write(tmp_path / "long.wav", np.tile(CLIP, 64), 16000)
+    words = speech_da.load(granite).words(clip)
+    assert " ".join(word.text for word in words) == transformers_output(granite, CLIP)[1]
+    assert all(round(word.start / 0.08, 6).is_integer() and word.start < word.end <= 0.7 for word in words)
+    long = json.loads(cli("transcribe", granite, tmp_path / "long.wav", "--no-vad", "--format", "json")[1])["words"]
+    assert long[0]["start"] < 1 and long[-1]["end"] > 44 and long == sorted(long, key=lambda word: word["start"])
+    (tmp_path / "text.txt").write_text("abc cab\n")
+    cli("lm", tmp_path / "text.txt", "--out", tmp_path / "lm.arpa")
+    for options in (["--suta"], ["--lm", tmp_path / "lm.arpa"]):
+        status, out, err = cli("transcribe", granite, clip, *options)
+        assert status == 0 and out.strip(), err
+
+
+def test_whisper_transcribes_with_times_and_is_scored(cli, tmp_path):
+    clip = Path(speech_da.__file__).with_name("export") / "speech/sense-and-sensibility-0880.flac"
+    seconds, model = soundfile.info(clip).duration, speech_da.load("openai/whisper-tiny")
+    words = model.words(clip)
+    assert [word.text for word in words[:3]] == ["He", "was", "not"]
+    assert all(0 <= a.start <= a.end <= b.start <= seconds and 0 < a.confidence <= 1 for a, b in pairwise(words))
+    overall = evaluate(model, [Utterance(str(clip), seconds, text="he was not an ill disposed young man")])["overall"]
+    assert overall["wer"] < 0.4 and (overall["ctc_loss"], overall["too_short_for_ctc"]) == (None, 0)
+    status, _, err = cli("transcribe", "openai/whisper-tiny", clip, "--suta")
+    assert status == 2 and "need a CTC model" in err
+
+
+def test_whisper_hears_in_halves_what_its_decoder_cannot_hold():
+    paths = sorted((Path(speech_da.__file__).with_name("export") / "speech").glob("*.flac"))
+    whisper = Whisper("openai/whisper-tiny", torch.device("cpu"), "en")
+    whisper.model.config.max_target_positions = 32  # the two clips hold 30 words
+    (words,) = whisper.words([np.concatenate([soundfile.read(path, dtype="float32")[0] for path in paths])])
+    assert len(words) >= 27 and words[-1].text.startswith("man")

@@ -20,6 +20,7 @@ from speech_da.inference import Recognizer
 from speech_da.inference.suta import suta_loss
 from speech_da.manifest import Utterance, read_manifest
 from speech_da.models import pretrained
+from speech_da.models.build import load_network
 from speech_da.text import Vocabulary
 
 
@@ -101,7 +102,7 @@ def test_models_that_cannot_transcribe_are_refused(tmp_path):
         speech_da.load(save_tiny_model(tmp_path / "bare", model_class=transformers.AutoModel))
     transformers.WhisperConfig().save_pretrained(tmp_path / "whisper")
     with pytest.raises(InputError, match="--teacher"):
-        speech_da.load(tmp_path / "whisper")
+        load_network(tmp_path / "whisper")
     weights = save_tiny_model(tmp_path / "cut") / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:999])
     with pytest.raises(InputError, match="cannot be opened as a Hugging Face model"):

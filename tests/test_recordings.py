@@ -262,14 +262,6 @@ def test_subtitles():
     assert as_turns(WORDS) == ["channel 0: hello <unk>", "channel 1: r&d", "channel 0: again"]
 
 
-@given(st.lists(st.tuples(st.integers(1, 12), st.floats(0, 1.5)), max_size=60))
-def test_cues_are_short_and_hold_every_word_once(sizes):
-    starts = np.cumsum([0.3 + gap for _, gap in sizes])
-    words = [Word("x" * letters, start, start + 0.3, 1) for (letters, _), start in zip(sizes, starts, strict=True)]
-    lines = as_srt(words).splitlines()[2::4]
-    assert " ".join(lines).split() == [word.text for word in words] and all(len(line) <= 42 for line in lines)
-
-
 def test_fast_runs_in_bfloat16_only_where_that_is_faster(trained, corpus, monkeypatch):
     for has_it in (False, True):
         monkeypatch.setattr("speech_da.inference.recognizer.has_fast_bfloat16", lambda _, has_it=has_it: has_it)

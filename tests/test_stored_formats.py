@@ -37,6 +37,13 @@ def test_a_model_computes_what_it_did(path, monkeypatch):
     assert output == {"text": expected["text"], "numbers": pytest.approx(expected["numbers"], abs=1e-3)}
 
 
+@each("pieces/last.ckpt")
+def test_a_last_checkpoint_finds_its_frozen_weights(path, monkeypatch):
+    monkeypatch.chdir(path.parents[1])
+    expected = json.loads(path.with_name("expected.json").read_text())
+    assert output_of(path, expected["input"])["numbers"] == pytest.approx(expected["numbers"], abs=1e-3)
+
+
 @each("*/results.json")
 def test_results_are_shown(path, tmp_path, monkeypatch):
     monkeypatch.chdir(path.parents[1])

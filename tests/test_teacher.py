@@ -10,7 +10,7 @@ from pretrained_support import save_tiny_model
 from support import assert_same_weights, read_rows
 
 from speech_da import InputError
-from speech_da.adaptation import adapt, run, teacher
+from speech_da.adaptation import adapt, plan, run, teacher
 from speech_da.adaptation.whisper import WhisperTeacher, pack, unpack
 from speech_da.data.checks import Limits
 from speech_da.manifest import Utterance, read_manifest
@@ -130,8 +130,9 @@ def test_a_ctc_teacher_labels_once_and_the_student_learns(trained, corpus, tmp_p
 
 def test_whisper_is_told_to_write_english_without_a_language_model_too(trained, corpus, tmp_path, monkeypatch):
     told = []
-    monkeypatch.setattr(run, "_ENGLISH_SHARE", 0)  # the corpus's words are made up
-    monkeypatch.setattr(run, "is_whisper", lambda name: True)
+    monkeypatch.setattr(plan, "_ENGLISH_SHARE", 0)  # the corpus's words are made up
+    for module in (plan, run):
+        monkeypatch.setattr(module, "is_whisper", lambda name: True)
     monkeypatch.setattr(teacher, "_open_teacher", lambda name, student, english: told.append(english) or echo)
     settings = ["trainer={max_steps: 1, accelerator: cpu}", "objectives.self_training.language_model=none"]
     results = adapt(trained, tmp_path, target=[corpus / "CN"], teacher="whisper", overrides=settings)

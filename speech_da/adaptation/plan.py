@@ -20,8 +20,10 @@ from speech_da.adaptation.style import only_what_is_heard
 from speech_da.audio.channels import parse_channel
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
+from speech_da.decoding.arpa import ArpaReader
 from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.english import english
+from speech_da.decoding.lm_search import LMSearch
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
 from speech_da.manifest import seconds, take
@@ -31,7 +33,6 @@ from speech_da.models.whisper import is_whisper
 from speech_da.training.accents import add_pooling
 from speech_da.training.build import check_layers, seeded
 from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size
-from speech_da.training.pseudo_labels import LabelSearch
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,10 @@ _ENGLISH_SHARE = 0.5  # of the starting model's words; at 50% WER it is still ab
 
 @dataclass
 class Plan:
-    """`search` decodes pseudo-labels. `pace` is the seconds that a second of audio takes to transcribe."""
+    """`search` has the language model, and `label_search` any hot words too.
+
+    `pace` is the seconds that a second of audio takes to transcribe.
+    """
 
     request: Request
     recipe: Recipe
@@ -51,7 +55,8 @@ class Plan:
     chosen: Chosen
     narrow_source: bool
     writes_english: bool
-    search: LabelSearch | None
+    search: BeamSearch | None
+    label_search: BeamSearch | None
     pace: float
 
     @property
@@ -63,8 +68,10 @@ def make_plan(request: Request) -> tuple[Plan, Network]:
     """The network is the starting model, with the weights that will learn."""
     objectives = settings.objectives_of(request.methods or ["self-training" if request.target else "fine-tuning"])
     given = read_given(request.target, request.labelled, request.source, request.dev, parse_channel(request.channel))
+    if request.lm:  # a model takes long to load, so wrong names are reported first
+        ArpaReader(Path(request.lm))
     if request.teacher:
-        is_whisper(request.teacher)  # refuses a name that is no model
+        is_whisper(request.teacher)
     network = load_network(request.model, trainable=True)
     recipe = network.sized_like(settings.adaptation_recipe(network, objectives, given, request.overrides))
     check_layers(recipe, network.encoder)
@@ -82,8 +89,17 @@ def make_plan(request: Request) -> tuple[Plan, Network]:
     is_english, pace = _listen(start, chosen, recipe, hardware["precision"])
     if not search and is_english and recipe.objectives.self_training.language_model != "none":
         search = BeamSearch(network.head.vocabulary, english())
-    _prepare(network, recipe, request.model, chosen, request.lm)
-    return Plan(request, recipe, hardware, limits, given, chosen, narrow_source, is_english, search, pace), network
+    searches = search, _with_hot_words(search, request, network, recipe)
+    _prepare(network, recipe, request, chosen)
+    return Plan(request, recipe, hardware, limits, given, chosen, narrow_source, is_english, *searches, pace), network
+
+
+def _with_hot_words(search: BeamSearch | None, request: Request, network: Network, recipe: Recipe) -> BeamSearch | None:
+    if not request.hot_words:
+        return search
+    if not recipe.objectives.self_training.weight:
+        raise InputError("--hot-words guides the labels of self-training. Pass --target and that --method.")
+    return (search or BeamSearch(network.head.vocabulary)).with_hot_words(request.hot_words)
 
 
 def _with_length(recipe: Recipe, chosen: Chosen, devices: int) -> Recipe:
@@ -111,9 +127,7 @@ def _usable(chosen: Chosen, recipe: Recipe, teacher: str | None) -> Chosen:
     return replace(chosen, target=[])
 
 
-def _open_language_model(path: str | os.PathLike[str], network: Network, recipe: Recipe) -> LabelSearch:
-    from speech_da.decoding.lm_search import LMSearch
-
+def _open_language_model(path: str | os.PathLike[str], network: Network, recipe: Recipe) -> BeamSearch:
     if not recipe.objectives.self_training.weight or recipe.objectives.self_training.language_model != "auto":
         raise InputError(
             "--lm decodes the labels of self-training. Pass --target and that --method, and leave "
@@ -140,7 +154,7 @@ def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -
     ) >= _ENGLISH_SHARE, pace
 
 
-def _prepare(network: Network, recipe: Recipe, name: str, chosen: Chosen, lm: str | os.PathLike[str] | None) -> None:
+def _prepare(network: Network, recipe: Recipe, request: Request, chosen: Chosen) -> None:
     """Sets which weights learn, and what the run's checkpoints say of their origin."""
     adapt = recipe.adapt
     telling = [network.head.output.weight]
@@ -148,8 +162,10 @@ def _prepare(network: Network, recipe: Recipe, name: str, chosen: Chosen, lm: st
         telling += [weight for name, weight in network.encoder.named_parameters() if "adapter.up" in name]
     digest = hashlib.sha256(b"".join(weight.detach().cpu().numpy().tobytes() for weight in telling)).hexdigest()
     about = network.about = network.about.structure
-    about.adapted_from, about.start_digest = name, digest
-    if lm:
+    about.adapted_from, about.start_digest = request.model, digest
+    if request.hot_words:
+        about.hot_words_digest = hashlib.sha256(repr(sorted(request.hot_words)).encode()).hexdigest()
+    if lm := request.lm:
         with Path(lm).open("rb") as file:
             about.lm, about.lm_digest = Path(lm).name, hashlib.file_digest(file, "sha256").hexdigest()
     network.encoder.augment = build_augment(recipe)

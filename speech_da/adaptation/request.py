@@ -22,3 +22,4 @@ class Request:
     devices: int | None
     lm: str | os.PathLike[str] | None
     channel: int | str | None
+    hot_words: Sequence[str]

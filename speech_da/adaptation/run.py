@@ -21,6 +21,7 @@ from speech_da.adaptation.style import in_own_style
 from speech_da.adaptation.summary import describe_plan
 from speech_da.adaptation.teacher import with_teacher_labels
 from speech_da.adaptation.verdict import adaptation_rule
+from speech_da.decoding.hot_words import phrases_in
 from speech_da.evaluation.results import Results, write_results
 from speech_da.inference import Recognizer
 from speech_da.models.build import Network
@@ -53,15 +54,18 @@ def adapt(
     private: bool = False,
     lm: str | os.PathLike[str] | None = None,
     channel: int | str | None = None,
+    hot_words: str | Sequence[str] = (),
 ) -> Results | None:
     """Adapt into the folder `out`, as `speech-da adapt` does. Returns None on ranks after the first.
 
     `target`, `source`, `labelled` and `dev` are lists of paths, and `overrides` of `KEY=VALUE` settings.
+    Self-training's labels favour `hot_words`, of which a single string is one phrase.
     """
     check_overrides(overrides)
     run_folder.require_usable(out := Path(out), resume)  # before the slower checks
     overrides = [*(run_folder.settings_to_resume(out) if resume else ()), *overrides]
-    request = Request(str(model), out, target, labelled, source, dev, methods, teacher, overrides, devices, lm, channel)
+    data, phrases = (target, labelled, source, dev), phrases_in(hot_words)
+    request = Request(str(model), out, *data, methods, teacher, overrides, devices, lm, channel, phrases)
     plan, network = make_plan(request)
     log.info("%s", describe_plan(plan, network))
     with run_folder.claim(out, resume):
@@ -98,7 +102,7 @@ def _fit(plan: Plan, network: Network, resume: bool, wandb: bool) -> LabelFreeSc
     recipe, mixture = plan.recipe, plan.mixture
     data = mixture.data_module(recipe, plan.limits, plan.narrow_source)
     with seeded(recipe.seed):
-        module = assemble_module(recipe, network, data.domains, plan.search).train()
+        module = assemble_module(recipe, network, data.domains, plan.label_search).train()
     scorer = module.scorers[HELD_OUT] = LabelFreeScorer(network.head, plan.search)
     candidates = Candidates(scorer)
     rule = adaptation_rule(recipe.selection, candidates, mixture.validation)

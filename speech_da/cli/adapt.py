@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from speech_da.cli.decoding import HotWordFile
 from speech_da.cli.options import Channel, Devices, Model, Out, Overrides, Private, Resume, Wandb
 
 
@@ -40,10 +41,12 @@ def adapt(
     resume: Resume = False,
     wandb: Wandb = False,
     private: Private = False,
+    hot_words: HotWordFile = None,
 ) -> None:
     """Make a trained recogniser better on your speakers, and show whether it is. Data options may repeat."""
     from speech_da import adaptation
     from speech_da.adaptation.summary import format_summary
+    from speech_da.decoding.hot_words import read_hot_words
     from speech_da.report.page import REPORT
     from speech_da.training.hardware import quieten_lightning
 
@@ -67,6 +70,7 @@ def adapt(
         private=private,
         lm=lm,
         channel=channel,
+        hot_words=read_hot_words(hot_words) if hot_words else (),
     )
     if results:
         print(f"{format_summary(results)}\nThe model is in {out}; give that folder to `transcribe` or `evaluate`.")

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,11 @@ from speech_da.cli import decoding
 from speech_da.cli.options import Model, Private
 from speech_da.manifest import read_with_accent
 from speech_da.terminal import stderr
+
+
+class Normaliser(StrEnum):
+    SPOKEN = "spoken"
+    PLAIN = "plain"
 
 
 def evaluate(
@@ -37,10 +43,14 @@ def evaluate(
     lm_weight: decoding.LanguageWeight = None,
     word_bonus: decoding.WordBonus = None,
     hot_word: decoding.HotWords = None,
+    hot_words: decoding.HotWordFile = None,
     tune: decoding.Tune = None,
     vad: decoding.Vad = None,
     fast: decoding.Fast = False,
     suta: decoding.Suta = False,
+    normaliser: Annotated[
+        Normaliser, typer.Option(case_sensitive=False, help="Under spoken, $25 equals twenty five dollars.")
+    ] = Normaliser.SPOKEN,
 ) -> None:
     """Print WER, CER and CTC loss for each accent, or accuracy, F1 or UAS for each domain, with 95% intervals."""
     distinct = {path.resolve(): path for path in manifests}
@@ -50,21 +60,21 @@ def evaluate(
         raise InputError(f"--report {report}: the report is a web page. Give it a name such as report.html.")
     for option, path, kind in (("--json", json, outputs.RESULTS), ("--report", report, outputs.REPORT)):
         if path:
-            outputs.require_replaceable(option, path, kind, [model, baseline, lm, tune, *manifests])
+            outputs.require_replaceable(option, path, kind, [model, baseline, lm, hot_words, tune, *manifests])
     if private and not report:
         raise InputError("--private applies to the report. Add --report FILE, or leave it out.")
-    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta)
+    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta, hot_words)
 
     from speech_da import checkpoint
     from speech_da.evaluation.results import write_results
     from speech_da.evaluation.tables import format_results
 
     if checkpoint.kind_of(model) == "speech":
-        results = _on_speech(model, list(distinct.values()), baseline, settings, accent, channel)
+        results = _on_speech(model, list(distinct.values()), baseline, settings, accent, channel, normaliser.value)
     elif report or channel is not None or not settings.is_plain:
         raise InputError(
             f"--channel, --lm, --vad, --fast, --report and --suta are for speech, and {model} takes images or texts. "
-            "Leave them out."
+            "Leave them out, and hot words too."
         )
     else:
         results = _on_examples(model, list(distinct.values()), baseline, accent)
@@ -84,6 +94,7 @@ def _on_speech(
     settings: decoding.Decoding,
     accent: str | None,
     channel: int | None,
+    normaliser: str,
 ) -> dict[str, Any]:
     from speech_da import evaluation
     from speech_da.audio.channels import on_channel, warn_if_rows_mix_speakers
@@ -96,7 +107,7 @@ def _on_speech(
         before = Recognizer.load(model)
     elif baseline:  # decoded alike, or a language model's gain would pass for this model's
         before = replace(settings, suta=False).open(baseline)
-    results = evaluation.evaluate(recognizer, on_channel(rows, channel), before)
+    results = evaluation.evaluate(recognizer, on_channel(rows, channel), before, normaliser)
     if channel is None:
         warn_if_rows_mix_speakers(rows)
     return results

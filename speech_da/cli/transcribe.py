@@ -52,6 +52,7 @@ def transcribe(
     lm_weight: decoding.LanguageWeight = None,
     word_bonus: decoding.WordBonus = None,
     hot_word: decoding.HotWords = None,
+    hot_words: decoding.HotWordFile = None,
     tune: decoding.Tune = None,
     vad: decoding.Vad = None,
     fast: decoding.Fast = False,
@@ -62,7 +63,7 @@ def transcribe(
 
     if speaker and not accent:
         raise InputError("--speaker names a speaker within an accent. Add --accent.")
-    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta)
+    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta, hot_words)
     choice, (names, problems) = parse_channel(channel), _recordings(audio)
     if len(names) > 1 and not out and output_format in (Format.SRT, Format.VTT):
         raise InputError(f"--format {output_format} makes a file for each recording. Add --out DIR.")

@@ -62,9 +62,15 @@ class Limits:
             else:
                 kept.append(utterance)
         if not kept:
-            raise InputError(f"No {name} clip can be trained on.{bullet_list(left_out)}")
+            raise InputError(f"No {name} clip can be trained on.{bullet_list(left_out, limit=None)}")
         if left_out:
-            log.warning("Leaving out %d of %d %s clips:%s", len(left_out), len(utterances), name, bullet_list(left_out))
+            log.warning(
+                "Leaving out %d of %d %s clips:%s",
+                len(left_out),
+                len(utterances),
+                name,
+                bullet_list(left_out, limit=None),
+            )
         if unknown := self.vocabulary.unknown_characters(u.text or "" for u in kept):
             log.warning("In the %s transcripts, %s. Training ignores them.", name, describe_characters(unknown))
         return kept

@@ -11,6 +11,7 @@ from typing import Any
 
 from speech_da.audio.clips import check_audio
 from speech_da.data.checks import warn_if_rows_stop_early
+from speech_da.decoding.hot_words import score_hot_words
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import write_atomically
 from speech_da.inference import Recognizer
@@ -56,7 +57,13 @@ def evaluate(
     scores = _rescored(utterances, scores, normaliser, vocabularies)
     before = before and _rescored(utterances, before, normaliser, vocabularies)
     unknown = vocabularies[0].unknown_characters((u.text or "" for u in utterances), spell=normaliser != "plain")
-    _warn(utterances, scores, unknown)
+    _warn(utterances, scores, unknown, model.has_loss)
+    summary = summarise(utterances, scores, before, model.has_loss)
+    if phrases := _decoding(model).get("hot_words"):
+        overall = summary["overall"]
+        overall |= _hot_word_figures(phrases, utterances, scores)
+        if before:
+            overall["baseline"] |= _hot_word_figures(phrases, utterances, before)
     return {
         "format_version": FORMAT_VERSION,
         "normaliser": normaliser,
@@ -65,14 +72,17 @@ def evaluate(
         **({"baseline_selection": baseline.selection, "baseline_decoding": _decoding(baseline)} if baseline else {}),
         "unknown_characters": dict(unknown),
         "model_labelled_references": dict(Counter(u.model_labelled for u in utterances if u.model_labelled)),
-        **summarise(utterances, scores, before),
+        **summary,
     }
 
 
-def summarise(utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None) -> Results:
+def summarise(
+    utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None, has_loss: bool = True
+) -> Results:
     def summary(rows: Sequence[int]) -> Results:
         chosen = [utterances[row] for row in rows]
-        return _summary(chosen, [scores[row] for row in rows], [before[row] for row in rows] if before else None)
+        figures = _summary(chosen, [scores[row] for row in rows], [before[row] for row in rows] if before else None)
+        return figures if has_loss else figures | {"too_short_for_ctc": 0}
 
     spellings: dict[str, str] = {}
     by_accent = defaultdict(list)
@@ -114,6 +124,11 @@ def _rescored(
         score_transcript(*pair, loss, normaliser=normaliser, can_write=can_write)
         for pair, loss in zip(texts, losses, strict=True)
     ]
+
+
+def _hot_word_figures(phrases: Sequence[str], utterances: Sequence[Utterance], scores: Sequence[Score]) -> Results:
+    found = score_hot_words(phrases, (u.text or "" for u in utterances), (score.transcript for score in scores))
+    return {"hot_word_recall": found.recall, "hot_word_precision": found.precision, "hot_words_missed": found.missed}
 
 
 def _decoding(model: Recognizer) -> Results:
@@ -168,7 +183,7 @@ def _is_too_short(utterance: Utterance, score: Score) -> bool:
     return score.ctc_loss is None and utterance.duration <= LOSS_SECONDS
 
 
-def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Counter[str]) -> None:
+def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Counter[str], has_loss: bool) -> None:
     if unknown:
         log.warning("In the references, %s. They count as errors.", describe_characters(unknown))
     if not any(score.words for score in scores):
@@ -177,7 +192,9 @@ def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Cou
             'put it in each row\'s "text".',
             sum(score.word_errors for score in scores),
         )
-    if too_short := [u.name for u, score in zip(utterances, scores, strict=True) if _is_too_short(u, score)]:
+    if too_short := [
+        u.name for u, score in zip(utterances, scores, strict=True) if has_loss and _is_too_short(u, score)
+    ]:
         log.warning(
             "%d clips are too short for their transcripts. They count in WER and CER, but have no CTC loss:%s",
             len(too_short),

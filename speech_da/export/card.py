@@ -9,7 +9,7 @@ from speech_da import checkpoint
 from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.evaluation.results import Results
-from speech_da.metrics import METRICS, verdict
+from speech_da.metrics import METRICS, describe_normaliser, verdict
 from speech_da.models.families import families
 from speech_da.report.adaptation import label_free_change, label_free_table, outcome
 
@@ -140,6 +140,7 @@ def _error_rates(recipe: Recipe, results: Results) -> list[str]:
             row.append(verdict(change))
         rows.append(row)
     notes = [f"Brackets are 95% bootstrap intervals, over {results['overall']['resampled']} for the overall row."]
+    notes.append(describe_normaliser(results))
     if split == "dev" and recipe.selection.rule in ("target-dev", "source-dev"):
         notes.append("Dev also chose the checkpoint, which flatters it a little.")
     for labeller, count in results.get("model_labelled_references", {}).items():

@@ -91,6 +91,8 @@ def resume_point(folder: Path, recipe: Recipe, now: About) -> dict[str, Any] | N
         raise InputError(f"{folder} was started from {about.adapted_from}. Use that model, or another --out.")
     if about.lm_digest != now.lm_digest:
         raise InputError(f"{folder} was started with another --lm, or with none. Use the same, or another --out.")
+    if about.hot_words_digest != now.hot_words_digest:
+        raise InputError(f"{folder} was started with other --hot-words, or with none. Use those, or another --out.")
     if recipe.trainer.max_steps < step:
         raise InputError(f"{folder} has reached step {step}. Set trainer.max_steps to at least that.")
     if (was := about.recipe.trainer.max_steps) != recipe.trainer.max_steps:

@@ -51,6 +51,18 @@ def adapted():
     return "corpus/CN/test.wav"
 
 
+def pieces():
+    """Mostly frozen, so its `last.ckpt` needs its `best.ckpt`."""
+    pretrained_support.SIZES |= {"hidden_size": 4, "intermediate_size": 4}
+    pretrained_support.KINDS["granite"][1].update(head_dim=2, context_size=4, max_position_embeddings=4)
+    pretrained_support.save_tiny_model(Path("start"), "granite")
+    data = ["--labelled", "corpus/CN/train.jsonl", "--dev", "corpus/CN/dev.jsonl"]
+    settings = [STEPS, "adapt={adapter_rank: 1, batch_seconds: 0.2}", "selection.rule=last"]
+    run("adapt", "start", *data, "--out", "pieces", settings=[*settings, "optimizer.learning_rate=0.1"])
+    shutil.rmtree("start")
+    return "corpus/CN/test.wav"
+
+
 def onnx():
     run("export", "adapted", "--format", "onnx", "--out", "onnx", "--check", "corpus/CN/test.wav")
     return "corpus/CN/test.wav"
@@ -76,10 +88,15 @@ def tags():
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(exist_ok=True)
     os.chdir(sys.argv[1])
-    for kind in sys.argv[2:] or ["speech", "adapted", "onnx", "texts", "tags"]:
+    for kind in sys.argv[2:] or ["speech", "adapted", "pieces", "onnx", "texts", "tags"]:
         given = globals()[kind]()
-        for unused in [*Path(kind).glob("logs"), *Path(kind).glob(".*"), *Path(kind).glob("*.html")]:
+        for unused in [
+            *Path(kind).glob("logs"),
+            *Path(kind).glob(".*"),
+            *Path(kind).glob("*.html"),
+            *Path(kind).glob("*.jsonl"),
+        ]:
             shutil.rmtree(unused) if unused.is_dir() else unused.unlink()
-        if kind != "speech":  # one run is enough to show resuming
+        if kind not in ("speech", "pieces"):  # these show resuming, and weights that lie in another file
             Path(kind, "last.ckpt").unlink(missing_ok=True)
         Path(kind, "expected.json").write_text(json.dumps({"input": given, **output_of(kind, given)}) + "\n")
