@@ -3,16 +3,17 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from rapidfuzz.distance import Levenshtein
 
 from speech_da.decoding.arpa_model import ArpaModel
 from speech_da.decoding.beam_search import BeamSearch, Shortlist, Weights, default_weights
 from speech_da.decoding.language import coverage
-from speech_da.text import Vocabulary, normalise
+from speech_da.text import Vocabulary
+from speech_da.text.scoring import score_transcript
 
 log = logging.getLogger(__name__)
 
@@ -60,14 +61,13 @@ def tuned(
 
     It tries a few weights, then walks downhill from the best. On a tie, the present pair stays.
     """
-    wanted = [normalise(reference).split() for reference in references]
+    word_errors = cache(lambda reference, text: score_transcript(reference, text, 0).word_errors)
     errors: dict[tuple[float, float], int] = {}
 
     def best_after(pairs: Iterable[tuple[float, float]]) -> tuple[float, float]:
         for pair in pairs:
             if pair[0] >= 0 and pair not in errors:
-                heard = (normalise(text).split() for text in map(search.with_weights(*pair), clips))
-                errors[pair] = sum(Levenshtein.distance(*texts) for texts in zip(wanted, heard, strict=True))
+                errors[pair] = sum(map(word_errors, references, map(search.with_weights(*pair), clips)))
         return min(errors, key=errors.__getitem__)
 
     best = best_after((weight, search.word_bonus) for weight in (search.weight, *_TUNING_WEIGHTS))
