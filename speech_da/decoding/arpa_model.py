@@ -34,13 +34,13 @@ class ArpaModel:
         ids = {word: number for number, word in enumerate(unigrams)}
         self._unigrams = list(unigrams.values())
         self._ids: dict[str, int] = {}
-        for word in sorted(unigrams, key=unigrams.__getitem__):  # of "The" and "the", the likelier stays
+        for word in sorted(unigrams, key=unigrams.__getitem__, reverse=True):  # of "The" and "the", the likelier stays
             if word.lower() in _MARKS:
-                self._ids[word.lower()] = ids[word]
+                self._ids.setdefault(word.lower(), ids[word])
             elif word[0] + word[-1] not in ("<>", "[]"):  # a tag such as [noise]
                 spelled = letters.plain(word).strip(" '")
                 if spelled and " " not in spelled and not letters.unwritable(spelled):
-                    self._ids[spelled] = ids[word]
+                    self._ids.setdefault(spelled, ids[word])
         words = {word: self._unigrams[number][0] * _NATS for word, number in self._ids.items() if word not in _MARKS}
         if not words:
             raise InputError(f"{path}: the acoustic model can spell none of its words. Use one in the same language.")

@@ -64,7 +64,8 @@ class LanguageScore:
         self._model, self._weight, self._word_bonus = model, weight, word_bonus
         self._letters, self._has_style = letters_of(vocabulary), vocabulary.has_style
         self._outlook = lru_cache(maxsize=1 << 14)(self._commonest)
-        self.invites_gluing = model is not None and model.word_count < _FULL_LEXICON
+        # Unknown words are common with a small lexicon, and in written style.
+        self.invites_gluing = model is not None and (model.word_count < _FULL_LEXICON or self._has_style)
 
     def spelled(self, context: Context, letters: str) -> tuple[Context, float] | None:
         """The context after more letters and spaces, and what they add. None if they run on from a hot word."""
