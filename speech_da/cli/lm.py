@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from speech_da import outputs
 from speech_da.decoding.arpa import MAX_ORDER
 from speech_da.errors import InputError
 from speech_da.terminal import stderr
@@ -25,8 +26,7 @@ def lm(
 
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file's name, such as {out / 'model.arpa'}.")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in [*text, *(exclude or [])]):
-        raise InputError(f"{out} is also an input. Give --out another name.")
+    outputs.require_replaceable("--out", out, outputs.ARPA, [*text, *(exclude or [])])
     sentences = Sentences(text, exclude or [])
     model = NgramModel(sentences, order)
     model.write(out)

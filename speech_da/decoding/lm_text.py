@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from speech_da.errors import InputError
-from speech_da.files import read_lines
+from speech_da.files import read_lines, text_bytes
 from speech_da.manifest import parse_row
 from speech_da.text import normalise
 
@@ -31,7 +31,9 @@ class Sentences:
     def __init__(self, paths: Sequence[Path], exclude: Iterable[Path] = ()) -> None:
         self.paths, self.excluded = paths, 0
         # Where the sizes tell, nothing is read. Most of a manifest is not text.
-        _require_within_limit(sum(p.stat().st_size for p in paths if p.is_file() and not _is_manifest(p)), paths)
+        _require_within_limit(
+            sum(text_bytes(p, int(MAX_MEGABYTES * 1e6)) for p in paths if p.is_file() and not _is_manifest(p)), paths
+        )
         self._unwanted: defaultdict[tuple[str, ...], set[tuple[str, ...]]] = defaultdict(set)  # by their openings
         for path in exclude:
             for text in _texts(path):

@@ -8,11 +8,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from speech_da import checkpoint
 from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, check_audio, read_audio, seekable
 from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.batch import Batch, Encoded, Voice
@@ -28,6 +29,7 @@ from speech_da.inference import suta
 from speech_da.inference.windows import Window, joined, windows_of
 from speech_da.manifest import Utterance, require_transcripts
 from speech_da.models.build import load_network
+from speech_da.models.whisper import is_whisper
 from speech_da.precision import has_fast_bfloat16
 from speech_da.text.scoring import Score, score_transcript
 from speech_da.text.transcript import Word, text_of
@@ -46,6 +48,8 @@ class Recognizer:
     place of the greedy rule. `vad` says whether to skip what is not speech; None does so in recordings but not in
     clips. With `fast`, the model runs in bfloat16 on hardware where that is faster than float32.
     """
+
+    has_loss = True
 
     def __init__(
         self,
@@ -75,7 +79,11 @@ class Recognizer:
         *,
         vad: bool | None = None,
         fast: bool = False,
-    ) -> Self:
+    ) -> "Recognizer":
+        if checkpoint.is_huggingface(model) and is_whisper(str(model)):
+            from speech_da.inference.whisper import WhisperRecognizer
+
+            return WhisperRecognizer(str(model), device, suta, vad)
         network = load_network(model)
         return cls(network.encoder, network.head, device, network.about.selection, suta, vad=vad, fast=fast)
 
@@ -163,7 +171,8 @@ class Recognizer:
 
         def rescore(row: int, text: str) -> None:
             loss = scores[row].ctc_loss if row in scores else None
-            scores[row] = score_transcript(utterances[row].text or "", text, math.inf if loss is None else loss)
+            nats, can_write = math.inf if loss is None else loss, self.head.vocabulary.can_write
+            scores[row] = score_transcript(utterances[row].text or "", text, nats, can_write=can_write)
 
         advance = on_progress or (lambda _: None)
         for positions, batch, encoded in self.encode([utterances[row] for row in whole]):

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 import transformers
-import transformers.initialization
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers.initialization import no_init_weights
 
 from speech_da.audio.clips import SAMPLE_RATE, Samples
 from speech_da.checkpoint import split_language
@@ -167,7 +167,7 @@ def _backbone_of(model: Any) -> nn.Module:
 
 def _empty_model(config: Mapping[str, Any]) -> Any:
     """Not on the meta device, since the buffers that no checkpoint holds are computed as a model is built."""
-    with quietly(), transformers.initialization.no_init_weights():
+    with quietly(), no_init_weights():
         return transformers.AutoModelForCTC.from_config(
             transformers.AutoConfig.for_model(**copy.deepcopy(config)), dtype=torch.float32
         )

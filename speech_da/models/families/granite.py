@@ -41,8 +41,8 @@ class Granite(MelEncoder):
         levels = self.mel(mirrored, frames).clamp(min=1e-10).log10()
         levels = torch.maximum(levels, levels.max() - self._floor) / 4 + 1
         now, offsets = torch.arange(frames, device=levels.device), range(1, self._reach + 1)
-        slope = sum(n * (levels[(now + n).clamp(max=frames - 1)] - levels[(now - n).clamp(min=0)]) for n in offsets)
-        deltas = slope / sum(2 * n * n for n in offsets)
+        slopes = [n * (levels[(now + n).clamp(max=frames - 1)] - levels[(now - n).clamp(min=0)]) for n in offsets]
+        deltas = torch.stack(slopes).sum(dim=0) / sum(2 * n * n for n in offsets)
         return torch.cat([levels, deltas], dim=1).reshape(-1, 4 * self.mel.bands)
 
     def transform(self, hidden: Tensor, samples: Tensor) -> Tensor:
