@@ -118,11 +118,11 @@ def test_other_settings_or_data_make_other_cells():
 def test_the_search_skips_a_diverged_point_and_reads_test_only_afterwards(reviews, tmp_path, monkeypatch):
     events, fit, score = [], trials.fit, cells._score
 
-    def fit_or_diverge(recipe, *arguments):
+    def fit_or_diverge(recipe, *arguments, **options):
         events.append(recipe.objectives.adversarial.weight)
         if events[-1] == 100:
             raise DivergedError("not finite")
-        fit(recipe, *arguments)
+        fit(recipe, *arguments, **options)
 
     monkeypatch.setattr(trials, "fit", fit_or_diverge)
     monkeypatch.setattr(cells, "_score", lambda *arguments: events.append("test") or score(*arguments))

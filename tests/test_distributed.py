@@ -84,9 +84,10 @@ def test_two_slurm_tasks_resume_a_one_rank_run(corpus, tmp_path):
     assert_same_run(tmp_path / "two", tmp_path / "one", output)
 
 
-def test_two_devices_adapt_as_one_does(corpus, tmp_path):
+@pytest.mark.parametrize("kind", ["wav2vec2", "granite"])
+def test_two_devices_adapt_as_one_does(corpus, tmp_path, kind):
     """A source clip comes in some batches only, and only to the first rank."""
-    model, target, source = save_tiny_model(tmp_path / "model"), corpus / "CN", corpus / "US" / "train.jsonl"
+    model, target, source = save_tiny_model(tmp_path / "model", kind), corpus / "CN", corpus / "US" / "train.jsonl"
     settings = ["optimizer={name: sgd, learning_rate: 0.01}", "trainer={max_steps: 4, clip_norm: 0, accelerator: cpu}"]
     settings += ["trainer.precision=32", "adapt.batch_seconds=1.5", "objectives.self_training.half_life_steps=1"]
     one = adapt(
