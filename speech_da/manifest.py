@@ -1,12 +1,13 @@
 """Manifests: JSON Lines with one utterance a line, and corpora made of them."""
 
 import gc
+import hashlib
 import json
 import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,7 +35,7 @@ class Utterance:
     """One manifest row. `text` is None without a transcript, and "" when nothing is said.
 
     `model_labelled` names the model that wrote `text`, if one did. `channel` counts from 0; None mixes them all.
-    `corpus` names what `prepare` made the row from.
+    `corpus` names what `prepare` made the row from. `extra` holds any other fields, which are written back as they are.
     """
 
     audio_filepath: str
@@ -48,11 +49,19 @@ class Utterance:
     channel: int | None = None
     corpus: str | None = None
     whole_file: bool = field(default=False, compare=False)  # the row has no "offset", so it claims to be the file
+    extra: Mapping[str, Any] | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:
         clip = f"{self.audio_filepath} at {self.offset:g} s" if self.offset else self.audio_filepath
         return f"{self.origin} ({clip})" if self.origin else clip
+
+
+def clip_id(utterance: Utterance) -> str:
+    """The same wherever, and however, this stretch of this file is named."""
+    path = os.path.abspath(utterance.audio_filepath)  # noqa: PTH100  (resolving links would touch every file)
+    key = f"{path}|{utterance.channel}|{utterance.offset:.3f}|{utterance.duration:.3f}"
+    return hashlib.sha256(os.fsencode(key)).hexdigest()[:16]
 
 
 def is_manifest(path: Path) -> bool:
@@ -103,7 +112,7 @@ def scan_manifest(path: Path, accent: str | None = None) -> tuple[list[Utterance
         if not line.isspace():
             origin = f"{name}:{number}"
             try:
-                utterances.append(_utterance(parse_row(line), folder, origin, accent))
+                utterances.append(_utterance(line, folder, origin, accent))
             except InputError as error:
                 problems.append(f"{origin}: {error}")
     if not utterances and not problems:
@@ -122,7 +131,8 @@ def format_row(utterance: Utterance) -> str:
     row = {key: value for key in _KEYS if (value := getattr(utterance, key)) is not None}
     if utterance.whole_file and not utterance.offset:
         del row["offset"]
-    return _encode_json(row) + "\n"
+    line = _encode_json({**row, **utterance.extra} if utterance.extra else row)
+    return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):x}", line) + "\n" if utterance.extra else line + "\n"
 
 
 def parse_row(line: str) -> dict[str, Any]:
@@ -236,7 +246,8 @@ def find_accent(corpus: Path, accent: str) -> Path:
     return matches[0]
 
 
-def _utterance(row: dict[str, Any], folder: str, origin: str, accent: str | None) -> Utterance:
+def _utterance(line: str, folder: str, origin: str, accent: str | None) -> Utterance:
+    row = parse_row(line)
     audio, duration, offset = _name(row, "audio_filepath"), _seconds(row, "duration"), _seconds(row, "offset")
     if audio is None or duration is None:
         missing = "audio_filepath" if audio is None else "duration"
@@ -258,7 +269,12 @@ def _utterance(row: dict[str, Any], folder: str, origin: str, accent: str | None
         _channel(row) if "channel" in row else None,
         _name(row, "corpus"),
         offset is None,
+        None if row.keys() <= _KEY_SET else _unknown_fields(line),
     )
+
+
+def _unknown_fields(line: str) -> dict[str, Any]:
+    return {key: value for key, value in json.loads(line).items() if key.strip().lower() not in _KEY_SET}
 
 
 def _with_plain_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -83,6 +83,7 @@ def writing(transcript, letters=""):
         head=SimpleNamespace(vocabulary=Vocabulary((*Vocabulary().symbols, *letters))),
         score=lambda clips, _: [score_transcript(clip.text, transcript, 1.0) for clip in clips],
         note_unknown=lambda _: None,
+        has_loss=True,
         **dict.fromkeys(("selection", "search", "suta", "vad", "bfloat16")),
     )
 

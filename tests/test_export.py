@@ -265,11 +265,11 @@ def test_a_wrong_graph_is_never_written(cli, trained, tmp_path, monkeypatch, fau
 
 
 def test_lost_adapters_or_a_wrong_tokenizer_fail_the_check(adapted, tiny, tmp_path, monkeypatch):
-    merged, save = run.merged_weights, huggingface._save_tokenizer
+    merged, files = run.merged_weights, huggingface.tokenizer_files
     with monkeypatch.context() as patch, pytest.raises(InputError, match="past a limit"):
         patch.setattr(run, "merged_weights", lambda encoder, voice: merged(load_network(tiny).encoder, voice))
         export(adapted / "pretrained-plain", tmp_path / "out", "huggingface")
-    monkeypatch.setattr(huggingface, "_save_tokenizer", lambda folder, _: save(folder, Vocabulary()))
+    monkeypatch.setattr(huggingface, "tokenizer_files", lambda _, settings: files(Vocabulary(), settings))
     with pytest.raises(InputError, match="past a limit"):
         export(tiny, tmp_path / "out", "huggingface")
 

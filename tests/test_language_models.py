@@ -175,11 +175,11 @@ def test_the_command_leaves_out_a_test_set(tmp_path, cli):
 )
 def test_the_command_refuses_bad_text_and_keeps_the_old_file(tmp_path, cli, monkeypatch, name, content, message):
     monkeypatch.setattr(lm_text, "MAX_MEGABYTES", 0.001)
-    (tmp_path / "m.arpa").write_bytes(b"hello")
+    (tmp_path / "m.arpa").write_bytes(b"\\data\\")
     (tmp_path / name).write_bytes(content)
     status, out, err = cli("lm", tmp_path / name, "--out", tmp_path / "m.arpa")
     assert (status, out) == (2, "") and message in err
-    assert (tmp_path / "m.arpa").read_bytes() == b"hello"
+    assert (tmp_path / "m.arpa").read_bytes() == b"\\data\\"
 
 
 @pytest.mark.parametrize(("weight", "bonus", "penalty"), [(0.3, 0.0, 0.0), (0.7, 2.0, 0.0), (0.5, 0.5, 1.0)])

@@ -16,8 +16,8 @@ ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 # A package may import those after it. Other top-level modules come last, but for the front doors and for
 # `about` and `checkpoint`, which hold a recipe.
-LAYERS = """__main__ cli __init__ adaptation comparison export training evaluation report inference linear data
-objectives models heads kernels data_prep decoding audio text checkpoint about config""".split()  # noqa: SIM905
+LAYERS = """__main__ cli __init__ serving review adaptation comparison export training evaluation report inference
+linear data objectives models heads kernels data_prep decoding audio text checkpoint about config""".split()  # noqa: SIM905
 EXPERIMENTS = r"sklearn|speech_da.*\.(linear|comparison|data_prep|vectors|classifier|ladder|mlp|msda|\w*predict)"
 ONE_IMPORTER = {"transformers", "optuna", "espeakng_loader", "onnx", "silero_vad"}
 

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from speech_da.adaptation.inputs import clip_key
 from speech_da.errors import InputError
-from speech_da.manifest import Utterance, read_manifest, seconds, write_manifest
+from speech_da.manifest import Utterance, clip_id, read_manifest, seconds, write_manifest
 from speech_da.terminal import progress_bar
 from speech_da.training.hardware import is_first_rank
 
@@ -24,32 +23,31 @@ def labels_of(
 ) -> list[str | None]:
     """The first rank labels whatever the file lacks, saving as it goes, and the others wait for it."""
     known = _cached(path, name)
-    while missing := [clip for clip in clips if clip_key(clip) not in known]:
+    while missing := [clip for clip in clips if clip_id(clip) not in known]:
         if is_first_rank():
             log.info("%s is labelling %.1f minutes of audio into %s.", name, seconds(missing) / 60, path)
             _label(missing, name, open_model(), known, path)
         else:
             time.sleep(2)
         known = _cached(path, name)
-    return [known[clip_key(clip)].text for clip in clips]
+    return [known[clip_id(clip)].text for clip in clips]
 
 
-def _label(
-    clips: Sequence[Utterance], name: str, labeller: Labeller, known: dict[tuple, Utterance], path: Path
-) -> None:
+def _label(clips: Sequence[Utterance], name: str, labeller: Labeller, known: dict[str, Utterance], path: Path) -> None:
     with progress_bar() as bar:
         task = bar.add_task("Labelling", total=len(clips))
         for first in range(0, len(clips), _CLIPS_A_SAVE):
             part = clips[first : first + _CLIPS_A_SAVE]
             for clip, text in zip(part, labeller(part), strict=True):
-                key = clip_key(clip)
-                known[key] = replace(clip, audio_filepath=key[0], text=text, model_labelled=name)
+                known[clip_id(clip)] = replace(
+                    clip, audio_filepath=str(Path(clip.audio_filepath).absolute()), text=text, model_labelled=name
+                )
             write_manifest(path, known.values())
             bar.advance(task, len(part))
 
 
-def _cached(path: Path, name: str) -> dict[tuple, Utterance]:
+def _cached(path: Path, name: str) -> dict[str, Utterance]:
     rows = read_manifest(path) if path.exists() else []
     if other := next((row for row in rows if row.model_labelled != name), None):
         raise InputError(f"{path} was labelled by {other.model_labelled}. Use that --teacher, or another --out.")
-    return {clip_key(row): row for row in rows}
+    return {clip_id(row): row for row in rows}

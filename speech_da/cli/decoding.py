@@ -47,6 +47,7 @@ class Decoding:
     fast: bool
     suta: bool
     hot_word_file: Path | None = None
+    device: str | None = None
 
     def __post_init__(self) -> None:
         has_weights = (self.weight, self.word_bonus) != (None, None)
@@ -79,7 +80,7 @@ class Decoding:
             stderr.print(
                 f"Warning: {shared} scored rows are in --tune too, which flatters them. Tune on other speakers."
             )
-        recognizer = Recognizer.load(model, suta=self.suta, vad=self.vad, fast=self.fast)
+        recognizer = Recognizer.load(model, self.device, suta=self.suta, vad=self.vad, fast=self.fast)
         if self.fast and not recognizer.bfloat16:
             stderr.print("This hardware is no faster in bfloat16, so the model runs in float32.")
         if self.lm:

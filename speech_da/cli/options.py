@@ -19,6 +19,9 @@ Overrides = Annotated[
 Devices = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="GPUs on this node, or CPU processes without one.")
 ]
+Device = Annotated[
+    str | None, typer.Option(metavar="NAME", help="auto (the default), cpu, cuda, cuda:N or mps: where the model runs.")
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue from the run's last.ckpt.")]
 Wandb = Annotated[bool, typer.Option("--wandb", help="Log to Weights & Biases as well as CSV.")]
 Private = Annotated[bool, typer.Option("--private", help="Leave audio, text and names out of the report.")]

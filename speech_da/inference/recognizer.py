@@ -22,6 +22,7 @@ from speech_da.data.plan import Draw, batches_by_duration
 from speech_da.decoding.beam_search import BeamSearch, Shortlist
 from speech_da.decoding.lm_search import LMSearch, tuned
 from speech_da.decoding.words import Search, timed_words
+from speech_da.devices import choose_device
 from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.heads import CTCHead
 from speech_da.hierarchy import parts_of
@@ -63,7 +64,7 @@ class Recognizer:
         vad: bool | None = None,
         fast: bool = False,
     ) -> None:
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.device = choose_device(device)
         self.encoder = encoder.to(self.device).eval()
         self.head = head.to(self.device).eval()
         self.selection, self.suta, self.search, self.vad = selection, suta, search, vad
