@@ -6,6 +6,14 @@ import os
 from collections.abc import Iterable, Sequence
 
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the last two are a user's and a process's share of it
+_FULL_DEVICE = ("out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED")  # the last two are cuBLAS's and cuDNN's words
+_SMALLER_BATCHES = "Halve data.batch_size and double trainer.accumulate, with --set. Or close"
+_LESS_MEMORY = {
+    "train": _SMALLER_BATCHES,
+    "compare": _SMALLER_BATCHES,
+    "adapt": "Lower adapt.batch_seconds or adapt.piece_seconds, or train less with adapt.weights=adapters, "
+    "each with --set. Or close",
+}
 
 
 class InputError(ValueError):
@@ -45,6 +53,16 @@ def is_full_disk(error: BaseException | None) -> bool:
             return True
         error = error.__cause__ or error.__context__
     return False
+
+
+def is_out_of_device_memory(error: BaseException) -> bool:
+    """Only PyTorch's CUDA allocator has a class for it. The driver, the libraries and MPS just say so."""
+    return isinstance(error, RuntimeError) and any(words in str(error) for words in _FULL_DEVICE)
+
+
+def device_memory_advice(command: str) -> str:
+    first = _LESS_MEMORY.get(command, "Close")
+    return f"The GPU ran out of memory. {first} other programs that use it, or pass another --device, such as cpu."
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

@@ -16,37 +16,62 @@ from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning.utilities import rank_zero_only
 
 from speech_da.config import Recipe
+from speech_da.devices import DeviceName, choose_device, parse_device
 from speech_da.errors import InputError
 from speech_da.precision import has_fast_bfloat16
 
 
-def trainer_hardware(recipe: Recipe, devices: int | None) -> dict[str, Any]:
-    """The Trainer's arguments. Under torchrun or srun, nodes and devices are the launcher's."""
-    accelerator = recipe.trainer.accelerator
-    if accelerator == "auto":
-        accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+def trainer_hardware(recipe: Recipe, devices: int | None, device: DeviceName = None) -> dict[str, Any]:
+    """The Trainer's arguments. Under torchrun or srun, nodes and devices are the launcher's.
+
+    `device`, if given, takes the place of `trainer.accelerator`.
+    """
     environment, nodes, launched = _launcher()
     if launched and devices not in (None, launched):
         raise InputError(f"--devices is {devices}, but the launcher started {launched} on this node. Leave it out.")
     devices = launched or devices or 1
-    if accelerator == "cuda" and devices > torch.cuda.device_count():
-        raise InputError(
-            f"GPUs: {devices} asked for, {torch.cuda.device_count()} found. "
-            "Lower --devices, or pass --set trainer.accelerator=cpu."
-        )
+    asked = recipe.trainer.accelerator if device is None else device
+    own = choose_device(asked if nodes * devices == 1 else device_of_rank(asked, devices, environment.local_rank()))
     if recipe.data.batch_size < nodes * devices:
         raise InputError(
             f"data.batch_size is {recipe.data.batch_size}, which {nodes * devices} devices must share. "
             f"Set it to at least {nodes * devices}."
         )
+    if own.type not in ("cpu", "cuda", "mps"):
+        raise InputError(f"--device {own}: nothing can be trained there. Choose auto, cpu, cuda, cuda:N or mps.")
     return {
-        "accelerator": accelerator,
-        "devices": devices,
+        "accelerator": own.type,
+        "devices": [own.index] if own.type == "cuda" and own.index and devices == 1 else devices,
         "num_nodes": nodes,
         "strategy": "ddp" if nodes * devices > 1 else "auto",
-        "precision": _precision(recipe.trainer.precision, accelerator),
+        "precision": _precision(recipe.trainer.precision, own),
         "plugins": [environment],
     }
+
+
+def own_device(hardware: dict[str, Any]) -> torch.device:
+    """Where this rank will train, known before the Trainer starts."""
+    if hardware["accelerator"] != "cuda":
+        return torch.device(hardware["accelerator"])
+    cards = hardware["devices"] if isinstance(hardware["devices"], list) else range(hardware["devices"])
+    return torch.device("cuda", cards[hardware["plugins"][0].local_rank() if len(cards) > 1 else 0])
+
+
+def device_of_rank(asked: DeviceName, devices: int, local_rank: int) -> torch.device:
+    """For one of several processes. None falls back by itself, or the others would wait for it for ever."""
+    kind = parse_device(asked) or torch.device("cuda" if torch.cuda.device_count() else "cpu")
+    if kind.type == "cpu":
+        return kind
+    if kind.type != "cuda" or (kind.index is not None and devices > 1):
+        raise InputError(
+            f"--device {kind} is one device, which several processes cannot share. Leave --devices out, or pass "
+            "--device cuda and choose the cards with CUDA_VISIBLE_DEVICES."
+        )
+    if devices > torch.cuda.device_count():
+        raise InputError(
+            f"GPUs: {devices} asked for, {torch.cuda.device_count()} found. Lower --devices, or pass --device cpu."
+        )
+    return torch.device("cuda", kind.index or local_rank)
 
 
 def describe_hardware(hardware: dict[str, Any]) -> str:
@@ -54,7 +79,8 @@ def describe_hardware(hardware: dict[str, Any]) -> str:
 
 
 def world_size(hardware: dict[str, Any]) -> int:
-    return hardware["devices"] * hardware["num_nodes"]
+    devices = hardware["devices"]  # a count, or a list of cards
+    return (len(devices) if isinstance(devices, list) else devices) * hardware["num_nodes"]
 
 
 def is_first_rank() -> bool:
@@ -84,11 +110,17 @@ def _launcher() -> tuple[ClusterEnvironment, int, int | None]:
     return LightningEnvironment(), 1, None
 
 
-def _precision(asked: str, accelerator: str) -> str:
-    if asked == "auto":
-        return "bf16-mixed" if has_fast_bfloat16(accelerator) else "16-mixed" if accelerator == "cuda" else "32"
-    if accelerator == "cuda":
-        return asked
-    if asked == "16-mixed" or (asked == "bf16-mixed" and not torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-        raise InputError(f"trainer.precision is {asked}, which this processor cannot run. Set it to auto.")
-    return asked
+def _precision(asked: str, device: torch.device) -> str:
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            runs = ["bf16-mixed", "16-mixed"] if has_fast_bfloat16("cuda") else ["16-mixed"]
+        best = runs[0]
+    else:
+        # Only what was asked for is looked up, since a Mac's build may have no oneDNN.
+        emulates = (device.type, asked) == ("cpu", "bf16-mixed") and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        runs = ["bf16-mixed"] if emulates else []
+        best = "bf16-mixed" if has_fast_bfloat16(device.type) else "32"
+    if asked not in ("auto", "32", *runs):
+        where = "this processor" if device.type == "cpu" else device
+        raise InputError(f"trainer.precision is {asked}, which {where} cannot run. Set it to auto.")
+    return best if asked == "auto" else asked
