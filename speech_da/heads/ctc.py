@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -70,7 +71,7 @@ class CTCHead(TaskHead):
         # The loss would allocate frames x labels even for a text that cannot fit, so such a text is left out of it.
         too_long = lengths > frames
         targets, lengths = targets[:, : log_probs.shape[1]], lengths.masked_fill(too_long, 0)
-        loss = partial(F.ctc_loss, log_probs.transpose(0, 1), blank=self.vocabulary.blank, reduction="none")
+        loss = partial(_ctc_loss, log_probs.transpose(0, 1), blank=self.vocabulary.blank, reduction="none")
         nats = loss(targets, frames, lengths)
         if not self.vocabulary.may_close_with_space:
             return nats.masked_fill(too_long, math.inf)
@@ -79,3 +80,10 @@ class CTCHead(TaskHead):
         fits = frames > lengths + repeats
         closed_nats = loss(closed, frames, lengths + 1, zero_infinity=True).masked_fill(~fits, math.inf)
         return -torch.logaddexp(-nats, -closed_nats).masked_fill(too_long, -math.inf)
+
+
+def _ctc_loss(log_probs: Tensor, *labels_and_lengths: Tensor, **options: Any) -> Tensor:
+    """Only the newest PyTorch has this loss on MPS, so there the CPU computes it."""
+    place = "cpu" if log_probs.is_mps else log_probs.device
+    inputs: list[Any] = [tensor.to(place) for tensor in (log_probs, *labels_and_lengths)]
+    return F.ctc_loss(*inputs, **options).to(log_probs.device)

@@ -22,10 +22,15 @@ class BiLSTM(nn.Module):
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         """`[B, T, input_size]` and `[B]` to `[B, T, 2 * hidden_size]`, undefined past each length."""
-        if torch.is_autocast_enabled(inputs.device.type):
-            inputs = inputs.to(torch.get_autocast_dtype(inputs.device.type))
-        # A CPU pays for each frame, and a GPU for each time step.
-        return self.end_to_end(inputs, lengths) if inputs.device.type == "cpu" else self.side_by_side(inputs, lengths)
+        kind = inputs.device.type
+        reduced = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+        if kind == "cpu":  # which pays for each frame, where a GPU pays for each time step
+            return self.end_to_end(inputs.to(reduced or inputs.dtype), lengths)
+        if reduced == torch.bfloat16:
+            # Autocast would run cuDNN's LSTM in float16, whose gradients overflow or vanish without a scaler.
+            with torch.autocast(kind, enabled=False):
+                return self.side_by_side(inputs.float(), lengths)
+        return self.side_by_side(inputs, lengths)
 
     def side_by_side(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         """Each clip is reversed within its own length, so that padding comes last in both directions."""
@@ -33,8 +38,8 @@ class BiLSTM(nn.Module):
         time = torch.arange(frames, device=inputs.device)
         mirrored = torch.where(time < lengths[:, None], lengths[:, None] - 1 - time, time)
         order = mirrored + frames * torch.arange(rows, device=inputs.device)[:, None]
-        forwards, _ = self.left_to_right(inputs)
-        backwards, _ = self.right_to_left(_pick(inputs.flatten(0, 1), order))
+        forwards = _run(inputs, list(self.left_to_right.parameters()), batch_first=True)
+        backwards = _run(_pick(inputs.flatten(0, 1), order), list(self.right_to_left.parameters()), batch_first=True)
         return torch.cat([forwards, _pick(backwards.flatten(0, 1), order)], dim=2)
 
     def end_to_end(self, inputs: Tensor, lengths: Tensor) -> Tensor:
@@ -72,7 +77,12 @@ def _with_resets(lstm: nn.LSTM, lanes: Tensor) -> Tensor:
     """`[steps, lanes, input_size + 1]` to `[steps, lanes, H]`. The last feature shuts the input and forget gates."""
     input_weights, *others = lstm.parameters()
     shut = input_weights.new_tensor([_SHUT, _SHUT, 0, 0]).repeat_interleave(lstm.hidden_size)
-    weights = [torch.cat([input_weights, shut[:, None]], dim=1), *others]
-    state = lanes.new_zeros(1, lanes.shape[1], lstm.hidden_size)
-    options = {"has_biases": True, "num_layers": 1, "dropout": 0.0, "bidirectional": False, "batch_first": False}
-    return torch.lstm(lanes, (state, state), weights, train=lstm.training, **options)[0]  # type: ignore[call-overload]
+    return _run(lanes, [torch.cat([input_weights, shut[:, None]], dim=1), *others], batch_first=False)
+
+
+def _run(inputs: Tensor, weights: Sequence[Tensor], batch_first: bool) -> Tensor:
+    """One layer in one direction, from a state of zeros."""
+    state = inputs.new_zeros(1, inputs.shape[0 if batch_first else 1], weights[1].shape[1])
+    options = {"has_biases": True, "num_layers": 1, "dropout": 0.0, "bidirectional": False, "batch_first": batch_first}
+    # Without dropout, `train` only makes cuDNN keep what its backward pass needs, which SUTA takes in eval mode.
+    return torch.lstm(inputs, (state, state), weights, train=torch.is_grad_enabled(), **options)[0]  # type: ignore[call-overload]

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from speech_da import checkpoint
 from speech_da.about import About
 from speech_da.batch import Batch, Encoded
+from speech_da.devices import allow_tf32
 from speech_da.errors import DivergedError, bullet_list
 from speech_da.objectives import Objective, TaskHead
 from speech_da.training.distributed import gather_objects, global_means
@@ -79,6 +80,15 @@ class AdaptationModule(LightningModule):
         optimizer = self._make_optimizer(weight for weight in network if weight.requires_grad)
         optimizer.add_param_group({"params": own, "lr": optimizer.defaults["lr"] * self._objective_rate_factor})
         return optimizer
+
+    def on_fit_start(self) -> None:
+        """Mixed precision is coarser than TF32, and leaves the LSTMs to it. Float32 is kept whole."""
+        if self.trainer.strategy.root_device.type == "cuda":
+            allow_tf32(self.trainer.precision != "32-true")
+
+    def on_fit_end(self) -> None:
+        if self.trainer.strategy.root_device.type == "cuda":
+            allow_tf32(False)
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         """The schedule and the objectives' ramps follow from the step alone, so resuming needs no state."""
