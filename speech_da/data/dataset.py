@@ -3,6 +3,7 @@
 import operator
 import os
 import random
+from bisect import bisect
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import cache
@@ -54,7 +55,11 @@ class SpeechDataset(Dataset[Batch]):
     ) -> None:
         self.utterances, self._vocabulary = utterances, vocabulary
         self._domains = domains or [0] * len(utterances)
-        self._speeds, self._output_frames = speeds, output_frames
+        self._speeds, self._frame_starts = speeds, None
+        if output_frames and any(speed != 1 for speed in speeds):
+            # Not the function itself, which would take its whole model along to each spawned worker.
+            seconds = max((u.duration for u in utterances), default=0) / min(speeds) + 1
+            self._frame_starts = _frame_starts(output_frames, round(seconds * SAMPLE_RATE))
         self._telephone, self._narrowband = telephone, narrowband
         self._disk_cache = Path(disk_cache).expanduser() if disk_cache else None
         self._cache: dict[int, Tensor] = {}
@@ -85,7 +90,7 @@ class SpeechDataset(Dataset[Batch]):
         speed = self._speeds[(draw.seed if draw.batch_seed is None else draw.batch_seed) % len(self._speeds)]
         if speed != 1:
             played = _resampler(speed)(waveform)
-            if not (target and self._output_frames and self._output_frames(len(played)) < frames_needed(target)):
+            if self._frame_starts is None or bisect(self._frame_starts, len(played)) >= frames_needed(target or ()):
                 waveform = played
         if self._telephone and random.Random(draw.seed).random() < self._telephone:
             return torch.from_numpy(through_telephone(waveform.numpy()))
@@ -103,6 +108,12 @@ class SpeechDataset(Dataset[Batch]):
             self._cache[row] = waveform
             self._cache_bytes_left -= waveform.nbytes
         return waveform
+
+
+def _frame_starts(output_frames: Callable[[int], int], most_samples: int) -> list[int]:
+    """The fewest samples that give one frame, two frames, and so on."""
+    lengths = range(most_samples + 1)
+    return [bisect(lengths, frames, key=output_frames) for frames in range(output_frames(most_samples))]
 
 
 @cache

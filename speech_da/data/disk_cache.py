@@ -25,5 +25,8 @@ def read_through_cache(clip: Utterance, folder: Path) -> Samples:
     samples = read_clip(clip)
     path.parent.mkdir(parents=True, exist_ok=True)
     np.save(unfinished := path.with_name(f".{uuid.uuid4().hex}.npy"), samples)
-    unfinished.replace(path)
+    try:
+        unfinished.replace(path)
+    except PermissionError:  # on Windows, while another worker reads the same samples from there
+        unfinished.unlink()
     return samples

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
@@ -44,13 +44,7 @@ class PlannedDataModule(LightningDataModule, ABC):
         if self._plan.pools[0].batch_size < world_size:
             raise InputError(f"A batch must have a source row for each of {world_size} devices. Raise batch_size.")
         sampler = PlanSampler(self._plan, self._batches_per_epoch, self._position, rank, world_size)
-        return DataLoader(
-            self._train,
-            batch_size=None,
-            sampler=sampler,
-            num_workers=self._workers,
-            persistent_workers=self._workers > 0,
-        )
+        return self._loader(self._train, sampler)
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         rank, world_size = self._placement()
@@ -58,7 +52,12 @@ class PlannedDataModule(LightningDataModule, ABC):
             return []
         # Ranks with unequal numbers of batches hang. A repeat fills the gap, and is dropped by name.
         batches = self._dev_batches + [self._dev_batches[0][:1]] * (-len(self._dev_batches) % world_size)
-        return DataLoader(self._dev, batch_size=None, sampler=batches[rank::world_size], num_workers=self._workers)
+        return self._loader(self._dev, batches[rank::world_size])
+
+    def _loader(self, rows: Dataset[Batch], batches: Iterable[list[Draw]]) -> DataLoader[Batch]:
+        """Workers persist, since one that is spawned takes seconds to import torch, and has an empty cache."""
+        workers = self._workers
+        return DataLoader(rows, batch_size=None, sampler=batches, num_workers=workers, persistent_workers=workers > 0)
 
     def _placement(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch.utils.data import Sampler
 
+SCORING_SECONDS = 120.0  # of audio in a batch, with its padding
 _BUCKETS = 16  # a power of two, so that a small pool can merge neighbours
 
 
@@ -123,7 +124,7 @@ class PlanSampler(Sampler[list[Draw]]):
             yield self._plan.batch(index, self._rank, self._world_size)
 
 
-def batches_by_duration(durations: Sequence[float], max_seconds: float = 120.0) -> list[list[Draw]]:
+def batches_by_duration(durations: Sequence[float], max_seconds: float = SCORING_SECONDS) -> list[list[Draw]]:
     """Every row once, for scoring, in batches of at most `max_seconds` with their padding."""
     batches: list[list[Draw]] = []
     for row in sorted(range(len(durations)), key=durations.__getitem__):

@@ -1,5 +1,6 @@
 """A fitted linear model with the weights of all its domains."""
 
+import copy
 import logging
 import os
 from collections import defaultdict
@@ -43,10 +44,10 @@ class PooledPredictor:
             raise InputError(
                 f"{model}: is no model of a `pooling/` recipe for texts, images, tags or parses. Name one."
             )
-        stored = checkpoint.read_model(model)
+        stored = copy.deepcopy(checkpoint.read_model(model))  # or its tensors would keep the file mapped
         about = checkpoint.about_in(stored)
         linear = _MODELS[about.recipe.task](**about.linear)
-        return cls(linear, Hierarchy(**about.hierarchy), stored["state_dict"]["offsets"].clone(), about)
+        return cls(linear, Hierarchy(**about.hierarchy), stored["state_dict"]["offsets"], about)
 
     def save(self, path: Path) -> None:
         model: Any = self.model
