@@ -7,12 +7,11 @@ from collections.abc import Iterable, Sequence
 
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the last two are a user's and a process's share of it
 _FULL_DEVICE = ("out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED")  # the last two are cuBLAS's and cuDNN's words
-_SMALLER_BATCHES = "Halve data.batch_size and double trainer.accumulate, with --set. Or close"
+_SMALLER_BATCHES = "lower data.batch_size and raise trainer.accumulate"
 _LESS_MEMORY = {
-    "train": _SMALLER_BATCHES,
+    "train": f"{_SMALLER_BATCHES}, in a new --out",
     "compare": _SMALLER_BATCHES,
-    "adapt": "Lower adapt.batch_seconds or adapt.piece_seconds, or train less with adapt.weights=adapters, "
-    "each with --set. Or close",
+    "adapt": "lower adapt.batch_seconds or adapt.piece_seconds, or choose adapt.weights=adapters, in a new --out",
 }
 
 
@@ -61,8 +60,8 @@ def is_out_of_device_memory(error: BaseException) -> bool:
 
 
 def device_memory_advice(command: str) -> str:
-    first = _LESS_MEMORY.get(command, "Close")
-    return f"The GPU ran out of memory. {first} other programs that use it, or pass another --device, such as cpu."
+    advice = "The GPU ran out of memory. Close other programs that use it, or pass another --device, such as cpu."
+    return f"{advice} Or, with --set, {_LESS_MEMORY[command]}." if command in _LESS_MEMORY else advice
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

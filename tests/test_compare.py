@@ -40,7 +40,7 @@ def run_alone(recipe, corpus, folder):
     task = open_task(recipe, corpus)
     (cell,) = plan_cells(task.recipe, dict.fromkeys(task.recipe.data.source + task.recipe.data.target, ""))
     folder.mkdir(exist_ok=True)
-    cells.run_cell(cell, task, folder, wandb=False)
+    cells.run_cell(cell, task, folder, wandb=False, device="cpu")
     return {row["selection"]: row for row in json.loads((folder / "cell.json").read_text())["rows"]}
 
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from speech_da.cli.options import Data, Overrides, RecipeName, Wandb
+from speech_da.cli.options import Data, Device, Overrides, RecipeName, Wandb
 from speech_da.terminal import stderr
 
 
@@ -18,6 +18,7 @@ def compare(
         int | None, typer.Option(min=1, metavar="N", help="Cells at a time; by default one for each GPU or core.")
     ] = None,
     wandb: Wandb = False,
+    device: Device = None,
 ) -> None:
     """Train every method from every source to every target, and write a report."""
     from speech_da.config import load_recipe
@@ -31,7 +32,7 @@ def compare(
     from speech_da.training.hardware import quieten_lightning
 
     quieten_lightning()
-    results = comparison.compare(settings, data, out, devices=devices, wandb=wandb)
+    results = comparison.compare(settings, data, out, devices=devices, wandb=wandb, device=device)
     print(f"{format_means(results)}\n\nThe report is {out / REPORT}")
     if results["failed"]:
         stderr.print("Error: some cells failed, and the report lists them. Run the command again to retry them.")

@@ -1,6 +1,8 @@
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +10,8 @@ import typer
 
 from speech_da import InputError, outputs
 from speech_da.cli import decoding
-from speech_da.cli.options import Model, Private
+from speech_da.cli.options import Device, Model, Private
+from speech_da.errors import raise_problems
 from speech_da.manifest import read_with_accent
 from speech_da.terminal import stderr
 
@@ -51,6 +54,7 @@ def evaluate(
     normaliser: Annotated[
         Normaliser, typer.Option(case_sensitive=False, help="Under spoken, $25 equals twenty five dollars.")
     ] = Normaliser.SPOKEN,
+    device: Device = None,
 ) -> None:
     """Print WER, CER and CTC loss for each accent, or accuracy, F1 or UAS for each domain, with 95% intervals."""
     distinct = {path.resolve(): path for path in manifests}
@@ -61,9 +65,11 @@ def evaluate(
     for option, path, kind in (("--json", json, outputs.RESULTS), ("--report", report, outputs.REPORT)):
         if path:
             outputs.require_replaceable(option, path, kind, [model, baseline, lm, hot_words, tune, *manifests])
+            _require_writable(option, path)
+    raise_problems([f"{path}: no such file or folder. Check the path." for path in manifests if not path.exists()])
     if private and not report:
         raise InputError("--private applies to the report. Add --report FILE, or leave it out.")
-    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta, hot_words)
+    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta, hot_words, device)
 
     from speech_da import checkpoint
     from speech_da.evaluation.results import write_results
@@ -77,7 +83,7 @@ def evaluate(
             "Leave them out, and hot words too."
         )
     else:
-        results = _on_examples(model, list(distinct.values()), baseline, accent)
+        results = _on_examples(model, list(distinct.values()), baseline, accent, device)
     print(format_results(results))
     if json:
         write_results(json, results)
@@ -85,6 +91,14 @@ def evaluate(
         from speech_da.report import write_evaluation_report
 
         write_evaluation_report(results, report, model, private, baseline)
+
+
+def _require_writable(option: str, path: Path) -> None:
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"{option} {path}: cannot write in {folder} ({error.strerror}). Give another name.") from None
 
 
 def _on_speech(
@@ -96,32 +110,44 @@ def _on_speech(
     channel: int | None,
     normaliser: str,
 ) -> dict[str, Any]:
-    from speech_da import evaluation
     from speech_da.audio.channels import on_channel, warn_if_rows_mix_speakers
+    from speech_da.devices import choose_device
+    from speech_da.evaluation.results import check_rows, evaluate_checked
     from speech_da.inference import Recognizer
+    from speech_da.models.whisper import is_whisper
 
     rows = [replace(u, accent=accent or u.accent) for path in manifests for u in read_with_accent(path)]
+    # A model takes long to load, so whatever can be wrong without it is reported first.
+    check_rows(scored := on_channel(rows, channel))
+    choose_device(settings.device)
+    if baseline:
+        is_whisper(baseline)  # refuses a name that is no model
     recognizer = settings.open(model, rows)
     before = None
     if baseline == model:  # shows what the options add
-        before = Recognizer.load(model)
+        before = Recognizer.load(model, settings.device)
     elif baseline:  # decoded alike, or a language model's gain would pass for this model's
         before = replace(settings, suta=False).open(baseline)
-    results = evaluation.evaluate(recognizer, on_channel(rows, channel), before, normaliser)
+    results = evaluate_checked(recognizer, scored, before, normaliser)
     if channel is None:
         warn_if_rows_mix_speakers(rows)
     return results
 
 
-def _on_examples(model: str, paths: Sequence[Path], baseline: str | None, domain: str | None) -> dict[str, Any]:
+def _on_examples(
+    model: str, paths: Sequence[Path], baseline: str | None, domain: str | None, device: str | None
+) -> dict[str, Any]:
     from speech_da import checkpoint
     from speech_da.data_prep.examples.rows import Examples
+    from speech_da.devices import note_cpu_only
     from speech_da.evaluation.pooled import evaluate_pooled
     from speech_da.evaluation.predictions import evaluate_predictor
     from speech_da.inference import PooledPredictor, Predictor
 
     is_linear = checkpoint.kind_of(model) == "linear"
-    load: Any = PooledPredictor.load if is_linear else Predictor.load
+    if is_linear:
+        note_cpu_only(device, "A linear model")
+    load: Any = PooledPredictor.load if is_linear else partial(Predictor.load, device=device)
     predictor, chosen = load(model), dict[str, list[Examples]]()
     for path in paths:
         for name, parts in predictor.read(path).items():

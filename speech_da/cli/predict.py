@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from speech_da.cli.options import Device
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -24,19 +26,22 @@ def predict(
     domain: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose weights a pooled model uses; by default each input's own.")
     ] = None,
+    device: Device = None,
 ) -> None:
     """Print the class or number of each image or text, or each sentence with its tags or tree."""
     from speech_da import InputError, checkpoint
     from speech_da.data_prep.examples.sentences import Sentence
+    from speech_da.devices import note_cpu_only
     from speech_da.inference import PooledPredictor, Predictor
     from speech_da.terminal import format_table
 
     if checkpoint.kind_of(model) == "linear":
+        note_cpu_only(device, "A linear model")
         predictions = PooledPredictor.load(model).predict(*inputs, domain=domain)
     elif domain:
         raise InputError(f"--domain is for a model with weights for each domain, and {model} is none. Leave it out.")
     else:
-        predictions = Predictor.load(model).predict(*inputs)
+        predictions = Predictor.load(model, device).predict(*inputs)
     if isinstance(predictions[0], Sentence):
         for sentence in predictions:
             print(json.dumps(sentence.answer()) if output_format is Format.JSON else sentence.conll())

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from speech_da.cli.options import Data, Devices, Out, Overrides, RecipeName, Resume, Wandb
+from speech_da.cli.options import Data, Device, Devices, Out, Overrides, RecipeName, Resume, Wandb
 
 
 def train(
@@ -11,6 +11,7 @@ def train(
     devices: Devices = None,
     resume: Resume = False,
     wandb: Wandb = False,
+    device: Device = None,
 ) -> None:
     """Train a model from a recipe, and score it."""
     from speech_da.config import load_recipe
@@ -25,5 +26,5 @@ def train(
     from speech_da.training.hardware import quieten_lightning
 
     quieten_lightning()
-    if results := training.train(settings, data, out, devices=devices, resume=resume, wandb=wandb):
+    if results := training.train(settings, data, out, devices=devices, resume=resume, wandb=wandb, device=device):
         print(f"{out}, scored on the {results['split']} split\n\n{format_results(results)}")

@@ -20,10 +20,11 @@ from speech_da.training.tasks import Task
 _NAMES = {LAMBDA: "lambda", MU: "mu"}
 
 
-def run_cell(cell: Cell, task: Task, folder: Path, wandb: bool) -> None:
+def run_cell(cell: Cell, task: Task, folder: Path, wandb: bool, device: str) -> None:
     choices = [(target, selection) for target in cell.recipe.data.target for selection in SELECTIONS]
     rules = {"target-dev": "target-dev", "label-free": "label-free" if cell.recipe.has_classes else "source-dev"}
-    trials = Trials(cell, task, folder, wandb, [{"data.target": [t], "selection.rule": rules[s]} for t, s in choices])
+    keys = [{"data.target": [target], "selection.rule": rules[selection]} for target, selection in choices]
+    trials = Trials(cell, task, folder, wandb, device, keys)
 
     def run(point: Point) -> list[Results]:
         return trials.run("-".join(f"{_NAMES[key]}{value:.6g}" for key, value in point.items()) or "run", point)
@@ -38,7 +39,7 @@ def run_cell(cell: Cell, task: Task, folder: Path, wandb: bool) -> None:
             raise DivergedError("Training diverged. Lower the learning rate, lambda or mu.")
         model = kept[choice]["model"]
         if (model, target) not in scored:
-            scored[model, target] = _score(cell, task, folder / model, target, trials.hardware["accelerator"])
+            scored[model, target] = _score(cell, task, folder / model, target, device)
         rows.append(
             {
                 **cell.identity(target),

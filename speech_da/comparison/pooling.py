@@ -23,7 +23,6 @@ from speech_da.intervals import resampled_ratios
 from speech_da.manifest import speaker_key
 from speech_da.metrics import metrics_in
 from speech_da.report.scores import BASELINE, SELECTIONS
-from speech_da.training.hardware import trainer_hardware
 from speech_da.training.linear import LinearTask
 from speech_da.training.tasks import AccentTask
 
@@ -56,12 +55,12 @@ def plan_cells(recipe: Recipe, digests: Mapping[str, str]) -> list[Cell]:
     return list(cells.values())
 
 
-def run_cell(cell: Cell, task: LinearTask | AccentTask, folder: Path, wandb: bool) -> None:
+def run_cell(cell: Cell, task: LinearTask | AccentTask, folder: Path, wandb: bool, device: str) -> None:
     """Each row holds its scores at the points of `pooling.path` too. Those are shown, and choose nothing."""
     if isinstance(task, LinearTask):
         chosen, scored, path = _fit_linear(cell, task, folder)
     else:
-        chosen, scored, path = _train_adapters(cell, task, folder, wandb)
+        chosen, scored, path = _train_adapters(cell, task, folder, wandb, device)
     rows = [
         {
             **cell.identity(target),
@@ -119,10 +118,10 @@ def _fit_linear(cell: Cell, task: LinearTask, folder: Path) -> tuple[Results, Sc
 
 
 def _train_adapters(
-    cell: Cell, task: AccentTask, folder: Path, wandb: bool
+    cell: Cell, task: AccentTask, folder: Path, wandb: bool, device: str
 ) -> tuple[Results, Scored, dict[float, Scored]]:
     """A network has no mode to differentiate through, so its variances are those of the path's best point on dev."""
-    recipe, device = cell.recipe, trainer_hardware(cell.recipe, 1)["accelerator"]
+    recipe = cell.recipe
     test = task.held_out(recipe.data.target, recipe.data.score_split)
 
     def score(model: str | os.PathLike[str]) -> Scored:
@@ -130,7 +129,8 @@ def _train_adapters(
 
     if cell.method == BASELINE:
         return {"rule": "the starting model.", "model": None, "variances": {}, "shared": None}, score(task.start), {}
-    trials, points = Trials(cell, task, folder, wandb, [{"selection.rule": "source-dev"}]), dict[float, Results]()
+    trials = Trials(cell, task, folder, wandb, device, [{"selection.rule": "source-dev"}])
+    points: dict[float, Results] = {}
     if cell.method == _OWN and recipe.pooling.learn_variances:
         variances = task.variances(recipe)
         points = {s: {"pooling.variances": _split(sum(variances), s, len(variances))} for s in recipe.pooling.path}

@@ -6,12 +6,15 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import torch
+
 from speech_da import checkpoint
 from speech_da.comparison import analysis, pooling, workers
 from speech_da.comparison.plan import Cell, plan_cells
 from speech_da.comparison.search import require_search
 from speech_da.comparison.trials import RESULT
 from speech_da.config import Recipe
+from speech_da.devices import DeviceName, note_cpu_only, parse_device
 from speech_da.errors import InputError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
 from speech_da.metrics import METRICS, metrics_in
@@ -20,7 +23,7 @@ from speech_da.report.comparison import flat_rows
 from speech_da.report.scores import SELECTIONS
 from speech_da.terminal import progress_bar
 from speech_da.training import folder as run_folder
-from speech_da.training.hardware import trainer_hardware
+from speech_da.training.hardware import device_of_rank, trainer_hardware
 from speech_da.training.linear import LinearTask
 from speech_da.training.run import train_start
 from speech_da.training.tasks import AccentTask, Task, open_task
@@ -38,6 +41,7 @@ def compare(
     *,
     devices: int | None = None,
     wandb: bool = False,
+    device: DeviceName = None,
 ) -> Results:
     """Compare into the folder `out`, as `speech-da compare` does. The results list the cells that `failed`.
 
@@ -47,10 +51,7 @@ def compare(
     require_search(recipe)
     if out.is_file() or (any(out.glob("[!.]*")) and not (out / CELLS).is_dir()):
         raise InputError(f"{out} holds something other than a comparison. Give --out a new folder.")
-    is_linear = recipe.pools and recipe.task != "speech"
-    accelerator = "cpu" if is_linear else trainer_hardware(recipe, 1)["accelerator"]
-    if accelerator == "cuda" and devices:
-        trainer_hardware(recipe.replace({"data.batch_size": devices}), devices)  # refuses more GPUs than there are
+    place = _device(recipe, devices, device)
     task = open_task(recipe, Path(corpus))
     sizes = _labelled_rows(task)
     plan = pooling.plan_cells if recipe.pools else plan_cells
@@ -58,9 +59,9 @@ def compare(
     (out / CELLS).mkdir(parents=True, exist_ok=True)
     with run_folder.lock(out):
         if isinstance(task, AccentTask):
-            train_start(task, corpus, out / CELLS, devices=1)
+            train_start(task, corpus, out / CELLS, 1, place)
         group = {"WANDB_RUN_GROUP": os.environ.get("WANDB_RUN_GROUP", out.resolve().name)}
-        errors = _run(cells, task, out / CELLS, accelerator, devices, group, wandb)
+        errors = _run(cells, task, out / CELLS, place, devices, group, wandb)
         results = _gather(task.recipe, cells, errors, sizes, out)
         write_results(out / checkpoint.RESULTS, results)
         write_comparison_report(results, out)
@@ -69,6 +70,19 @@ def compare(
 
             log_table(task.recipe, out, flat_rows(results), group["WANDB_RUN_GROUP"])
     return results
+
+
+def _device(recipe: Recipe, devices: int | None, asked: DeviceName) -> str:
+    """Where the cells run. Plain `cuda` means every card."""
+    if recipe.pools and recipe.task != "speech":
+        note_cpu_only(asked, "A linear model")
+        return "cpu"
+    named = parse_device(recipe.trainer.accelerator if asked is None else asked)
+    # Unless it is named, a Mac's one GPU gives way to a cell for each core.
+    kind = trainer_hardware(recipe, 1, named or ("auto" if torch.cuda.device_count() else "cpu"))["accelerator"]
+    if (devices or 1) > 1:
+        device_of_rank(named or kind, devices or 1, 0)  # refuses more GPUs than there are
+    return str(named or kind)
 
 
 def _labelled_rows(task: Task | LinearTask) -> dict[str, dict[str, int]]:
@@ -95,7 +109,7 @@ def _run(
     cells: Sequence[Cell],
     task: Task | LinearTask,
     folder: Path,
-    accelerator: str,
+    device: str,
     devices: int | None,
     environment: dict[str, str],
     wandb: bool,
@@ -103,8 +117,8 @@ def _run(
     """Returns the errors of the cells that failed, by name."""
     waiting = [cell for cell in cells if not (folder / cell.name / RESULT).exists()]
     done, errors, said = len(cells) - len(waiting), {}, set()
-    slots = workers.slots(accelerator, devices, len(waiting), environment)
-    running = f"; running {len(waiting)}, {len(slots)} at a time on {accelerator.upper()}" if waiting else ""
+    slots = workers.slots(device, devices, len(waiting), environment)
+    running = f"; running {len(waiting)}, {len(slots)} at a time on {device.upper()}" if waiting else ""
     log.info("%d cells in %s, %d finished already%s.", len(cells), folder.parent, done, running)
     with progress_bar() as bar:
         progress = bar.add_task("Comparing", total=len(cells), completed=done)

@@ -27,9 +27,11 @@ _TRIAL = "trial.json"
 class Trials:
     """Each of `choices` is the recipe keys that make one selection rule."""
 
-    def __init__(self, cell: Cell, task: Task, folder: Path, wandb: bool, choices: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(
+        self, cell: Cell, task: Task, folder: Path, wandb: bool, device: str, choices: Sequence[Mapping[str, Any]]
+    ) -> None:
         self._cell, self._task, self._folder, self._wandb = cell, task, folder, wandb
-        self.hardware, self._data = trainer_hardware(cell.recipe, devices=1), task.data(cell.recipe)
+        self._hardware, self._data = trainer_hardware(cell.recipe, 1, device), task.data(cell.recipe)
         self._rules = [selection_rule(cell.recipe.replace(choice), self._data.labelled_dev) for choice in choices]
 
     def run(self, name: str, point: Mapping[str, Any]) -> list[Results]:
@@ -56,7 +58,7 @@ class Trials:
             if self._wandb:
                 os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
             last = selection_rule(recipe, ())
-            fit(recipe, module, data, last, out, self.hardware, resume=True, wandb=self._wandb, others=choices)
+            fit(recipe, module, data, last, out, self._hardware, resume=True, wandb=self._wandb, others=choices)
         for step, choice in {choice.step: choice for choice in choices}.items():
             # Rules that choose one step share its file, which must own up to any of them that read labels.
             rules = dict.fromkeys(other.selection for other in choices if other.step == step)

@@ -17,7 +17,7 @@ from speech_da.comparison import pooling
 from speech_da.comparison.cell import run_cell
 from speech_da.comparison.plan import Cell
 from speech_da.comparison.trials import RESULT
-from speech_da.errors import DivergedError, InputError
+from speech_da.errors import DivergedError, InputError, device_memory_advice, is_out_of_device_memory
 from speech_da.training.hardware import quieten_lightning
 from speech_da.training.linear import LinearTask
 from speech_da.training.tasks import AccentTask, Task
@@ -31,17 +31,17 @@ class Slot(NamedTuple):
 
     threads: int
     environment: dict[str, str]
+    device: str  # as it is called under that environment
 
 
-def slots(accelerator: str, devices: int | None, cells: int, environment: dict[str, str]) -> list[Slot]:
+def slots(device: str, devices: int | None, cells: int, environment: dict[str, str]) -> list[Slot]:
     """By default one for each GPU, or for each core: small models use cores best one at a time."""
-    cores = torch.get_num_threads()
-    count = min(cells, devices or (torch.cuda.device_count() if accelerator == "cuda" else cores))
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
-    return [
-        Slot(max(1, cores // count), environment | ({"CUDA_VISIBLE_DEVICES": gpus[n]} if accelerator == "cuda" else {}))
-        for n in range(count)
-    ]
+    place, cores = torch.device(device), torch.get_num_threads()
+    available = torch.cuda.device_count() if device == "cuda" else cores if place.type == "cpu" else 1
+    count, first = min(cells, devices or available), place.index or 0
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(first + count)))).split(",")
+    own = [{"CUDA_VISIBLE_DEVICES": gpus[first + n]} if place.type == "cuda" else {} for n in range(count)]
+    return [Slot(max(1, cores // count), environment | variables, place.type) for variables in own]
 
 
 def run_cells(
@@ -49,7 +49,8 @@ def run_cells(
 ) -> Iterator[tuple[Cell, str | None]]:
     """Each cell as it ends, with its error if it failed."""
     # A fork server imports torch once for all cells, and has never touched CUDA or started a thread pool.
-    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    can_fork = sys.platform != "win32" and all(slot.device != "mps" for slot in free)  # Metal fails after a fork
+    context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
     context.set_forkserver_preload([__name__])
     waiting = list(reversed(cells))
     running: dict[Any, tuple[Any, Cell, Slot]] = {}
@@ -94,12 +95,13 @@ def _work(cell: Cell, task: Task | LinearTask, folder: Path, slot: Slot, wandb: 
             if (folder / RESULT).exists():
                 return
             if isinstance(task, LinearTask | AccentTask):
-                pooling.run_cell(cell, task, folder, wandb)
+                pooling.run_cell(cell, task, folder, wandb, slot.device)
             else:
-                run_cell(cell, task, folder, wandb)
+                run_cell(cell, task, folder, wandb, slot.device)
         except Exception as error:
             kind = "" if isinstance(error, InputError | DivergedError) else f"{type(error).__name__}: "
-            (folder / _ERROR).write_text(f"{kind}{error}", "utf-8", "backslashreplace")
+            message = device_memory_advice("compare") if is_out_of_device_memory(error) else f"{kind}{error}"
+            (folder / _ERROR).write_text(message, "utf-8", "backslashreplace")
             raise
 
 

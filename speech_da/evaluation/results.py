@@ -45,9 +45,21 @@ def evaluate(
     """
     if normaliser not in NORMALISERS:
         raise InputError(f"There is no normaliser called {normaliser!r}. Choose {' or '.join(NORMALISERS)}.")
+    check_rows(utterances)
+    return evaluate_checked(model, utterances, baseline, normaliser)
+
+
+def check_rows(utterances: Sequence[Utterance]) -> None:
+    """All that can be wrong without a model."""
     require_transcripts(utterances, "scoring")
     check_audio(utterances, as_clips=False)
     warn_if_rows_stop_early(utterances)
+
+
+def evaluate_checked(
+    model: Recognizer, utterances: Sequence[Utterance], baseline: Recognizer | None, normaliser: str
+) -> Results:
+    """`evaluate`, for rows that have been through `check_rows`."""
     model.note_unknown({u.accent or NO_ACCENT for u in utterances})
     with progress_bar() as bar:
         task = bar.add_task("Scoring", total=len(utterances) * (2 if baseline else 1))

@@ -16,7 +16,7 @@ from speech_da.data_prep.examples.rows import Examples
 from speech_da.data_prep.examples.sets import Parts, read_inputs
 from speech_da.data_prep.examples.texts import COUNT_SUFFIXES, as_texts
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
-from speech_da.devices import choose_device
+from speech_da.devices import DeviceName, choose_device
 from speech_da.heads.classifier import Guess
 from speech_da.models.classifier import Classifier, load_classifier
 
@@ -32,13 +32,13 @@ class Prediction(NamedTuple):
 class Predictor:
     """`selection` says how the checkpoint was chosen. `classes` is empty for a model that predicts numbers."""
 
-    def __init__(self, network: Classifier, device: str | None = None) -> None:
+    def __init__(self, network: Classifier, device: DeviceName = None) -> None:
         self.device = choose_device(device)
         self.encoder, self.head = network.encoder.to(self.device).eval(), network.head.to(self.device).eval()
         self.features, self.classes, self.selection = network.features, network.classes, network.selection
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str], device: str | None = None) -> Self:
+    def load(cls, model: str | os.PathLike[str], device: DeviceName = None) -> Self:
         return cls(load_classifier(model), device)
 
     def predict(self, *inputs: str | os.PathLike[str]) -> list[Prediction]:

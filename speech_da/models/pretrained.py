@@ -11,14 +11,15 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from speech_da.batch import Batch, Encoded, Voice, length_mask
+from speech_da.devices import batch_scale
 from speech_da.models.accent_adapters import Router
 from speech_da.models.row_random import RowRandom
 from speech_da.models.spec_augment import SpecAugment
 
 _MAX_PADDING = 1.15  # the longest clip of a group over its shortest
 _FRAME_SAMPLES = 320  # the limits below count frames of 20 ms, whatever the model's are
-_GROUP_FRAMES = 1500
-_RECOMPUTE_OVER_FRAMES = 2000  # on a CPU, a larger batch keeps one group's activations at a time
+_GROUP_FRAMES = 1500  # this and the next grow with a card's memory
+_RECOMPUTE_OVER_FRAMES = 2000  # a larger batch keeps one group's activations at a time
 
 
 class PretrainedEncoder(nn.Module):
@@ -130,8 +131,8 @@ class PretrainedEncoder(nn.Module):
         if self.training and self.augment:
             hidden = self.masked(hidden, lengths.new_tensor(sizes), self.augment, RowRandom(batch))
 
-        scale = self.hop_samples / _FRAME_SAMPLES
-        recompute = self.training and hidden.device.type == "cpu" and scale * sum(frames) > _RECOMPUTE_OVER_FRAMES
+        scale = self.hop_samples / _FRAME_SAMPLES / batch_scale(hidden.device)
+        recompute = self.training and scale * sum(frames) > _RECOMPUTE_OVER_FRAMES
         groups, outputs = _groups(sizes, _GROUP_FRAMES * self.input_stride / scale * self.padding_is_safe), []
         samples = self._long_enough(batch.lengths)
         for rows in groups:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 from speech_da import checkpoint
 from speech_da.config import Recipe
+from speech_da.devices import DeviceName, note_cpu_only
 from speech_da.errors import InputError
 from speech_da.evaluation.results import Results, write_results
 from speech_da.metrics import metrics_in
 from speech_da.training import folder as run_folder
 from speech_da.training.checkpoints import Choice
 from speech_da.training.fit import fit
-from speech_da.training.hardware import describe_hardware, is_first_rank, trainer_hardware
+from speech_da.training.hardware import describe_hardware, is_first_rank, own_device, trainer_hardware
 from speech_da.training.module import AdaptationModule
 from speech_da.training.selection import selection_rule
 from speech_da.training.tasks import AccentTask, Task, open_task
@@ -33,19 +34,25 @@ def train(
     devices: int | None = None,
     resume: bool = False,
     wandb: bool = False,
+    device: DeviceName = None,
 ) -> Results | None:
     """Train into the folder `out`, as `speech-da train` does.
 
     Returns the selected checkpoint's results, or None on ranks after the first or with nothing to score.
+    `device`, if given, takes the place of `trainer.accelerator`.
     """
+    is_linear = recipe.pools and recipe.task != "speech"
+    if is_linear:
+        note_cpu_only(device, "A linear model")
+    hardware = {} if is_linear else trainer_hardware(recipe, devices, device)
     task, out = open_task(recipe, Path(corpus), one_run=True), Path(out)
     recipe = task.recipe
     run_folder.require_usable(out, resume)  # before the slower checks
-    if recipe.pools and recipe.task != "speech":
+    if is_linear:
         return _train_linear(cast("LinearTask", task), out, resume, wandb, devices) if is_first_rank() else None
-    task, hardware = cast(Task, task), trainer_hardware(recipe, devices)
+    task = cast(Task, task)
     if isinstance(task, AccentTask):
-        train_start(task, corpus, out, devices)
+        train_start(task, corpus, out, devices, device)
     data = task.data(recipe)
     rule = selection_rule(recipe, data.labelled_dev)
     to_score = task.held_out(recipe.data.source + recipe.data.target, recipe.data.score_split)
@@ -65,10 +72,12 @@ def train(
             choice.write(out / checkpoint.BEST, module, choice.selection)
         if not is_first_rank():
             return None
-        return _score(task, task.load(out, hardware["accelerator"]), to_score, out)
+        return _score(task, task.load(out, str(own_device(hardware))), to_score, out)
 
 
-def train_start(task: AccentTask, corpus: str | os.PathLike[str], folder: Path, devices: int | None) -> None:
+def train_start(
+    task: AccentTask, corpus: str | os.PathLike[str], folder: Path, devices: int | None, device: DeviceName
+) -> None:
     """Trains the recogniser that the adapters need, unless it exists. It is hidden, being no run of its own."""
     if task.start_recipe:
         task.start = str(folder / f".start-{task.start_digest[:8]}")
@@ -76,7 +85,7 @@ def train_start(task: AccentTask, corpus: str | os.PathLike[str], folder: Path, 
             "The adapters need a recogniser, which %s trains first. pooling.start can name yours.",
             task.recipe.pooling.start,
         )
-        train(task.start_recipe, corpus, task.start, devices=devices, resume=Path(task.start).exists())
+        train(task.start_recipe, corpus, task.start, devices=devices, resume=Path(task.start).exists(), device=device)
 
 
 def _train_linear(task: "LinearTask", out: Path, resume: bool, wandb: bool, devices: int | None) -> Results | None:
