@@ -1,4 +1,4 @@
-"""Bootstrap intervals over speakers (Bisani and Ney 2004)."""
+"""Intervals over speakers: the bootstrap (Bisani and Ney 2004), and the jackknife where they are few."""
 
 from collections.abc import Hashable, Sequence
 
@@ -30,6 +30,27 @@ def change_interval(before: Sequence[tuple[float, float]], after: Sequence[tuple
     if len(before) < 2:
         return None
     return np.percentile((resampled_ratios(after) - resampled_ratios(before))[1:], [2.5, 97.5]).tolist()
+
+
+def jackknife_change_interval(
+    before: Sequence[tuple[float, float]], after: Sequence[tuple[float, float]], groups: Sequence[Hashable]
+) -> list[float] | None:
+    """As `change_interval`, over groups that may be few. With ten, a bootstrap's interval is too narrow."""
+    from scipy.stats import t
+
+    ids: dict[Hashable, int] = {}
+    membership = [ids.setdefault(group, len(ids)) for group in groups]
+    if (count := len(ids)) < 2:
+        return None
+
+    def ratios(pairs: Sequence[tuple[float, float]]) -> NDArray[np.float64]:
+        """Of all groups, then of all but each one."""
+        top, bottom = (np.bincount(membership, column) for column in zip(*pairs, strict=True))
+        return (top.sum() - np.append(0, top)) / np.maximum(bottom.sum() - np.append(0, bottom), 1)
+
+    change, *without_each = ratios(after) - ratios(before)
+    margin = t.ppf(0.975, count - 1) * np.sqrt((count - 1) * np.var(without_each))
+    return [float(change - margin), float(change + margin)]
 
 
 def resampled_ratios(pairs: ArrayLike, seed: int = 0) -> NDArray[np.float64]:

@@ -1,7 +1,6 @@
 description: What `speech-da adapt` adds for Granite, Parakeet, W2V-BERT and LASR.
 adapt:
   weights: adapters
-  minutes: 60
   max_passes: 3
   validations: 3
   batch_seconds: 16

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from speech_da.adaptation.request import Paths
 from speech_da.audio.channels import Choice, chosen_channels, count_channels
@@ -32,32 +33,48 @@ def read_recordings(
     return distinct(_with_accent(_target_rows(each, channel), each.path, named) for each in listings), measured.rates
 
 
+class Section(NamedTuple):
+    """About a minute of a recording, or all of a shorter one."""
+
+    recording: Utterance
+    number: int
+
+
 def pieces_of(
     recordings: Sequence[Utterance], longest: float, generator: random.Random, vad: bool
 ) -> Iterator[Utterance]:
-    """Short clips as they are, and long ones cut at pauses a minute at a time, in random order.
+    """Short clips as they are, and long ones cut at pauses a minute at a time, in random order."""
+    for each in shuffled_sections(recordings, generator):
+        yield from pieces_in(each, longest, vad)
 
-    Silence is left out, with `vad` all that is not speech, and damage in a folder's files. A manifest's bad rows are
-    the user's to mend.
-    """
-    parts = [(recording, number) for recording in recordings for number in range(sections(recording))]
+
+def shuffled_sections(recordings: Sequence[Utterance], generator: random.Random) -> list[Section]:
+    parts = [Section(recording, number) for recording in recordings for number in range(sections(recording))]
     generator.shuffle(parts)
-    for recording, number in parts:
-        is_short = recording.duration <= longest
-        try:
-            if vad:
-                stretches = stretches_of_speech(section(recording, number))
-                pieces = [piece for stretch in stretches for piece in cut_at_pauses(stretch, longest)]
-            else:
-                pieces = cut_section(recording, number, longest)
-        except InputError as error:
-            if not recording.origin:
-                log.warning("Leaving out audio that cannot be read. %s", error)
-                continue
-            if not is_short:
-                raise InputError(f"{recording.origin}: {error}") from None
-            pieces = [recording]  # for `check_audio`, which names all such rows at once
-        yield from [recording] if pieces and is_short else pieces
+    return parts
+
+
+def pieces_in(part: Section, longest: float, vad: bool) -> list[Utterance]:
+    """Silence is left out, with `vad` all that is not speech, and damage in a folder's files.
+
+    A manifest's bad rows are the user's to mend.
+    """
+    recording, number = part
+    is_short = recording.duration <= longest
+    try:
+        if vad:
+            stretches = stretches_of_speech(section(recording, number))
+            pieces = [piece for stretch in stretches for piece in cut_at_pauses(stretch, longest)]
+        else:
+            pieces = cut_section(recording, number, longest)
+    except InputError as error:
+        if not recording.origin:
+            log.warning("Leaving out audio that cannot be read. %s", error)
+            return []
+        if not is_short:
+            raise InputError(f"{recording.origin}: {error}") from None
+        pieces = [recording]  # for `check_audio`, which names all such rows at once
+    return [recording] if pieces and is_short else pieces
 
 
 def distinct(lists: Iterable[list[Utterance]]) -> list[Utterance]:

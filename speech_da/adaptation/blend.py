@@ -3,6 +3,7 @@
 Most of the gain on the target survives that, and most of the loss on other speech does not.
 """
 
+import copy
 import os
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from speech_da.models.build import load_network
 def blend_with_start(path: Path, start: str | os.PathLike[str], share: float) -> None:
     """Rewrites a checkpoint so that it keeps `share` of its change, unless that has been done."""
     stored = checkpoint.read_checkpoint(path)
-    about, weights = checkpoint.about_in(stored), stored["state_dict"]
-    if share == 1 or not stored["global_step"] or about.blend:
+    if share == 1 or not stored["global_step"] or checkpoint.about_in(stored).blend:
         return
+    stored = copy.deepcopy(stored)  # Windows refuses to replace a file that is still mapped
+    about, weights = checkpoint.about_in(stored), stored["state_dict"]
     network = load_network(start, trainable=True)
     before = nn.ModuleDict({"encoder": network.encoder, "head": network.head}).state_dict()
     for name, weight in weights.items():

@@ -3,36 +3,31 @@
 import logging
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from speech_da.adaptation.audio import Spans, distinct, pieces_of, read_recordings
+from speech_da.adaptation.audio import Spans, distinct, read_recordings
 from speech_da.adaptation.request import Paths
+from speech_da.adaptation.segments import Segments
+from speech_da.adaptation.speakers import set_clips_aside, set_speakers_aside, speaker_of
 from speech_da.audio.channels import Choice, on_channel
 from speech_da.audio.clips import check_audio
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.errors import InputError, raise_problems
-from speech_da.manifest import (
-    Utterance,
-    read_with_accent,
-    require_transcripts,
-    seconds,
-    take,
-)
+from speech_da.manifest import Utterance, read_with_accent, require_transcripts, take
 
 log = logging.getLogger(__name__)
-
-_HELD_OUT_SHARE = 0.2  # at most
 
 
 @dataclass(frozen=True)
 class Given:
-    """Every row that the user named. Target rows have lost their text."""
+    """Every row that the user named. Target rows have lost their text. Nothing in `set_aside` may be trained on."""
 
     target: list[Utterance]
     labelled: list[Utterance]
     source: list[Utterance]
     dev: list[Utterance]
+    set_aside: list[Utterance]
     rates: dict[str, int]
 
 
@@ -65,11 +60,11 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channe
     )
     rates = check_audio(labelled_rows + source_rows + dev_rows)
     target_rows, target_rates = read_recordings(target, channel, {u.accent for u in labelled_rows})
-    return Given(target_rows, labelled_rows, source_rows, dev_rows, rates | target_rates)
+    return Given(target_rows, labelled_rows, source_rows, dev_rows, [], rates | target_rates)
 
 
-def choose(given: Given, recipe: Recipe, limits: Limits) -> Chosen:
-    """A seeded sample of the target audio, so that time and memory do not grow with its hours."""
+def choose(given: Given, recipe: Recipe, limits: Limits, segments: Segments) -> Chosen:
+    """A seeded sample of the target audio, so that time and memory follow `adapt.minutes` and not the folder."""
     settings, generator = recipe.adapt, random.Random(recipe.seed)
     held_out_seconds = 60 * settings.held_out_minutes
     labelled = limits.trainable("labelled", given.labelled) if given.labelled else []
@@ -77,37 +72,34 @@ def choose(given: Given, recipe: Recipe, limits: Limits) -> Chosen:
     dev = [u for u in given.dev if u.text is not None]
     longest = min(settings.piece_seconds, limits.max_seconds)
 
-    def sample(recordings: Sequence[Utterance], most_seconds: float, elsewhere: Spans) -> list[Utterance]:
-        order = generator.getstate()
-        for vad in (True, False) if settings.vad else (False,):
-            generator.setstate(order)
-            if found := take(
-                (u for u in pieces_of(recordings, longest, generator, vad) if u not in elsewhere), most_seconds
-            ):
-                if vad != settings.vad:
-                    log.warning(
-                        "No speech was detected in the untranscribed audio, so all of it is used. Listen to it."
-                    )
-                return found
-        return []
+    def sample(recordings: Sequence[Utterance], most_seconds: float, elsewhere: Spans, vad: bool) -> list[Utterance]:
+        pieces = segments.pieces(recordings, longest, generator, vad, settings.by_speaker)
+        return take((u for u in pieces if u not in elsewhere), most_seconds)
 
-    held_out = sample([u for u in given.dev if u.text is None], held_out_seconds, Spans(()))
-    target = sample(given.target, 60 * settings.minutes + held_out_seconds, Spans(labelled + given.dev))
-    given.rates.update(check_audio([u for u in target if u.origin]))  # a folder's pieces have just been read
+    def speech_or_all(recordings: Sequence[Utterance], most_seconds: float, elsewhere: Spans) -> list[Utterance]:
+        order = generator.getstate()
+        if (found := sample(recordings, most_seconds, elsewhere, settings.vad)) or not settings.vad:
+            return found
+        generator.setstate(order)
+        if found := sample(recordings, most_seconds, elsewhere, vad=False):
+            log.warning("No speech was detected in the untranscribed audio, so all of it is used. Listen to it.")
+        return found
+
+    held_out = speech_or_all([u for u in given.dev if u.text is None], held_out_seconds, Spans(()))
+    recordings, elsewhere = given.target, Spans(labelled + given.dev + given.set_aside)
+    if settings.by_speaker and not held_out:
+        aside, others = set_speakers_aside(recordings, held_out_seconds, generator, set(map(speaker_of, labelled)))
+        if held_out := sample(aside, held_out_seconds, elsewhere, settings.vad):
+            recordings = others
+    target = speech_or_all(recordings, 60 * settings.minutes + held_out_seconds, elsewhere)
+    given.rates.update(check_audio([u for u in target + held_out if u.origin]))  # a folder's have just been read
     if given.target and not target and not labelled:
         raise InputError("--target has no audio to learn from: it is all silent, or in --dev. Name other audio.")
     if target and not held_out:
-        held_out, target = _set_aside(target, held_out_seconds, generator, "--target")
+        held_out, target = set_clips_aside(target, held_out_seconds, generator, "--target")
     if not held_out and not dev:
-        dev, labelled = _set_aside(labelled, held_out_seconds, generator, "--labelled")
+        dev, rest = set_speakers_aside(labelled, held_out_seconds, generator) if settings.by_speaker else ([], [])
+        dev, labelled = (dev, rest) if dev else set_clips_aside(labelled, held_out_seconds, generator, "--labelled")
+    # A batch gives a row's name, by which its speaker is found again.
+    held_out = [replace(u, origin=u.origin or f"row {row}") for row, u in enumerate(held_out, start=1)]
     return Chosen(take(target, 60 * settings.minutes), labelled, source, held_out, dev)
-
-
-def _set_aside(
-    rows: list[Utterance], most_seconds: float, generator: random.Random, option: str
-) -> tuple[list[Utterance], list[Utterance]]:
-    if len(rows) < 2:
-        raise InputError(f"{option} holds one short clip, and one must be held out to judge the result. Add audio.")
-    shuffled = generator.sample(rows, len(rows))
-    aside = take(shuffled[:-1], min(most_seconds, _HELD_OUT_SHARE * seconds(rows)))
-    return aside, shuffled[len(aside) :]

@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from speech_da.adaptation.inputs import Chosen
 from speech_da.config import Recipe
@@ -15,7 +15,7 @@ from speech_da.training.fit import ENDLESS
 
 HELD_OUT = "held-out"
 # The cost of a second of audio in training, in units of transcribing it.
-_STUDENT_COST, _TEACHER_COST = 2.4, 0.6
+_STUDENT_COST, _TEACHER_COST, _ROUND_COST = 2.4, 0.6, 1.0
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,11 @@ class Mixture:
             validation[utterance.accent or "dev"].append(utterance)
         return cls(supplies, dict(validation))
 
+    def with_target(self, rows: Sequence[Utterance]) -> "Mixture":
+        return replace(
+            self, supplies=self.supplies | {"target": self.supplies["target"]._replace(rows={"target": rows})}
+        )
+
     def seconds_a_batch(self, *names: str) -> float:
         """The mean over batches, from the named supplies."""
         return sum(
@@ -62,19 +67,21 @@ class Mixture:
             for rows in supply.rows.values()
         )
 
-    def cost(self, recipe: Recipe, teacher_labels: bool) -> float:
-        """The run's work, as the seconds of audio that could be transcribed in the same time."""
-        trainer = recipe.trainer
-        batch = _STUDENT_COST * self.seconds_a_batch(*self.supplies)
-        if recipe.objectives.self_training.weight and not teacher_labels:
-            batch += _TEACHER_COST * self.seconds_a_batch("target")
-        validations = 1 + trainer.max_steps / trainer.validate_every_steps
-        return batch * trainer.max_steps * trainer.accumulate + validations * sum(
-            map(seconds, self.validation.values())
-        )
+    def costs(self, recipe: Recipe, teachers: int) -> tuple[float, float]:
+        """The work of a batch and of a validation, as the seconds of audio that could be transcribed meanwhile.
 
-    def data_module(self, recipe: Recipe, limits: Limits, narrow_source: bool) -> ClipDataModule:
-        return ClipDataModule(
+        A teacher is taken to be as fast as the model, which has to hear the same clips.
+        """
+        labelling = (_ROUND_COST if recipe.adapt.rounds else _TEACHER_COST) * bool(
+            recipe.objectives.self_training.weight
+        )
+        batch = _STUDENT_COST * self.seconds_a_batch(*self.supplies)
+        batch += (1 + teachers if teachers else labelling) * self.seconds_a_batch("target")
+        return batch, sum(seconds(rows) * (2 if name == HELD_OUT else 1) for name, rows in self.validation.items())
+
+    def data_module(self, recipe: Recipe, limits: Limits, narrow_source: bool, first_step: int = 0) -> ClipDataModule:
+        """Its passes over the clips start at `first_step`."""
+        data = _LaterClips(
             list(self.supplies.values()),
             self.validation,
             limits,
@@ -82,6 +89,15 @@ class Mixture:
             batches_per_epoch=ENDLESS,
             **feeding(recipe),
         )
+        data.first_batch = first_step * recipe.trainer.accumulate
+        return data
+
+
+class _LaterClips(ClipDataModule):
+    first_batch = 0
+
+    def _position(self) -> int:
+        return super()._position() - self.first_batch
 
 
 def _mean_seconds(rows: Sequence[Utterance]) -> float:

@@ -5,6 +5,8 @@ import logging
 import os
 import string
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +18,10 @@ from speech_da.adaptation.inputs import Chosen, Given, choose, read_given
 from speech_da.adaptation.line import check_line
 from speech_da.adaptation.mixture import Mixture
 from speech_da.adaptation.request import Request
+from speech_da.adaptation.segments import Segments
 from speech_da.adaptation.style import only_what_is_heard
 from speech_da.audio.channels import parse_channel
-from speech_da.config import Recipe
+from speech_da.config import Recipe, load_recipe
 from speech_da.data.checks import Limits
 from speech_da.decoding.arpa import ArpaReader
 from speech_da.decoding.beam_search import BeamSearch
@@ -32,11 +35,14 @@ from speech_da.models.finetuning import add_adapters, choose_weights
 from speech_da.models.whisper import is_whisper
 from speech_da.training.accents import add_pooling
 from speech_da.training.build import check_layers, seeded
-from speech_da.training.hardware import is_first_rank, trainer_hardware, world_size
+from speech_da.training.distributed import from_first_rank, start_ranks
+from speech_da.training.folder import RECIPE
+from speech_da.training.hardware import own_device, trainer_hardware, world_size
 
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 30
+_TIME_TO_PLAN_FOR = 0.8  # of a time limit, since the pace is known only roughly
 _ENGLISH_SHARE = 0.5  # of the starting model's words; at 50% WER it is still about 0.8
 
 
@@ -44,7 +50,7 @@ _ENGLISH_SHARE = 0.5  # of the starting model's words; at 50% WER it is still ab
 class Plan:
     """`search` has the language model, and `label_search` any hot words too.
 
-    `pace` is the seconds that a second of audio takes to transcribe.
+    `pace` is the seconds that one device takes to transcribe a second of audio.
     """
 
     request: Request
@@ -52,16 +58,29 @@ class Plan:
     hardware: dict[str, Any]
     limits: Limits
     given: Given
+    segments: Segments
     chosen: Chosen
-    narrow_source: bool
-    writes_english: bool
-    search: BeamSearch | None
-    label_search: BeamSearch | None
-    pace: float
+    narrow_source: bool = False
+    writes_english: bool = False
+    search: BeamSearch | None = None
+    label_search: BeamSearch | None = None
+    pace: float = 1.0
 
     @property
     def mixture(self) -> Mixture:
         return Mixture.of(self.chosen, self.recipe, world_size(self.hardware))
+
+    @contextmanager
+    def listening(self, network: Network) -> Iterator[Recognizer]:
+        """The network as it stands, on this rank's device and in the run's precision."""
+        was_training = network.encoder.training
+        model = Recognizer(network.encoder, network.head, str(own_device(self.hardware)))
+        precision = self.hardware["precision"]
+        narrow = torch.float16 if precision == "16-mixed" else torch.bfloat16
+        with torch.autocast(model.device.type, narrow, enabled=precision != "32"):
+            yield model
+        for part in (network.encoder, network.head):
+            part.train(was_training)
 
 
 def make_plan(request: Request) -> tuple[Plan, Network]:
@@ -70,28 +89,47 @@ def make_plan(request: Request) -> tuple[Plan, Network]:
     given = read_given(request.target, request.labelled, request.source, request.dev, parse_channel(request.channel))
     if request.lm:  # a model takes long to load, so wrong names are reported first
         ArpaReader(Path(request.lm))
-    if request.teacher:
-        is_whisper(request.teacher)
+    for teacher in request.teachers:
+        is_whisper(teacher)
     network = load_network(request.model, trainable=True)
     recipe = network.sized_like(settings.adaptation_recipe(network, objectives, given, request.overrides))
     check_layers(recipe, network.encoder)
-    hardware = trainer_hardware(recipe, request.devices)
+    hardware = trainer_hardware(recipe, request.devices, request.device)
     limits = Limits(network.head.vocabulary, recipe.data.max_seconds, network.encoder.output_frames)
     search = _open_language_model(request.lm, network, recipe) if request.lm else None
-    chosen = _usable(choose(given, recipe, limits), recipe, request.teacher)
-    if network.head.vocabulary.has_style:
-        chosen = only_what_is_heard(chosen, recipe)
-    narrow_source = check_line(given, chosen, recipe, mixing_by_default=request.channel is None)
-    recipe = _with_length(recipe, chosen, world_size(hardware))
-
-    start = Recognizer(network.encoder, network.head, hardware["accelerator"] if is_first_rank() else "cpu")
-    start.require_short_enough(chosen.dev)
-    is_english, pace = _listen(start, chosen, recipe, hardware["precision"])
-    if not search and is_english and recipe.objectives.self_training.language_model != "none":
+    start_ranks(hardware)
+    segments = Segments(request.out)
+    plan = Plan(request, recipe, hardware, limits, given, segments, _choose(request, recipe, given, limits, segments))
+    plan.narrow_source = check_line(given, plan.chosen, recipe, mixing_by_default=request.channel is None)
+    with plan.listening(network) as start:
+        start.require_short_enough(plan.chosen.dev)
+        plan.writes_english, plan.pace = from_first_rank(lambda: _listen(start, plan.chosen, recipe))
+    if request.time_limit:
+        recipe = plan.recipe = settings.with_minutes(recipe, from_first_rank(lambda: _minutes_in_time(plan)))
+        plan.chosen = _choose(request, recipe, given, limits, segments)
+    plan.recipe = _with_length(recipe, plan.chosen, world_size(hardware))
+    if not search and plan.writes_english and recipe.objectives.self_training.language_model != "none":
         search = BeamSearch(network.head.vocabulary, english())
-    searches = search, _with_hot_words(search, request, network, recipe)
-    _prepare(network, recipe, request, chosen)
-    return Plan(request, recipe, hardware, limits, given, chosen, narrow_source, is_english, *searches, pace), network
+    plan.search, plan.label_search = search, _with_hot_words(search, request, network, recipe)
+    _prepare(network, plan.recipe, request, plan.chosen)
+    return plan, network
+
+
+def _choose(request: Request, recipe: Recipe, given: Given, limits: Limits, segments: Segments) -> Chosen:
+    chosen = _usable(choose(given, recipe, limits, segments), recipe, bool(request.teachers))
+    return only_what_is_heard(chosen, recipe) if limits.vocabulary.has_style else chosen
+
+
+def _minutes_in_time(plan: Plan) -> float:
+    """The `adapt.minutes` that should fill the time limit. A resumed run keeps those that it began with."""
+    if (begun := plan.request.out / RECIPE).exists():
+        return load_recipe(begun).adapt.minutes
+    assert plan.request.time_limit
+    chosen, mixture = plan.chosen, plan.mixture
+    training, judging = mixture.costs(plan.recipe, len(plan.request.teachers))
+    judging = judging * (1 + (plan.recipe.adapt.rounds or plan.recipe.adapt.validations)) + 2 * seconds(chosen.dev)
+    left = _TIME_TO_PLAN_FOR * 60 * plan.request.time_limit * world_size(plan.hardware) / plan.pace - judging
+    return round(max(0.1, left / training * mixture.seconds_a_batch("target", "labelled") / 60), 1)
 
 
 def _with_hot_words(search: BeamSearch | None, request: Request, network: Network, recipe: Recipe) -> BeamSearch | None:
@@ -110,7 +148,7 @@ def _with_length(recipe: Recipe, chosen: Chosen, devices: int) -> Recipe:
     return settings.with_length(recipe, seconds(chosen.target + chosen.labelled), alone)
 
 
-def _usable(chosen: Chosen, recipe: Recipe, teacher: str | None) -> Chosen:
+def _usable(chosen: Chosen, recipe: Recipe, teacher: bool) -> Chosen:
     """Refuses options that do not go together. Target audio that nothing would learn from only judges the result."""
     if not chosen.target and (teacher or recipe.adapts):
         raise InputError("--teacher and every --method but fine-tuning learn from untranscribed audio. Pass --target.")
@@ -136,13 +174,12 @@ def _open_language_model(path: str | os.PathLike[str], network: Network, recipe:
     return LMSearch(network.head.vocabulary, path)
 
 
-def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe, precision: str) -> tuple[bool, float]:
+def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe) -> tuple[bool, float]:
     """Whether the model writes English, and the seconds that a second of audio takes to transcribe."""
     sample = take(chosen.held_out or chosen.dev, _PROBE_SECONDS)
-    with torch.autocast(start.device.type, enabled=precision != "32"):
-        start.transcripts(sample[:1])  # the first call is slower
-        began = time.perf_counter()
-        heard = start.transcripts(sample)
+    start.transcripts(sample[:1])  # the first call is slower
+    began = time.perf_counter()
+    heard = start.transcripts(sample)
     pace = (time.perf_counter() - began) / seconds(sample)
     if recipe.objectives.self_training.language_model == "english":
         return True, pace

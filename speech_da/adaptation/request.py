@@ -17,9 +17,11 @@ class Request:
     source: Paths
     dev: Paths
     methods: Sequence[str]
-    teacher: str | None
+    teachers: Sequence[str]
     overrides: Sequence[str]
     devices: int | None
     lm: str | os.PathLike[str] | None
     channel: int | str | None
     hot_words: Sequence[str]
+    device: str | None
+    time_limit: float | None  # minutes

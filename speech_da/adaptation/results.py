@@ -1,6 +1,7 @@
 """The results of a finished adaptation: the kept model against the starting one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from speech_da import checkpoint
@@ -11,21 +12,24 @@ from speech_da.adaptation.verdict import clearly_better
 from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, seconds
+from speech_da.training.hardware import own_device
 
 
 def judge(plan: Plan, scorer: LabelFreeScorer) -> Results:
-    model, out, chosen, device = plan.request.model, plan.request.out, plan.chosen, plan.hardware["accelerator"]
+    model, out, chosen, device = plan.request.model, plan.request.out, plan.chosen, str(own_device(plan.hardware))
     best, last = (checkpoint.read_checkpoint(out / name) for name in (checkpoint.BEST, checkpoint.LAST))
     about = checkpoint.about_in(best)
     model_labelled = sorted({u.model_labelled for u in chosen.target + chosen.labelled if u.model_labelled})
     adaptation: dict[str, Any] = {
         "model": model,
-        "teacher": plan.request.teacher,
+        "teacher": next(iter(plan.request.teachers), None),
+        "teachers": list(plan.request.teachers),
         "lm": about.lm,
         "model_labelled_by": model_labelled,
         "rule": plan.recipe.selection.rule,
         "selected_step": best["global_step"],
         "minutes": {name: seconds(rows) / 60 for name, rows in vars(chosen).items()},
+        "target_minutes_given": seconds(plan.given.target) / 60,
         "label_free_score": scorer.name,
         "candidates": list(last["callbacks"][Candidates.__qualname__]["history"].values()),
     }
@@ -40,4 +44,5 @@ def judge(plan: Plan, scorer: LabelFreeScorer) -> Results:
 
 
 def _evidence(model: Recognizer, scorer: LabelFreeScorer, clips: Sequence[Utterance]) -> list[Evidence]:
+    scorer = replace(scorer, encoder=model.encoder, head=model.head)
     return [clip for _, batch, encoded in model.encode(clips) for clip in scorer.score(encoded, batch)]

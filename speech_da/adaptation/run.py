@@ -1,29 +1,35 @@
-"""One whole adaptation: choose the audio, say the plan, fit, and compare the result with the starting model."""
+"""One whole adaptation: segment the audio, label it, fit, and judge the result against the starting model."""
 
 import gc
 import logging
+import math
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from speech_da import checkpoint
 from speech_da.adaptation.blend import blend_with_start
 from speech_da.adaptation.candidates import Candidates
+from speech_da.adaptation.deadline import Deadline
 from speech_da.adaptation.evidence import LabelFreeScorer
+from speech_da.adaptation.labels import PERSON, Label, LabelStore
 from speech_da.adaptation.mixture import HELD_OUT
 from speech_da.adaptation.plan import Plan, make_plan
 from speech_da.adaptation.request import Paths, Request
 from speech_da.adaptation.results import judge
+from speech_da.adaptation.rounds import Rounds, note_trained_on
 from speech_da.adaptation.settings import check_overrides
 from speech_da.adaptation.style import in_own_style
 from speech_da.adaptation.summary import describe_plan
 from speech_da.adaptation.teacher import with_teacher_labels
 from speech_da.adaptation.verdict import adaptation_rule
 from speech_da.decoding.hot_words import phrases_in
+from speech_da.errors import InputError
 from speech_da.evaluation.results import Results, write_results
-from speech_da.inference import Recognizer
 from speech_da.models.build import Network
 from speech_da.models.whisper import is_whisper
 from speech_da.report import write_evaluation_report
@@ -46,7 +52,7 @@ def adapt(
     labelled: Paths = (),
     dev: Paths = (),
     methods: Sequence[str] = (),
-    teacher: str | None = None,
+    teacher: str | Sequence[str] | None = None,
     overrides: Sequence[str] = (),
     devices: int | None = None,
     resume: bool = False,
@@ -55,22 +61,29 @@ def adapt(
     lm: str | os.PathLike[str] | None = None,
     channel: int | str | None = None,
     hot_words: str | Sequence[str] = (),
+    rounds: int | None = None,
+    time_limit: float | None = None,
+    device: str | None = None,
 ) -> Results | None:
     """Adapt into the folder `out`, as `speech-da adapt` does. Returns None on ranks after the first.
 
     `target`, `source`, `labelled` and `dev` are lists of paths, and `overrides` of `KEY=VALUE` settings.
-    Self-training's labels favour `hot_words`, of which a single string is one phrase.
+    Self-training's labels favour `hot_words`, of which a single string is one phrase. `time_limit` is in minutes.
     """
+    began = time.monotonic()
+    overrides = [*overrides, *([] if rounds is None else [f"adapt.rounds={rounds}"])]
     check_overrides(overrides)
+    if time_limit is not None and not 0 < time_limit < math.inf:
+        raise InputError(f"--time-limit is {time_limit:g}. Give the minutes that the run may take, such as 90.")
     run_folder.require_usable(out := Path(out), resume)  # before the slower checks
     overrides = [*(run_folder.settings_to_resume(out) if resume else ()), *overrides]
-    data, phrases = (target, labelled, source, dev), phrases_in(hot_words)
-    request = Request(str(model), out, *data, methods, teacher, overrides, devices, lm, channel, phrases)
-    plan, network = make_plan(request)
+    teachers = [teacher] if isinstance(teacher, str | os.PathLike) else teacher or ()
+    data, models = (target, labelled, source, dev), (methods, list(dict.fromkeys(map(str, teachers))))
+    options = (overrides, devices, lm, channel, phrases_in(hot_words), device, time_limit)
+    plan, network = make_plan(Request(str(model), out, *data, *models, *options))
     log.info("%s", describe_plan(plan, network))
     with run_folder.claim(out, resume):
-        _label(plan, network)
-        scorer = _fit(plan, network, resume, wandb)
+        scorer = _fit(plan, network, _label(plan, network), began, resume, wandb)
         if not is_first_rank():
             return None
         del network
@@ -83,29 +96,46 @@ def adapt(
         return results
 
 
-def _label(plan: Plan, network: Network) -> None:
-    out, teacher = plan.request.out, plan.request.teacher
-    if is_first_rank() and not (out / run_folder.RECIPE).exists():
-        run_folder.write_recipe(out, plan.recipe)  # marks the folder as a run's, should labelling be cut short
-    student = Recognizer(network.encoder, network.head, plan.hardware["accelerator"] if is_first_rank() else "cpu")
-    if plan.limits.vocabulary.has_style:
-        plan.chosen = in_own_style(plan.chosen, student, plan.limits, out)
-    if teacher:
-        has_lm = plan.recipe.objectives.self_training.language_model != "none"
-        english = plan.writes_english and (has_lm or is_whisper(teacher))
-        taught = with_teacher_labels(plan.chosen.target, teacher, student, plan.limits, english, out)
-        plan.chosen = replace(plan.chosen, target=taught)
+def _label(plan: Plan, network: Network) -> LabelStore:
+    """Makes the labels that stay as they are through the run: people's and teachers'."""
+    out, teachers, chosen = plan.request.out, plan.request.teachers, plan.chosen
+    if is_first_rank():
+        if not (out / run_folder.RECIPE).exists():
+            run_folder.write_recipe(out, plan.recipe)  # marks the folder as a run's, should labelling be cut short
+        plan.segments.write({"target": chosen.target, "held_out": chosen.held_out})
+    store = LabelStore(out)
+    for maker, rows in groupby(chosen.labelled, lambda row: row.model_labelled or PERSON):
+        store.add(maker, given := list(rows), [Label(row.text) for row in given])
+    has_lm = plan.recipe.objectives.self_training.language_model != "none"
+
+    def english(teacher: str) -> bool:
+        return plan.writes_english and (has_lm or is_whisper(teacher))
+
+    with plan.listening(network) as start:
+        if plan.limits.vocabulary.has_style:
+            chosen = in_own_style(chosen, start, plan.limits, store)
+        if teachers:
+            taught = with_teacher_labels(chosen.target, teachers, start, plan.limits, english, store)
+            chosen = replace(chosen, target=taught)
+    note_trained_on(store, [row for row in chosen.labelled + chosen.target if row.text is not None])
+    plan.chosen = chosen
+    return store
 
 
-def _fit(plan: Plan, network: Network, resume: bool, wandb: bool) -> LabelFreeScorer:
+def _fit(plan: Plan, network: Network, store: LabelStore, began: float, resume: bool, wandb: bool) -> LabelFreeScorer:
     """Returns what scored the held-out audio."""
-    recipe, mixture = plan.recipe, plan.mixture
-    data = mixture.data_module(recipe, plan.limits, plan.narrow_source)
+    recipe, mixture, request = plan.recipe, plan.mixture, plan.request
+    in_rounds = bool(recipe.adapt.rounds)
+    data = Rounds(plan, network, store) if in_rounds else mixture.data_module(recipe, plan.limits, plan.narrow_source)
     with seeded(recipe.seed):
-        module = assemble_module(recipe, network, data.domains, plan.label_search).train()
-    scorer = module.scorers[HELD_OUT] = LabelFreeScorer(network.head, plan.search)
-    candidates = Candidates(scorer)
-    rule = adaptation_rule(recipe.selection, candidates, mixture.validation)
-    run = partial(fit, resume=resume, wandb=wandb, watchers=[candidates, ReturnFreedMemory()], validate_first=True)
-    run(recipe, module, data, rule, plan.request.out, plan.hardware)
-    return scorer
+        module = assemble_module(recipe, network, data.domains, plan.label_search, in_rounds).train()
+    held_out = {clip.name: clip for clip in plan.chosen.held_out}
+    scorer = module.scorers[HELD_OUT] = LabelFreeScorer(network.head, plan.search, network.encoder, held_out)
+    candidates = Candidates(scorer, store)
+    rule = adaptation_rule(recipe.selection, candidates, mixture.validation, has_dev=bool(request.dev))
+    watchers = [candidates, ReturnFreedMemory()]
+    if request.time_limit:
+        watchers.append(Deadline(began + 60 * request.time_limit))
+    run = partial(fit, resume=resume, wandb=wandb, watchers=watchers, validate_first=True)
+    run(recipe, module, data, rule, request.out, plan.hardware)
+    return replace(scorer, encoder=None)

@@ -73,9 +73,12 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
     name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
     own = [f"adapt/{layer}" for layer in getattr(network.encoder, "recipes", ())]
     trains_adapters = bool(own) and load_recipes(own, overrides).adapt.weights == "adapters"
+    asked = load_recipe("adapt/objectives", overrides).objectives.self_training
+    self_trains = "self_training" in objectives and bool(asked.weight)
     applies = {
         "adapters": trains_adapters,
         "adapters-unlabelled": trains_adapters and not given.labelled,
+        "rounds": "adapt/conformer" in own and self_trains,
         "heads-alone": pretrained and has_heads and not (given.labelled or "self_training" in objectives),
         "little-audio": pretrained
         and not (given.labelled or has_dev)
@@ -93,9 +96,15 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
         depth = len(network.encoder.blocks())
         derived += [f"objectives.reconstruction.layer={depth // 4}", f"objectives.adversarial.layer={depth // 2}"]
     recipe = load_recipes([f"adapt/{name}", *layers], [*derived, *overrides])
+    if recipe.adapt.rounds and not recipe.objectives.self_training.weight:
+        raise InputError("--rounds repeats self-training. Pass --target and that --method, or leave it out.")
     if pooling and recipe.adapt.weights != "all":
         raise InputError(f"--method {min(pooling)} trains its own adapters and nothing else. Leave adapt.weights out.")
     return recipe
+
+
+def with_minutes(recipe: Recipe, minutes: float) -> Recipe:
+    return recipe.model_copy(update={"adapt": recipe.adapt.model_copy(update={"minutes": minutes})})
 
 
 def with_length(recipe: Recipe, audio_seconds: float, seconds_a_batch: float) -> Recipe:
@@ -105,7 +114,7 @@ def with_length(recipe: Recipe, audio_seconds: float, seconds_a_batch: float) ->
     steps = math.ceil(heard / seconds_a_batch / trainer.accumulate)
     if "max_steps" in trainer.model_fields_set:
         steps = trainer.max_steps
-    every = math.ceil(steps / recipe.adapt.validations)
+    every = math.ceil(steps / (recipe.adapt.rounds or recipe.adapt.validations))
     derived = {"max_steps": steps, "validate_every_steps": every, "checkpoint_every_steps": every}
     update = {key: value for key, value in derived.items() if key not in trainer.model_fields_set}
     return recipe.model_copy(update={"trainer": trainer.model_copy(update=update)})

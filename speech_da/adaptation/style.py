@@ -4,18 +4,18 @@ Trained on text as it was typed, such a model would take on the typist's style.
 """
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from speech_da.adaptation.inputs import Chosen
-from speech_da.adaptation.label_file import labels_of
+from speech_da.adaptation.labels import Label, LabelStore
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, seconds, take
 from speech_da.text.style import restyled
 
-HEARD = "start-transcripts.jsonl"
+_MAKER = "the starting model, greedily"
 
 
 def only_what_is_heard(chosen: Chosen, recipe: Recipe) -> Chosen:
@@ -33,9 +33,14 @@ def only_what_is_heard(chosen: Chosen, recipe: Recipe) -> Chosen:
     )
 
 
-def in_own_style(chosen: Chosen, start: Recognizer, limits: Limits, folder: Path) -> Chosen:
+def in_own_style(chosen: Chosen, start: Recognizer, limits: Limits, store: LabelStore) -> Chosen:
     rows = chosen.labelled + chosen.source
-    heard = labels_of(rows, "The starting model", folder / HEARD, lambda: start.transcripts)
-    styled = [replace(row, text=restyled(row.text or "", text or "")) for row, text in zip(rows, heard, strict=True)]
+    heard = own_transcripts(rows, start, store)
+    styled = [replace(row, text=restyled(row.text or "", own)) for row, own in zip(rows, heard, strict=True)]
     rows = [row if limits.why_untrainable(new) else new for row, new in zip(rows, styled, strict=True)]
     return replace(chosen, labelled=rows[: len(chosen.labelled)], source=rows[len(chosen.labelled) :])
+
+
+def own_transcripts(clips: Sequence[Utterance], start: Recognizer, store: LabelStore) -> list[str]:
+    labels = store.labels(_MAKER, clips, lambda: lambda part: list(map(Label, start.transcripts(part))))
+    return [label.text or "" for label in labels]

@@ -11,28 +11,31 @@ from speech_da.manifest import seconds
 from speech_da.models.build import Network
 from speech_da.report.adaptation import label_free_change, label_free_table, outcome
 from speech_da.terminal import format_table
-from speech_da.training.hardware import describe_hardware
+from speech_da.training.hardware import describe_hardware, world_size
 
 
 def describe_plan(plan: Plan, network: Network) -> str:
-    recipe, given, chosen, teacher = plan.recipe, plan.given, plan.chosen, plan.request.teacher
+    recipe, given, chosen, teacher = plan.recipe, plan.given, plan.chosen, " and ".join(plan.request.teachers)
     restyled = seconds(chosen.labelled + chosen.source) * plan.limits.vocabulary.has_style
-    expected_seconds = plan.pace * (plan.mixture.cost(recipe, bool(teacher)) + 2 * seconds(chosen.dev) + restyled)
+    (batch, validation), trainer = plan.mixture.costs(recipe, len(plan.request.teachers)), recipe.trainer
+    work = trainer.max_steps * (batch * trainer.accumulate + validation / trainer.validate_every_steps) + validation
+    expected_seconds = plan.pace * ((work + restyled) / world_size(plan.hardware) + 2 * seconds(chosen.dev))
     objectives, accents = recipe.objectives, sorted({u.accent or "" for u in chosen.labelled + chosen.source})
     language_model = network.about.lm or (plan.search and "an English language model")
     decoding = f"decoded with {language_model}" if language_model else "greedy"
+    rounds = f" in up to {recipe.adapt.rounds} rounds" if (recipe.adapt.rounds or 1) > 1 else ""
     methods = {
         f"labels from {teacher}": teacher,
         "fine-tuning on transcripts": chosen.labelled,
         f"{recipe.pooling.method} adapters for {', '.join(accents)}": recipe.pools,
-        f"self-training (labels {decoding})": objectives.self_training.weight,
+        f"self-training{rounds} (labels {decoding})": objectives.self_training.weight,
         "adversarial accent head": objectives.adversarial.weight,
         "reconstruction": objectives.reconstruction.weight,
         "source replay": chosen.source,
     }
     audio = [f"{seconds(rows) / 60:.1f} min {name.replace('_', ' ')}" for name, rows in vars(chosen).items() if rows]
     if seconds(given.target) > 60 * (recipe.adapt.minutes + recipe.adapt.held_out_minutes):
-        audio[0] += f" (of {seconds(given.target) / 60:.0f}; adapt.minutes sets how much)"
+        audio[0] += f" (of {seconds(given.target) / 60:.0f}; --time-limit or adapt.minutes sets how much)"
     weights = list(nn.ModuleList([network.encoder, network.head]).parameters())
     learning, total = sum(w.numel() for w in weights if w.requires_grad), sum(w.numel() for w in weights)
     lines = {
@@ -41,7 +44,7 @@ def describe_plan(plan: Plan, network: Network) -> str:
         "Training": f"{recipe.trainer.max_steps} steps on {learning / 1e6:.1f}M of {total / 1e6:.1f}M weights; "
         + describe_hardware(plan.hardware),
         "Selection": f"rule {recipe.selection.rule}",
-        "Expected time": f"about {math.ceil(expected_seconds / 60)} min{', after labelling' if teacher else ''}",
+        "Expected time": f"about {math.ceil(expected_seconds / 60)} min" + ", if a teacher is as fast" * bool(teacher),
     }
     title = f"Plan for adapting {plan.request.model} in {plan.request.out}"
     return "\n".join([title, *(f"  {name + ':':<15}{text}" for name, text in lines.items())])

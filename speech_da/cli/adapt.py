@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from speech_da.cli.decoding import HotWordFile
-from speech_da.cli.options import Channel, Devices, Model, Out, Overrides, Private, Resume, Wandb
+from speech_da.cli.options import Channel, Device, Devices, Model, Out, Overrides, Private, Resume, Wandb
 
 
 def adapt(
@@ -30,7 +30,7 @@ def adapt(
         ),
     ] = None,
     teacher: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="A stronger model, such as Whisper, to label the target audio.")
+        list[str] | None, typer.Option(metavar="MODEL", help="A stronger model to label the target audio; may repeat.")
     ] = None,
     lm: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An ARPA n-gram model to decode self-training's labels with.")
@@ -42,6 +42,14 @@ def adapt(
     wandb: Wandb = False,
     private: Private = False,
     hot_words: HotWordFile = None,
+    rounds: Annotated[
+        int | None,
+        typer.Option(min=1, max=100, metavar="N", help="Label the audio anew with the better model, at most N times."),
+    ] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="MINUTES", help="Learn from as much audio as fits into about this time.")
+    ] = None,
+    device: Device = None,
 ) -> None:
     """Make a trained recogniser better on your speakers, and show whether it is. Data options may repeat."""
     from speech_da import adaptation
@@ -71,6 +79,9 @@ def adapt(
         lm=lm,
         channel=channel,
         hot_words=read_hot_words(hot_words) if hot_words else (),
+        rounds=rounds,
+        time_limit=time_limit,
+        device=device,
     )
     if results:
         print(f"{format_summary(results)}\nThe model is in {out}; give that folder to `transcribe` or `evaluate`.")

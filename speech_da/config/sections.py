@@ -238,6 +238,14 @@ class Adapt(Section):
     """Leave out target audio that is not speech."""
     match_bandwidth: bool = True
     """If your audio has a telephone's bandwidth, cut the source down to it."""
+    by_speaker: bool = True
+    """Hold out whole speakers or recordings, and take audio from each of the others in turn."""
+    rounds: Annotated[int, Field(ge=1, le=100)] | None = None
+    """Self-train in at most this many [rounds](adapting.md#rounds); null for a moving teacher. `--rounds` sets it."""
+    admit_first: Share = 0.75
+    """The share of its clips that the first round learns from, taking those with the least doubt."""
+    admit_last: Share = 0.9
+    """The same for the last round."""
 
 
 class Pooling(Section):
@@ -326,7 +334,7 @@ class Selection(Section):
     patience: Count | None = None
     """Stop after this many validations without a better score."""
     prefer_latest: bool = False
-    """Under `label-free`, keep the latest checkpoint that clearly beats the starting model, whatever its score."""
+    """In `adapt` without `--dev`, keep the latest checkpoint [that passes](adapting.md#the-verdict), not the best."""
 
     @model_validator(mode="after")
     def _patience_needs_a_score(self) -> Self:

@@ -84,12 +84,14 @@ def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
 
 
 def assemble_module(
-    recipe: Recipe, network: Network, domains: Sequence[str], search: LabelSearch | None
+    recipe: Recipe, network: Network, domains: Sequence[str], search: LabelSearch | None, in_rounds: bool = False
 ) -> AdaptationModule:
-    """Adds the recipe's objectives and optimiser to a speech network. `search` decodes pseudo-labels."""
-    settings, vocabulary = recipe.objectives.self_training, network.head.vocabulary
-    search = search and search.with_blank_penalty(settings.blank_penalty)
-    labeller = CTCLabeller(network.head, search, settings.min_confidence, settings.max_disagreement)
+    """Adds the recipe's objectives and optimiser to a speech network. `search` decodes pseudo-labels.
+
+    With `in_rounds`, self-training's labels come with the data, so it needs no objective.
+    """
+    vocabulary = network.head.vocabulary
+    labeller = None if in_rounds else ctc_labeller(recipe, network.head, search)
     objectives = objectives_for(
         recipe, network.encoder, network.head, len(domains), labeller, len(vocabulary), vocabulary.blank
     )
@@ -97,6 +99,12 @@ def assemble_module(
         objectives["prior"] = Prior(network.encoder, network.about.training_labels)
     about = About(network.about, vocabulary=asdict(vocabulary))
     return module_for(recipe, network.encoder, network.head, objectives, domains, about)
+
+
+def ctc_labeller(recipe: Recipe, head: CTCHead, search: LabelSearch | None) -> CTCLabeller:
+    settings = recipe.objectives.self_training
+    search = search and search.with_blank_penalty(settings.blank_penalty)
+    return CTCLabeller(head, search, settings.min_confidence, settings.max_disagreement)
 
 
 def module_for(
@@ -143,7 +151,7 @@ def objectives_for(
     encoder: Any,
     head: TaskHead,
     domains: int,
-    labeller: Labeller,
+    labeller: Labeller | None,
     classes: int,
     blank: int | None,
 ) -> dict[str, Objective]:
@@ -165,7 +173,7 @@ def objectives_for(
         objectives["reconstruction"] = Reconstruction(
             width(reconstruction.layer), encoder.reconstruction_size, **reconstruction.model_dump()
         )
-    if (settings := recipe.objectives.self_training).weight:
+    if (settings := recipe.objectives.self_training).weight and labeller:
         objectives["self_training"] = SelfTraining(encoder, head, labeller, settings.weight, settings.half_life_steps)
     return objectives
 

@@ -1,13 +1,17 @@
-"""Sums and gathers over ranks. In a single process they change nothing."""
+"""Sums, gathers and shares work over ranks. In a single process they change nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
+from lightning_fabric import Fabric
 from torch import Tensor
 
+from speech_da.errors import InputError
+
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 class GlobalMean(NamedTuple):
@@ -40,3 +44,30 @@ def gather_objects(local: T) -> list[T]:
     gathered: list[Any] = [None] * dist.get_world_size()
     dist.all_gather_object(gathered, local)
     return gathered
+
+
+def start_ranks(hardware: dict[str, Any]) -> None:
+    """Lets the ranks meet before a Trainer exists, which then finds them running. It takes `trainer_hardware`."""
+    if hardware["strategy"] == "ddp" and not dist.is_initialized():
+        Fabric(**{**hardware, "precision": None}).launch()
+
+
+def rank_count() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def shared_out(items: Sequence[T], work: Callable[[Sequence[T]], Sequence[R]]) -> list[R]:
+    """Every rank does its share, and gets all the results in order. One rank's `InputError` is raised on all."""
+    rank, ranks = dist.get_rank() if dist.is_initialized() else 0, rank_count()
+    try:
+        outcome = (work(share) if (share := items[rank::ranks]) else [], "")
+    except InputError as error:
+        outcome = ([], str(error))
+    shares, errors = zip(*gather_objects(outcome), strict=True)
+    if any(errors):
+        raise InputError(next(filter(None, errors)))
+    return [shares[n % ranks][n // ranks] for n in range(len(items))]
+
+
+def from_first_rank(work: Callable[[], T]) -> T:
+    return shared_out([work], lambda _: [work()])[0]

@@ -7,14 +7,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Callback, LightningDataModule, Trainer
 from pytorch_lightning.loggers import CSVLogger, Logger
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from speech_da import checkpoint
 from speech_da.about import About
 from speech_da.config import Recipe
-from speech_da.data.loaders import PlannedDataModule
 from speech_da.files import remove_partial_files
 from speech_da.training.checkpoints import AtomicCheckpointIO, Checkpoints, Choice, restore
 from speech_da.training.folder import resume_point, write_recipe
@@ -26,14 +25,14 @@ from speech_da.unfinished import mark_trained, marked_unfinished
 
 log = logging.getLogger(__name__)
 
-# The whole run is one Lightning epoch of this many batches; the batch plan does its own passes over the data.
+# A Lightning epoch has this many batches; the batch plan does its own passes over the data.
 ENDLESS = 2**40
 
 
 def fit(
     recipe: Recipe,
     module: AdaptationModule,
-    data: PlannedDataModule,
+    data: LightningDataModule,
     rule: Rule,
     out: Path,
     hardware: dict[str, Any],
@@ -47,10 +46,11 @@ def fit(
 ) -> None:
     """Takes the steps that are left, after announcing `title`.
 
+    `data` has a `fingerprint`, as a `PlannedDataModule` does, and is asked for a new loader whenever one runs out.
     `watchers` hear of each validation before `rule` scores it, and `others` choose among the validations too.
     """
     settings, about = recipe.trainer, module.about
-    about.data_fingerprint = data.fingerprint()
+    about.data_fingerprint = data.fingerprint()  # type: ignore[attr-defined]
     last = resume_point(out, recipe, about) if resume else None
     saved, step = (checkpoint.about_in(last), last["global_step"]) if last else (About(), 0)
     if last and (step == settings.max_steps or saved.stopped_early):
@@ -86,6 +86,8 @@ def fit(
             accumulate_grad_batches=settings.accumulate,
             gradient_clip_val=settings.clip_norm or None,
             val_check_interval=settings.validate_every_steps * settings.accumulate,
+            check_val_every_n_epoch=None,
+            reload_dataloaders_every_n_epochs=1,
             num_sanity_val_steps=-1 if validate_first and not saved else 0,
             log_every_n_steps=recipe.logging.every_steps,
             logger=loggers,

@@ -33,7 +33,7 @@ INCIDENTAL = (
     "trainer.checkpoint_every_steps",
     "trainer.precision",
 )
-_OFF_BEFORE_THEY_EXISTED = ("adapt.vad", "adapt.match_bandwidth")
+_OFF_BEFORE_THEY_EXISTED = ("adapt.vad", "adapt.match_bandwidth", "adapt.by_speaker")
 _MAY_CHANGE = (
     *INCIDENTAL,
     "adapt.validations",

@@ -1,0 +1,192 @@
+"""Runs default `adapt` over shifts and models, and prints WER before and after, on the shift and on US speech.
+
+    python benchmarks/shifts.py OUT granite/mandarin/audio 'parakeet/*/audio'
+
+A cell is MODEL/SHIFT/GIVEN. Finished cells are kept in OUT, and a stopped one goes on. With no cell named, it prints
+those that are finished. Choose settings with --split dev, and never on the telephone or indian shifts.
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from fnmatch import fnmatch
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import scipy.signal
+import soundfile
+
+from speech_da.adaptation.labels import LABELS, model_at
+from speech_da.adaptation.verdict import clearly_better
+from speech_da.audio.clips import SAMPLE_RATE, read_clip
+from speech_da.audio.telephone import through_telephone
+from speech_da.evaluation.results import summarise
+from speech_da.inference import Recognizer
+from speech_da.manifest import Utterance, clip_id, read_manifest, take, write_manifest
+from speech_da.terminal import format_table
+from speech_da.text.scoring import error_rates, score_transcript
+from speech_da.text.style import style_kept
+
+MODELS = {
+    "granite": "ibm-granite/granite-speech-5.0-470m-turboctc",
+    "parakeet": "nvidia/parakeet-ctc-0.6b",
+    "wav2vec2": "facebook/wav2vec2-base-960h",
+}
+GIVEN = {
+    "audio": ["--target", "all.jsonl"],
+    "teacher": ["--target", "all.jsonl", "--teacher", MODELS["granite"]],
+    "transcripts": ["--labelled", "ten-minutes.jsonl"],
+    "both": ["--target", "all.jsonl", "--labelled", "ten-minutes.jsonl"],
+    "harm": ["--target", "all.jsonl", "--set", "optimizer.learning_rate=0.002"],  # to see the verdict catch it
+}
+ROOM_SECONDS, ROOM_SNR_DB = 0.5, 10
+
+
+def in_a_noisy_room(samples: np.ndarray) -> np.ndarray:
+    """Echoes as loud as the direct sound that fall by 60 dB in `ROOM_SECONDS`, and low-pitched noise."""
+    generator, taps = np.random.default_rng(len(samples)), int(ROOM_SECONDS * SAMPLE_RATE)
+    echoes = generator.normal(size=taps) * np.logspace(0, -3, taps)
+    heard = samples + scipy.signal.fftconvolve(samples, echoes / np.linalg.norm(echoes))[: len(samples)]
+    noise = scipy.signal.lfilter([1], [1, -0.9], generator.normal(size=len(samples)))
+    heard += noise * heard.std() / noise.std() * 10 ** (-ROOM_SNR_DB / 20)
+    return heard * min(1, 0.9 / np.abs(heard).max())
+
+
+SHIFTS = {
+    "mandarin": ("sentences/CN", None),
+    "telephone": ("sentences/CN", through_telephone),
+    "room": ("sentences/CN", in_a_noisy_room),
+    "spelling": ("spelling/US", None),
+    "indian": ("sentences/IN", None),
+    "us": ("sentences/US", None),
+}
+
+
+class Benchmark:
+    def __init__(self, out: Path, split: str, settings: list[str]) -> None:
+        self.out, self.split, self.settings = out.absolute(), split, settings
+        self.speech = Path(os.environ["SPEECH_DA_DATA"]).absolute() / "speech"
+
+    def rows(self, shift: str, split: str) -> list[Utterance]:
+        corpus, change = SHIFTS[shift]
+        rows, folder = read_manifest(self.speech / corpus / f"{split}.jsonl"), self.out / "audio" / shift / split
+        if not change:
+            return rows
+        if not (manifest := folder / "manifest.jsonl").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            for number, row in enumerate(rows):
+                soundfile.write(folder / f"{number}.flac", change(read_clip(row)).clip(-1, 1), SAMPLE_RATE)
+            write_manifest(manifest, [replace(u, audio_filepath=f"{n}.flac", offset=0.0) for n, u in enumerate(rows)])
+        return read_manifest(manifest)
+
+    def run(self, cell: str) -> None:
+        (model, shift, given), folder = cell.split("/"), self.out / cell
+        train = self.rows(shift, "train")
+        if not (folder / "cost.json").exists():
+            write_manifest(folder / "all.jsonl", [replace(row, text=None) for row in train])
+            write_manifest(folder / "ten-minutes.jsonl", take(random.Random(0).sample(train, len(train)), 600))
+            command = [sys.executable, "-m", "speech_da", "adapt", MODELS[model], *GIVEN[given], "--out", "run"]
+            command += ["--resume", *(part for setting in self.settings for part in ("--set", setting))]
+            began, process = time.monotonic(), subprocess.Popen(command, cwd=folder, stdout=sys.stderr)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                sys.exit(f"{cell} failed.")
+            cost = {"minutes": (time.monotonic() - began) / 60, "processor": (usage.ru_utime + usage.ru_stime) / 60}
+            (folder / "cost.json").write_text(json.dumps(cost | {"gigabytes": usage.ru_maxrss / 2**20}))
+        results = json.loads((folder / "run/results.json").read_text())["adaptation"]
+        figures = json.loads((folder / "cost.json").read_text())
+        figures |= {"settings": self.settings, "verdicts": verdicts(folder / "run", results["candidates"], train)}
+        for key, name, split in (("us", "us", "test-unseen"), ("shift", shift, self.split)):
+            rows = self.rows(name, split)
+            before = after = transcripts(MODELS[model], rows, self.out / model / f"{name}-{split}.json")
+            if results["selected_step"]:
+                after = transcripts(str(folder / "run"), rows, folder / f"{name}-{split}.json")
+            scores = ([score_transcript(u.text, t, 0) for u, t in zip(rows, ts, strict=True)] for ts in (after, before))
+            figures[key] = summarise(rows, *scores)["overall"]
+            figures[key]["style"] = np.sum(list(map(style_kept, before, after)), axis=0).tolist()
+        (folder / f"{self.split}.json").write_text(json.dumps(figures))
+
+    def report(self) -> None:
+        paths = sorted(self.out.glob(f"*/*/*/{self.split}.json"))
+        cells = {path.parent.relative_to(self.out).as_posix(): json.loads(path.read_text()) for path in paths}
+        header = ["Cell", "Before", "After", "Change", "Cut", "US change", "Style kept", "Core minutes", "GB"]
+        print(
+            format_table(header, [[" ".join([name, *cell["settings"]]), *row_of(cell)] for name, cell in cells.items()])
+        )
+        judged = [verdict for cell in cells.values() for verdict in cell["verdicts"]]
+        worse, better = [v for v in judged if v["change"] > 0.005], [v for v in judged if v["cut"] > 0.1]
+        print(
+            f"\nOf {len(judged)} checkpoints, by their true WER on the held-out audio: the verdict passed "
+            f"{sum(v['passed'] for v in worse)} of the {len(worse)} that are over 0.5 points worse, and rejected "
+            f"{sum(not v['passed'] for v in better)} of the {len(better)} with over 10% fewer errors."
+        )
+
+
+def verdicts(run: Path, candidates: list[dict], train: list[Utterance]) -> list[dict]:
+    """For each checkpoint that was judged without transcripts, what the transcripts that it never saw say."""
+    truth, labels = {clip_id(row): row.text for row in train}, read_manifest(run / LABELS)
+    held_out = {row.extra["clip_id"] for row in segments(run) if row.extra["use"] == "held_out"} & truth.keys()
+
+    def wer(step: int) -> float:
+        heard = {clip_id(row): row.text for row in labels if row.extra["by"] == model_at(step)}
+        return error_rates([score_transcript(truth[clip], heard[clip], 0) for clip in held_out])["wer"]
+
+    start = wer(0) if held_out else 0
+    return [
+        {"step": c["step"], "passed": clearly_better(c), "change": (d := wer(c["step"]) - start), "cut": -d / start}
+        for c in candidates[1:]
+        if start
+    ]
+
+
+def segments(run: Path) -> list[Utterance]:
+    return read_manifest(path) if (path := run / "segments.jsonl").exists() else []
+
+
+def transcripts(model: str, rows: list[Utterance], kept: Path) -> list[str]:
+    if not kept.exists():
+        kept.write_text(json.dumps(opened(model).transcripts(rows)))
+    return json.loads(kept.read_text())
+
+
+opened = lru_cache(maxsize=1)(Recognizer.load)
+
+
+def row_of(cell: dict) -> list[str]:
+    def change(figures: dict) -> str:
+        low, high = figures["change"]["wer_ci"]
+        return f"{100 * figures['change']['wer']:+.1f} [{100 * low:+.1f}, {100 * high:+.1f}]"
+
+    shift, (kept, marks) = cell["shift"], cell["us"]["style"]
+    before, after = shift["baseline"]["wer"], shift["wer"]
+    rates = [f"{100 * before:.1f}", f"{100 * after:.1f}", change(shift), f"{1 - after / before:.0%}"]
+    style = f"{kept / marks:.0%}" if marks else ""
+    return [*rates, change(cell["us"]), style, f"{cell['processor']:.0f}", f"{cell['gigabytes']:.1f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("cells", nargs="*", help=" / ".join(", ".join(part) for part in (MODELS, SHIFTS, GIVEN)))
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--set", action="append", default=[], help="Passed to `adapt`. Use another OUT for each.")
+    arguments = parser.parse_args()
+    benchmark = Benchmark(arguments.out, arguments.split, arguments.set)
+    for pattern in arguments.cells:
+        if not (cells := [name for name in map("/".join, product(MODELS, SHIFTS, GIVEN)) if fnmatch(name, pattern)]):
+            parser.error(f"{pattern} matches no cell")
+        for cell in cells:
+            benchmark.run(cell)
+            opened.cache_clear()
+    benchmark.report()
+
+
+if __name__ == "__main__":
+    main()
