@@ -81,17 +81,14 @@ class AdaptationModule(LightningModule):
         optimizer.add_param_group({"params": own, "lr": optimizer.defaults["lr"] * self._objective_rate_factor})
         return optimizer
 
-    def on_fit_start(self) -> None:
-        """Mixed precision is coarser than TF32, and leaves the LSTMs to it. Float32 is kept whole."""
-        if self.trainer.strategy.root_device.type == "cuda":
-            allow_tf32(self.trainer.precision != "32-true")
-
     def on_fit_end(self) -> None:
         if self.trainer.strategy.root_device.type == "cuda":
             allow_tf32(False)
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         """The schedule and the objectives' ramps follow from the step alone, so resuming needs no state."""
+        if self.device.type == "cuda":  # mixed precision is coarser than TF32, and leaves the LSTMs to it
+            allow_tf32(self.trainer.precision != "32-true")
         if self.trainer.max_steps > 0:
             steps: float = self.trainer.max_steps
         else:
