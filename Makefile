@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs lint
+.PHONY: demo test docs lint gpu-check
 
 demo: .venv/.demo
 	$(BIN)/speech-da demo
@@ -11,6 +11,9 @@ test: lint
 
 docs: .venv/.dev
 	$(BIN)/python docs/generate.py
+
+gpu-check: .venv/.demo
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
