@@ -18,6 +18,7 @@ from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse
 from speech_da.adaptation.inputs import Chosen, choose, read_given
 from speech_da.adaptation.mixture import Mixture
+from speech_da.adaptation.segments import Segments
 from speech_da.adaptation.verdict import adaptation_rule
 from speech_da.config import load_recipe
 from speech_da.data.checks import Limits
@@ -203,7 +204,7 @@ def test_hours_of_audio_are_sampled_and_kept_apart(tmp_path, caplog):
     write_rows(tmp_path / "dev.jsonl", [{"audio_filepath": "calls/LONG.WAV", "duration": 100, "text": "a"}])
     given = read_given([tmp_path / "calls"] * 2, [], [], [tmp_path / "dev.jsonl"])
     recipe = load_recipe("adapt/pretrained", ["adapt={minutes: 6, held_out_minutes: 1}"])
-    chosen = choose(given, recipe, Limits(Vocabulary(), 30, None))
+    chosen = choose(given, recipe, Limits(Vocabulary(), 30, None), Segments(tmp_path))
     assert 360 <= seconds(chosen.target) + 15 < 390 and 60 <= seconds(chosen.held_out) < 75
     spans = sorted((u.offset, u.offset + u.duration) for u in chosen.target + chosen.held_out)
     assert spans[0][0] > 98 and all(end <= start + 1e-3 for (_, end), (start, _) in pairwise(spans))
@@ -218,12 +219,12 @@ def test_silence_and_damage_in_a_folder_are_left_out(tmp_path, caplog):
         file.seek(10_000)
         file.write(bytes(6000))
     recipe, limits = load_recipe("adapt/pretrained"), Limits(Vocabulary(), 30, None)
-    chosen = choose(read_given([tmp_path], [], [], []), recipe, limits)
+    chosen = choose(read_given([tmp_path], [], [], []), recipe, limits, Segments(tmp_path))
     assert {u.audio_filepath for u in chosen.target + chosen.held_out} == {f"{tmp_path}/a.wav", f"{tmp_path}/b.mp3"}
     assert "damaged.flac" in caplog.text
     write_rows(tmp_path / "m.jsonl", [{"audio_filepath": name, "duration": 2} for name in ("gone.wav", "lost.wav")])
     with pytest.raises(InputError) as refusal:
-        choose(read_given([tmp_path / "m.jsonl"], [], [], []), recipe, limits)
+        choose(read_given([tmp_path / "m.jsonl"], [], [], []), recipe, limits, Segments(tmp_path))
     assert "gone.wav" in str(refusal.value) and "lost.wav" in str(refusal.value)
 
 
@@ -273,9 +274,9 @@ def test_resuming_may_run_longer_but_not_on_another_dev(tiny, corpus, tmp_path):
 
 def test_a_run_from_before_the_speech_detector_resumes_without_it(tiny, corpus, tmp_path):
     options = {"target": [corpus / "CN/train.jsonl"]}
-    adapt(tiny, tmp_path, overrides=[*LAST, "adapt={vad: false, match_bandwidth: false}"], **options)
+    adapt(tiny, tmp_path, overrides=[*LAST, "adapt={vad: false, match_bandwidth: false, by_speaker: false}"], **options)
     last = stored(tmp_path)
-    for key in ("vad", "match_bandwidth"):
+    for key in ("vad", "match_bandwidth", "by_speaker"):
         del last["speech_da"]["recipe"]["adapt"][key]
     torch.save(last, tmp_path / "last.ckpt")
     adapt(tiny, tmp_path, overrides=[*LAST, "trainer.max_steps=5"], resume=True, **options)

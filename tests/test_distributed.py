@@ -12,6 +12,7 @@ from support import assert_same_weights, command, logged, tiny_recipe, train_arg
 
 from speech_da import InputError
 from speech_da.adaptation import adapt
+from speech_da.manifest import read_manifest
 from speech_da.training import train
 
 # SGD, since Adam would hide a gradient that is wrong by a constant factor. Dropout and augmentation are on.
@@ -90,6 +91,7 @@ def test_two_devices_adapt_as_one_does(corpus, tmp_path, kind):
     model, target, source = save_tiny_model(tmp_path / "model", kind), corpus / "CN", corpus / "US" / "train.jsonl"
     settings = ["optimizer={name: sgd, learning_rate: 0.01}", "trainer={max_steps: 4, clip_norm: 0, accelerator: cpu}"]
     settings += ["trainer.precision=32", "adapt.batch_seconds=1.5", "objectives.self_training.half_life_steps=1"]
+    settings += ["selection.patience=9"]
     one = adapt(
         model, tmp_path / "one", target=[target], source=[source], methods=["dauto+self-training"], overrides=settings
     )
@@ -101,6 +103,9 @@ def test_two_devices_adapt_as_one_does(corpus, tmp_path, kind):
     assert [c["blank_rate"] for c in two["adaptation"]["candidates"]] == [
         c["blank_rate"] for c in one["adaptation"]["candidates"]
     ]
+    for name in ("segments.jsonl", "labels.jsonl"):  # which the ranks made between them
+        alone, shared = (read_manifest(tmp_path / run / name) for run in ("one", "two"))
+        assert alone == shared and alone
     assert output.count("Label-free evidence") == 1 and len(list(tmp_path.glob("two/wandb/offline-run-*"))) == 1
 
 

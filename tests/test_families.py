@@ -118,7 +118,7 @@ def test_labels_train_in_the_models_style_however_they_were_typed(granite, own_c
         edit_rows(manifest, text=typed)
         adapt(granite, tmp_path / typed.replace("a", "lower"), labelled=[manifest], overrides=QUICK)
     assert trained_on == ["A b."] * 4
-    assert {row["text"] for row in read_rows(tmp_path / "A B/start-transcripts.jsonl")} == {"A c."}
+    assert {row["text"] for row in read_rows(tmp_path / "A B/labels.jsonl")} == {"A B", "A c."}
 
 
 def test_a_mask_hides_a_band_in_all_four_of_granites_copies(granite):

@@ -4,5 +4,5 @@ adapt:
 augment:
   frequency_masks: 5 # a model learns nothing from its own labels unless the task is made harder
 optimizer:
-  learning_rate: 1e-4
-  objective_rate_factor: 50
+  learning_rate: 2e-4
+  objective_rate_factor: 25

@@ -1,0 +1,184 @@
+"""The stages of `adapt`: what each leaves on disk, and that rounds learn from what the store says."""
+
+import contextlib
+import random
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pretrained_support import save_tiny_model
+from scipy import stats
+from support import assert_same_weights, read_rows, stored
+
+import speech_da
+from speech_da import InputError
+from speech_da.adaptation import adapt, segments
+from speech_da.adaptation.candidates import Candidates
+from speech_da.adaptation.labels import PERSON, Label, LabelStore
+from speech_da.adaptation.rounds import clips_of_round, surest
+from speech_da.adaptation.speakers import in_turn, set_speakers_aside
+from speech_da.adaptation.teacher import most_agreed
+from speech_da.adaptation.verdict import adaptation_rule
+from speech_da.config import load_recipe
+from speech_da.heads import CTCHead
+from speech_da.intervals import jackknife_change_interval
+from speech_da.manifest import Utterance, clip_id, read_manifest, seconds, write_manifest
+from speech_da.training.checkpoints import AtomicCheckpointIO
+
+QUICK = ["trainer={max_steps: 6, precision: 32, accelerator: cpu}", "adapt={batch_seconds: 2, blend: 1}"]
+QUICK += ["objectives.self_training.language_model=none", "selection.rule=last", "optimizer.learning_rate=0.002"]
+
+
+def test_each_round_learns_the_surer_labels_of_the_model_before_it(trained, corpus, tmp_path, monkeypatch):
+    taught, forward = [], CTCHead.forward
+
+    def noting(head, encoded, batch):
+        taught.append(set(batch.references))
+        return forward(head, encoded, batch)
+
+    monkeypatch.setattr(CTCHead, "forward", noting)
+    settings = [*QUICK, "adapt={admit_first: 0.5, admit_last: 1}"]
+    adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=2, overrides=settings)
+    use = {row["clip_id"]: row["use"] for row in read_rows(tmp_path / "segments.jsonl")}
+    labels = [row for row in read_manifest(tmp_path / "labels.jsonl") if use[clip_id(row)] == "target"]
+    first, second = (
+        [u for u in labels if u.model_labelled == by] for by in ("the starting model", "the model at step 3")
+    )
+    assert len(first) + len(second) == len(labels) and second and set(map(clip_id, first)) != set(map(clip_id, second))
+    assert [row.text for row in first] == speech_da.load(trained).transcripts(first)
+    surer = sorted(first, key=lambda row: row.extra["doubt"])[: (len(first) + 1) // 2]
+    assert set.union(*taught[:3]) <= {row.text for row in surer}
+    assert set.union(*taught[3:]) <= {row.text for row in second} and len(taught) == 6
+    assert set(map(clip_id, read_manifest(tmp_path / "trained-on.jsonl"))) == set(map(clip_id, surer + second))
+
+
+@pytest.mark.parametrize("settings", [[], ["trainer={accumulate: 2, checkpoint_every_steps: 1, max_steps: 4}"]])
+def test_a_crash_after_any_save_or_labelling_changes_nothing(trained, corpus, tmp_path, monkeypatch, settings):
+    options = {"target": [corpus / "CN/train.jsonl"], "rounds": 2, "overrides": [*QUICK, *settings]}
+    unbroken = adapt(trained, tmp_path / "unbroken", **options)
+    save, add, done = AtomicCheckpointIO.save_checkpoint, LabelStore.add, set()
+
+    def crash_once(event):
+        if event not in done:
+            done.add(event)
+            monkeypatch.setattr(segments, "pieces_in", None)  # nothing may be cut a second time
+            raise ZeroDivisionError
+
+    def saving(io, checkpoint, path, storage_options=None):
+        save(io, checkpoint, path)
+        crash_once((checkpoint["global_step"], str(path)))
+
+    def adding(store, maker, clips, labels):
+        add(store, maker, clips, labels)
+        crash_once((maker, len(clips)))
+
+    monkeypatch.setattr(AtomicCheckpointIO, "save_checkpoint", saving)
+    monkeypatch.setattr(LabelStore, "add", adding)
+    results = None
+    while not results:
+        with contextlib.suppress(ZeroDivisionError):
+            results = adapt(trained, tmp_path / "broken", resume=True, **options)
+    assert len(done) >= 7 and results == unbroken
+    assert_same_weights(tmp_path / "broken", tmp_path / "unbroken")
+    assert read_rows(tmp_path / "broken/labels.jsonl") == read_rows(tmp_path / "unbroken/labels.jsonl")
+
+
+def test_rounds_end_once_they_bring_nothing(trained, corpus, tmp_path):
+    settings = [*QUICK, "selection={rule: label-free, patience: 2}", "optimizer.learning_rate=1e-9"]
+    run = adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=6, overrides=settings)["adaptation"]
+    assert [c["step"] for c in run["candidates"]] == [0, 1, 2] and run["selected_step"] == 0
+
+
+def test_a_time_limit_sets_how_much_is_heard_and_ends_a_run_that_overruns(trained, corpus, tmp_path, caplog):
+    options = {"target": [corpus / "US/train.jsonl"], "time_limit": 1e-4, "resume": True}
+    run = adapt(trained, tmp_path, overrides=QUICK, **options)["adaptation"]
+    assert stored(tmp_path)["global_step"] == 1 and "time is up at step 1 of 6" in caplog.text
+    assert 0.1 <= run["minutes"]["target"] < 0.15 < run["target_minutes_given"]
+    adapt(trained, tmp_path, overrides=QUICK, **options | {"time_limit": 100})
+    assert stored(tmp_path)["global_step"] == 6
+
+
+def test_two_teachers_each_leave_their_labels(cli, trained, corpus, tmp_path):
+    data = ["--target", corpus / "US/train.jsonl", "--labelled", corpus / "IN/dev.jsonl", "--rounds", 2]
+    poor, settings = save_tiny_model(tmp_path / "poor"), [part for each in QUICK for part in ("--set", each)]
+    status, _, err = cli(
+        "adapt", trained, *data, "--teacher", poor, "--teacher", trained, "--out", tmp_path / "r", *settings
+    )
+    assert status == 0, err
+    makers = Counter(row["by"] for row in read_rows(tmp_path / "r/labels.jsonl"))
+    taught = [row for row in read_rows(tmp_path / "r/teacher-labels.jsonl") if "text" in row]
+    assert makers[str(poor)] == makers[str(trained)] >= len(taught) > 10
+    assert makers[PERSON] == len(read_rows(corpus / "IN/dev.jsonl"))
+    assert {row["model_labelled"] for row in taught} == {str(trained)}
+
+
+@pytest.mark.parametrize(
+    ("texts", "guess", "best"),
+    [(["a cat", "The hat.", "the hat"], "a cat", 0), (["a cat", "the hat"], "THE HAD", 1), ([None, "b"], "", 1)],
+)
+def test_the_label_nearest_to_all_the_others_is_taken(texts, guess, best):
+    assert most_agreed(texts, guess) == best
+
+
+@pytest.mark.parametrize("options", [{"rounds": 2}, {"rounds": 0}, {"time_limit": 0}, {"time_limit": float("nan")}])
+def test_rounds_need_audio_and_limits_must_be_positive(trained, corpus, tmp_path, options):
+    with pytest.raises(InputError, match=next(iter(options)).replace("_", "-")):
+        adapt(trained, tmp_path / "run", labelled=[corpus / "CN/train.jsonl"], **options)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_store_only_grows_survives_a_torn_line_and_keeps_unknown_fields(tmp_path):
+    (tmp_path / "m.jsonl").write_text('{"audio_filepath": "a.wav", "duration": 1, "id": 7, "Room": {"é": [1]}}\n')
+    (clip,), path = read_manifest(tmp_path / "m.jsonl"), tmp_path / "labels.jsonl"
+    write_manifest(tmp_path / "again.jsonl", [clip])
+    assert read_rows(tmp_path / "again.jsonl")[0]["Room"] == {"é": [1]}
+    LabelStore(tmp_path).add("a model", [clip], [Label("one", 0.5)])
+    before = path.read_bytes()
+    path.write_bytes(before + before[:40])
+    LabelStore(tmp_path).add(PERSON, [clip], [Label("won")])
+    assert path.read_bytes().startswith(before)
+    assert [(r["by"], r["text"], r["id"]) for r in read_rows(path)] == [("a model", "one", 7), (PERSON, "won", 7)]
+    assert LabelStore(tmp_path).labels("a model", [clip], open_model=None) == [Label("one", 0.5)]
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcdefgAB"), st.integers(1, 100)), min_size=1), st.integers(0, 9))
+def test_nobody_is_both_held_out_and_trained_on(clips, seed):
+    rows = [Utterance(f"{n}.wav", duration, speaker=name) for n, (name, duration) in enumerate(clips)]
+    aside, rest = set_speakers_aside(rows, 300, random.Random(seed))
+    assert not {u.speaker.lower() for u in aside} & {u.speaker.lower() for u in rest}
+    assert Counter(aside + rest) == Counter(rows) and seconds(aside) <= seconds(rows) / 5
+
+
+def test_recordings_stand_for_speakers_and_those_with_transcripts_are_held_out_last():
+    rows = [Utterance(f"/{n % 10}.wav", 1, offset=n) for n in range(30)]
+    aside, _ = set_speakers_aside(rows, 300, random.Random(0), trained_on={f"/{n}.wav" for n in range(8)})
+    assert sorted(u.audio_filepath for u in aside) == ["/8.wav"] * 3 + ["/9.wav"] * 3
+    assert "".join(in_turn("aaabcb", str)) == "abcaba"
+
+
+def test_rounds_take_new_clips_before_any_comes_again():
+    clips = [Utterance(name, 1) for name in "abcde"]
+    assert ["".join(u.audio_filepath for u in clips_of_round(clips, n, 2)) for n in range(3)] == ["ab", "cd", "ea"]
+    assert all(len(clips_of_round(clips, n, 7)) == 5 for n in range(3))
+    labels = [Label("a", 3), Label(None, 0), Label("c", 1), Label("", 0), Label("e", 2)]
+    assert [text for _, text in surest(clips, labels, 0.4)] == ["c", "e"]
+
+
+def test_the_interval_over_equal_speakers_is_students():
+    before, after = np.random.default_rng(0).integers(0, 9, (2, 12))
+    found = jackknife_change_interval([(n, 10) for n in before], [(n, 10) for n in after], [*range(6)] * 2)
+    expected = stats.ttest_rel(*((errors[:6] + errors[6:]) / 20 for errors in (after, before))).confidence_interval()
+    assert found == pytest.approx(list(expected))
+
+
+@pytest.mark.parametrize(("last", "kept"), [([-0.03, 0.07], 2), ([0.01, 0.09], 1)])
+def test_a_few_set_aside_transcripts_reject_only_clear_harm(last, kept):
+    candidates = Candidates(scorer=None)
+    intervals = [[0, 0], [-0.05, 0.01], last]
+    candidates.history = {step: {"wer": 0.1 + sum(ci) / 2, "wer_change_ci": ci} for step, ci in enumerate(intervals)}
+    selection = load_recipe("adapt/adapters", ["selection.rule=target-dev"]).selection
+    rule = adaptation_rule(selection, candidates, ["CN"], has_dev=False)
+    assert min(range(3), key=lambda step: rule.score(SimpleNamespace(global_step=step))) == kept
