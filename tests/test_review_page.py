@@ -1,0 +1,210 @@
+"""The review's server, and its page in Chromium. Each test asks only a server that it started."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+import uvicorn
+from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
+from review_support import TEXTS, arguments, check, labelled, make_review
+from support import command, read_rows
+
+from speech_da.review.app import make_app
+
+HOSTILE = "<img src=x onerror=window.hit=1> </textarea> &amp;"
+
+
+@pytest.fixture
+def review(tmp_path):
+    return make_review(tmp_path, [*TEXTS[:3], HOSTILE])
+
+
+@pytest.fixture
+def client(review):
+    with TestClient(make_app(review, "secret"), base_url="http://127.0.0.1:1/secret") as client:
+        yield client
+
+
+def clips_of(client):
+    return [f"clips/{clip['id']}" for clip in client.get("queue").json()["clips"]]
+
+
+def test_the_token_the_host_and_the_origin_are_all_needed(client, review):
+    clip, change = clips_of(client)[0], {"status": "checked", "text": "no"}
+    for path in ("", "queue", "summary", "page.js", f"{clip}.wav"):
+        assert client.get(path).status_code == 200
+        for start in ("", "secre/", "secrets/", "s%C3%A9cret/"):
+            assert client.get(f"http://127.0.0.1:1/{start}{path}").status_code == 403
+    for headers in ({"host": "other.test:1"}, *({"origin": each} for each in ("null", "http://127.0.0.1:2"))):
+        assert client.get("queue", headers=headers).status_code == 403
+        assert client.post(clip, json=change, headers=headers).status_code == 403
+    for path in ("queue.jsonl", "..%2Fapp.py", "clips/0.wav", "clips/..%2F..%2Faudio%2F0.wav", "docs", "openapi.json"):
+        assert client.get(path).status_code == 404
+    assert client.post("clips/0", json=change).status_code == 404
+    for bad, status in [({"status": "open"}, 422), ({"text": "a" * 2001}, 422), ({"text": "a" * 70_000}, 413)]:
+        assert client.post(clip, json=change | bad).status_code == status
+    assert labelled(review.out) == {}
+    assert client.post(clip, json=change, headers={"origin": "http://127.0.0.1:1"}).status_code == 200
+    assert "default-src 'none'" in client.get("").headers["content-security-policy"]
+
+
+def test_no_checked_text_is_replaced_unseen(client, review):
+    clips = clips_of(client)
+
+    def post(n, status, text="", replaces=None):
+        return client.post(clips[n], json={"status": status, "text": text, "replaces": replaces}).status_code
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda n: post(n, "checked", f" text\n{n}\0"), range(4))) == [200] * 4
+    assert [post(0, "checked", "other"), post(0, "unusable"), post(0, "skipped")] == [409, 409, 200]
+    assert labelled(review.out) == {n: f"text {n}" for n in range(4)}
+    assert [post(0, "checked", "other", "text 0"), post(1, "unusable", replaces="text 1")] == [200, 200]
+    assert labelled(review.out) == {0: "other", 2: "text 2", 3: "text 3"}
+    assert [row["replaces"] for row in read_rows(review.out / "history.jsonl")[4:]] == ["text 0", "text 1"]
+
+
+def test_a_killed_server_loses_nothing_and_returns_at_its_address(review):
+    @contextmanager
+    def running():
+        with subprocess.Popen(command(*arguments(review)), stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield process, httpx.Client(base_url=process.stdout.readline().strip(), trust_env=False, timeout=60)
+            finally:
+                process.kill()
+
+    with running() as (_, first), first:
+        assert first.base_url.host == "127.0.0.1" and len(first.base_url.path) > 30
+        assert first.post(clips_of(first)[0], json={"status": "checked", "text": "kept"}).status_code == 200
+    assert labelled(review.out) == {0: "kept"} and not (review.out / ".address").stat().st_mode & 0o077
+    with running() as (process, second), second:
+        assert second.base_url == first.base_url and second.get("queue").json()["clips"][0]["text"] == "kept"
+        process.send_signal(signal.SIGTERM)
+        assert "speech-da adapt some/model --labelled" in process.stdout.read() and process.wait() == 0
+
+
+def test_a_taken_port_is_named(cli, review):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        status, _, err = cli(*arguments(review), "--port", taken.getsockname()[1])
+    assert status == 2 and "already in use" in err
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, chromium_sandbox=os.geteuid() != 0)
+
+
+@pytest.fixture
+def open_page(browser, review):
+    """Opens another tab. Each must run without an error, and ask for nothing but the review's own address."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}/secret/"
+    server = uvicorn.Server(uvicorn.Config(make_app(review, "secret"), log_config=None, ws="none"))
+    (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+    context, faults = browser.new_context(), []
+    context.add_init_script("window.Audio = class extends Audio { constructor() { super(); window.sound = this; } }")
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("request", lambda asked: asked.url.startswith((address, "blob:")) or faults.append(asked.url))
+    expect.set_options(timeout=30_000)
+
+    def open_tab():
+        page = context.new_page()
+        page.goto(address)
+        expect(page.get_by_role("textbox")).to_be_focused()
+        return page
+
+    yield open_tab
+    context.close()
+    server.should_exit = True
+    thread.join()
+    assert faults == []
+
+
+def press(page, key, then_shows):
+    page.keyboard.press(key)
+    expect(page.get_by_role("heading", level=2)).to_have_text(then_shows)
+
+
+def until(page, condition):
+    """The page's policy forbids what `wait_for_function` would run."""
+    poll = f"const poll = () => (({condition}) ? done(sound.currentTime) : setTimeout(poll, 10)); poll();"
+    return page.evaluate(f"new Promise((done, fail) => {{ setTimeout(fail, 30000); {poll} }})")
+
+
+def test_a_whole_review_from_the_keyboard(open_page, review):
+    page = open_page()
+    box = page.get_by_role("textbox", name="What is said in clip 1 of 4")
+    assert page.locator("#marks .doubtful").all_inner_texts() == ["cat"]
+    until(page, "sound.readyState > 1")
+    place = page.locator("#marks .doubtful").bounding_box()
+    page.mouse.click(place["x"] + 8, place["y"] + 8)
+    assert until(page, "sound.played.length && sound.paused") >= 1.25  # the word's own times are 0.8 to 0.9 s
+    assert page.evaluate("sound.played.start(0)") == pytest.approx(0.6, abs=0.01)
+    page.keyboard.press("Alt+s")
+    page.keyboard.press("Alt+r")
+    assert page.evaluate("[sound.playbackRate, sound.paused, sound.currentTime < 0.6]") == [0.7, False, True]
+    page.keyboard.press("Escape")
+    assert page.evaluate("sound.paused")
+
+    page.get_by_role("button", name="cat", exact=True).press("Enter")
+    page.keyboard.type("hat")
+    expect(box).to_have_value("the hat sat")
+    assert page.locator("#marks .doubtful").count() == 0 and labelled(review.out) == {}
+    page.keyboard.down("Enter")
+    expect(page.get_by_role("heading", level=2)).to_have_text("Clip 2 of 4")
+    assert labelled(review.out) == {0: "the hat sat"}
+    page.keyboard.down("Enter")  # held, and so repeating
+    page.keyboard.up("Enter")
+    press(page, "Alt+n", "Clip 3 of 4")
+    expect(page.get_by_role("status")).to_contain_text("Clip 2 is left for later. Clip 3 of 4. by the door")
+    press(page, "Alt+u", "Clip 4 of 4")
+    press(page, "Alt+b", "Clip 3 of 4")
+    expect(page.locator("#badge")).to_have_text("Unusable")
+    press(page, "Alt+n", "Clip 4 of 4")
+    expect(page.locator("#marks")).to_have_text(HOSTILE)
+    page.set_viewport_size({"width": 320, "height": 600})
+    assert page.evaluate("[window.hit, document.images.length, document.body.scrollWidth]") == [None, 0, 320]
+    press(page, "Enter", "Your work so far is saved")
+    assert labelled(review.out) == {0: "the hat sat", 3: HOSTILE}
+
+    page.get_by_role("button", name="Open the skipped clips").press("Enter")
+    page.get_by_role("textbox").fill("on the mat")
+    press(page, "Enter", "All clips are done")
+    expect(page.locator("#findings")).to_contain_text("WER of 33.3%")
+    expect(page.locator("#adapt")).to_contain_text(f"speech-da adapt some/model --labelled {review.out}")
+    expect(page.locator("#minutes")).to_have_text("0.1 minutes done, 0.0 left")
+
+
+def test_a_reload_a_lost_server_and_a_second_tab_lose_nothing(open_page, review):
+    page, other = open_page(), open_page()
+    page.get_by_role("textbox").fill("half typed")
+    page.reload()
+    expect(page.get_by_role("textbox")).to_have_value("half typed")
+    page.route("**/clips/*", lambda route: route.abort())
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved")
+    page.unroute("**/clips/*")
+
+    other.get_by_role("textbox").fill("from the other tab")
+    press(other, "Enter", "Clip 2 of 4")
+    check(review.out, 1, "from a third")
+    page.keyboard.press("Enter")
+    expect(page.locator("#theirs")).to_have_text("from the other tab")
+    assert labelled(review.out)[0] == "from the other tab"
+    page.get_by_role("button", name="Replace it with mine").click()
+    expect(page.get_by_role("heading", level=2)).to_have_text("Clip 3 of 4")
+    other.keyboard.press("Enter")
+    other.get_by_role("button", name="Keep that").click()
+    expect(other.get_by_role("textbox")).to_have_value("from a third")
+    assert labelled(review.out) == {0: "half typed", 1: "from a third"}
