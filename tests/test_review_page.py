@@ -186,6 +186,18 @@ def test_a_whole_review_from_the_keyboard(open_page, review):
     expect(page.locator("#minutes")).to_have_text("0.1 minutes done, 0.0 left")
 
 
+def test_a_browser_that_wants_a_key_before_any_sound_is_given_one(open_page, review):
+    page = open_page()
+    until(page, "sound.readyState > 1")
+    page.evaluate("() => { sound.play = () => Promise.reject(new DOMException('', 'NotAllowedError')) }")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("status")).to_contain_text("Press Enter")
+    page.evaluate("delete sound.play")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("textbox")).to_be_focused()
+    assert until(page, "sound.currentTime") and labelled(review.out) == {}
+
+
 def test_a_reload_a_lost_server_and_a_second_tab_lose_nothing(open_page, review):
     page, other = open_page(), open_page()
     page.get_by_role("textbox").fill("half typed")

@@ -10,6 +10,7 @@ from pathlib import Path
 import jiwer
 import numpy as np
 import pytest
+import scipy.stats
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,7 +23,7 @@ from speech_da.data_prep.formats.review import Review, read_review
 from speech_da.manifest import Utterance, read_manifest, seconds
 from speech_da.review import sampling
 from speech_da.review.picking import pick, voice_of
-from speech_da.review.summary import estimates, next_commands
+from speech_da.review.summary import estimates, next_commands, small_sample_interval
 
 
 def clip(n, speaker="ana", duration=5.0, text=None):
@@ -112,13 +113,20 @@ def test_the_wer_is_that_of_the_checked_set_aside_clips_alone(tmp_path):
         check(request.out, n, said[n])
     (found,) = estimates(Review(request.out))
     assert found.wer == pytest.approx(jiwer.wer(said[:7], heard[:7]))
-    assert (found.clips, found.queued, found.words, found.voices) == (7, 8, 28, 7)
+    assert (found.clips, found.queued, found.words, found.is_general) == (7, 8, 28, True)
     assert found.interval[0] < found.wer < found.interval[1]
     odd = replace(request, model="my model; rm", channel="each")
     assert shlex.split(next_commands(Review(request.out), odd)[0])[:9] == [
         *("speech-da", "adapt", "my model; rm", "--labelled", str(request.out)),
         *("--target", str(tmp_path / "audio"), "--channel", "each"),
     ]
+
+
+def test_the_interval_of_a_few_speakers_is_about_that_of_students_t():
+    errors = [31, 36, 40, 44, 49]
+    expected = scipy.stats.ttest_1samp(np.array(errors) / 100, 0).confidence_interval()
+    assert small_sample_interval(errors, [100] * 5, "abcde") == pytest.approx(expected, abs=0.006)
+    assert small_sample_interval([0, 0], [5, 7], "ab") is None
 
 
 def test_rounds_add_new_clips_and_the_same_command_adds_none(cli, trained, corpus, tmp_path):

@@ -1,11 +1,14 @@
 """What a review has come to: how much is done, the model's WER on the set-aside clips, and what to run next."""
 
+import math
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
+
+from scipy.special import ndtri, stdtrit
 
 from speech_da.data_prep.formats.review import Review, is_set_aside
 from speech_da.intervals import ratio_interval
@@ -15,7 +18,7 @@ from speech_da.review.request import Request
 from speech_da.review.rounds import reviews_before
 from speech_da.text.scoring import score_transcript
 
-_FEWEST_GROUPS = 6  # of which a bootstrap can tell the spread
+_FEWEST_VOICES = 3  # whose differences say anything of the others
 
 
 class Estimate(NamedTuple):
@@ -27,16 +30,13 @@ class Estimate(NamedTuple):
     clips: int
     queued: int
     words: int
-    voices: int
+    is_general: bool  # whether the interval is for all of the audio, and not only for these clips' voices
 
     def __str__(self) -> str:
         spread = f" (95% interval {self.interval[0]:.1%} to {self.interval[1]:.1%})" if self.interval else ""
-        text = (
-            f"{self.model} has a WER of {self.wer:.1%}{spread} on the {self.clips} of its {self.queued} set-aside "
-            f"clips that are checked: {self.words} words of {self.voices} speakers or recordings."
-        )
-        few = " With so few of those, the interval covers these alone." if self.voices < _FEWEST_GROUPS else ""
-        return text.replace(" of 1 speakers or recordings", " of one speaker or recording") + few * bool(spread)
+        basis = f"Set-aside clips checked: {self.clips} of {self.queued}, with {self.words} words."
+        few = "" if self.is_general else " They are of one or two speakers or recordings, and others may differ."
+        return f"{self.model} has a WER of {self.wer:.1%}{spread}. {basis}{few}"
 
 
 def estimates(review: Review) -> list[Estimate]:
@@ -44,17 +44,31 @@ def estimates(review: Review) -> list[Estimate]:
     for clip, row in review.queue.items():
         if is_set_aside(row):
             by_model[row.model_labelled or "The model"][clip] = row
+    picked_from = {voice_of(row) for row in review.queue.values() if not is_set_aside(row)}
     found = []
     for model, rows in by_model.items():
         checked = [(row, review.checked[clip]) for clip, row in rows.items() if clip in review.checked]
         scores = [score_transcript(said.text or "", heard.text or "", 0.0) for heard, said in checked]
         errors, words = [score.word_errors for score in scores], [score.words for score in scores]
         if sum(words):
+            # What chance chose is what is resampled: voices if they were kept apart, and otherwise clips.
             voices = [voice_of(row) for row, _ in checked]
-            groups = voices if len(set(voices)) >= _FEWEST_GROUPS else range(len(voices))
-            wer, interval = sum(errors) / sum(words), ratio_interval(errors, words, groups)
-            found.append(Estimate(model, wer, interval, len(checked), len(rows), sum(words), len(set(voices))))
+            is_apart, are_enough = picked_from.isdisjoint(voices), len(set(voices)) >= _FEWEST_VOICES
+            interval = small_sample_interval(errors, words, voices if is_apart and are_enough else range(len(voices)))
+            wer, is_general = sum(errors) / sum(words), are_enough or not is_apart
+            found.append(Estimate(model, wer, interval, len(checked), len(rows), sum(words), is_general))
     return found
+
+
+def small_sample_interval(
+    errors: Sequence[int], words: Sequence[int], groups: Sequence[Hashable]
+) -> list[float] | None:
+    """The bootstrap's, widened as Student's t widens a normal interval: alone, it is too narrow for a few groups."""
+    if not (interval := ratio_interval(errors, words, groups)) or interval[0] == interval[1]:
+        return None
+    wer, number = sum(errors) / sum(words), len(set(groups))
+    factor = float(stdtrit(number - 1, 0.975) / ndtri(0.975)) * math.sqrt(number / (number - 1))
+    return [max(0.0, wer + factor * (bound - wer)) for bound in interval]
 
 
 def findings(review: Review) -> list[str]:

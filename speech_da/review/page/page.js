@@ -18,11 +18,7 @@ let isSaving = false;
 const trail = []; // the clips that were left, for Back
 
 const editor = new Editor($("text"), $("marks"));
-const player = new Player($("wave"), (time, isPlaying) => {
-  write($("play").firstChild, isPlaying ? "Pause" : "Play");
-  write($("clock"), `${time.toFixed(1)} / ${(clips[at]?.duration ?? 0).toFixed(1)} s`);
-  editor.follow(isPlaying ? time : null);
-});
+const player = new Player($("wave"), showTime, askForSound);
 
 // Typing that is not yet saved outlives a reload. A browser may refuse storage, and the page then goes without.
 const memory = new Map();
@@ -75,12 +71,10 @@ function find(status, start) {
   return clips.map((_, n) => (start + n) % clips.length).find((n) => clips[n].status === status) ?? null;
 }
 
-/** While going through the skipped clips, it is the next of those. */
-function following() {
-  const skipped = clips.findIndex((clip, n) => n > at && clip.status === "skipped");
-  const open = find("open", at + 1);
-  if (open !== null && open !== at) return open;
-  return clips[at].status === "skipped" && skipped >= 0 ? skipped : null;
+/** The next open clip or, when none is left and this one had been skipped, a later one that was. */
+function following(wasSkipped) {
+  const skipped = clips.findIndex((clip, n) => wasSkipped && n > at && clip.status === "skipped");
+  return find("open", at + 1) ?? (skipped < 0 ? null : skipped);
 }
 
 function showProgress() {
@@ -89,6 +83,23 @@ function showProgress() {
   const [done, left] = [seconds("checked", "unusable"), seconds("open", "skipped")];
   write($("minutes"), `${(done / 60).toFixed(1)} minutes done, ${(left / 60).toFixed(1)} left`);
   Object.assign($("progress"), { max: done + left, value: done });
+}
+
+function showTime(time, isPlaying) {
+  write($("play").firstChild, isPlaying ? "Pause" : "Play");
+  write($("clock"), `${time.toFixed(1)} / ${(clips[at]?.duration ?? 0).toFixed(1)} s`);
+  editor.follow(isPlaying ? time : null);
+}
+
+/** A browser allows sound only after a key or a click on the page, and does not count Esc as one. */
+function askForSound() {
+  const goOn = () => {
+    $("status").textContent = "";
+    $("text").focus();
+  };
+  $("status").textContent = "Press Enter, or click Play, to let the browser play sound.";
+  $("play").addEventListener("click", goOn, { once: true });
+  $("play").focus();
 }
 
 function showEdit() {
@@ -109,7 +120,7 @@ function showEdit() {
 }
 
 async function loadSound(plays) {
-  const [clip, next] = [clips[at], clips[following()]];
+  const [clip, next] = [clips[at], clips[following(clips[at].status === "skipped")]];
   try {
     const isShown = await player.open(`clips/${clip.id}.wav`, clip.duration, next && `clips/${next.id}.wav`);
     if (isShown && plays) player.play(0);
@@ -159,7 +170,10 @@ async function showEnd() {
   $("end-title").textContent = count("open") + count("skipped") ? "Your work so far is saved" : "All clips are done";
   $("findings").replaceChildren(...findings.map((line) => element("p", line)));
   $("next").hidden = !commands.length;
-  [$("adapt").textContent, $("again").textContent] = commands;
+  commands.forEach((command, n) => {
+    const parts = command.split(/( )/).map((part) => (part.startsWith("-") ? element("span", part) : part));
+    $(["adapt", "again"][n]).replaceChildren(...parts);
+  });
   $("go-on").hidden = !(count("open") + count("skipped"));
   $("go-on").textContent = count("open") ? "Go on" : "Open the skipped clips";
   $("end").hidden = false;
@@ -182,7 +196,7 @@ function leave(n, news) {
 async function decide(status) {
   if (isSaving || at === null) return;
   const [clip, text] = [clips[at], $("text").value];
-  const wasSkipped = clip.status === "skipped" && following();
+  const wasSkipped = clip.status === "skipped";
   isSaving = $("text").readOnly = true;
   $("problem").textContent = "";
   try {
@@ -190,9 +204,8 @@ async function decide(status) {
     for (const each of clips) Object.assign(each, decisions[each.id]);
     if (clashes) return showClash(status);
     if (status === "checked") stored.set(clip.id, null);
-    const next = find("open", at + 1) ?? (clips[wasSkipped]?.status === "skipped" ? wasSkipped : null);
     const news = { checked: "is saved", skipped: "is left for later", unusable: "is marked as unusable" };
-    leave(next, `Clip ${at + 1} ${clip.status === status ? news[status] : "stays as it was"}.`);
+    leave(following(wasSkipped), `Clip ${at + 1} ${clip.status === status ? news[status] : "stays as it was"}.`);
   } catch (error) {
     complain("Not saved, but your text is kept here.", error);
   } finally {

@@ -13,10 +13,11 @@ export class Player {
   #until = Infinity;
   #timer = 0;
 
-  /** `onChange` is told the time, and whether the clip is playing. */
-  constructor(canvas, onChange) {
+  /** `onChange` is told the time, and whether the clip is playing; `onRefusal`, that the browser allows no sound yet. */
+  constructor(canvas, onChange, onRefusal) {
     this.canvas = canvas;
     this.onChange = onChange;
+    this.onRefusal = onRefusal;
     this.#audio.onplaying = () => this.#tick();
     this.#audio.onpause = this.#audio.onseeked = () => this.#draw();
     canvas.onclick = (event) => this.play((this.#duration * event.offsetX) / canvas.clientWidth);
@@ -67,7 +68,7 @@ export class Player {
     if (!this.isReady) return;
     this.#until = until;
     this.#audio.currentTime = Math.max(0, from);
-    this.#audio.play().catch(() => {}); // a browser may want a key press first, and a pause may overtake it
+    this.#audio.play().catch((error) => error.name === "NotAllowedError" && this.onRefusal()); // or a pause overtook it
   }
 
   /** Goes on from a little before where it stopped, so that no word is heard in halves. */
