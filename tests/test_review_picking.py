@@ -23,7 +23,7 @@ from speech_da.data_prep.formats.review import Review, read_review
 from speech_da.manifest import Utterance, read_manifest, seconds
 from speech_da.review import sampling
 from speech_da.review.picking import pick, voice_of
-from speech_da.review.summary import estimates, next_commands, small_sample_interval
+from speech_da.review.summary import estimates, next_commands, wer_interval
 
 
 def clip(n, speaker="ana", duration=5.0, text=None):
@@ -122,11 +122,11 @@ def test_the_wer_is_that_of_the_checked_set_aside_clips_alone(tmp_path):
     ]
 
 
-def test_the_interval_of_a_few_speakers_is_about_that_of_students_t():
+def test_the_interval_of_a_few_speakers_is_that_of_students_t():
     errors = [31, 36, 40, 44, 49]
     expected = scipy.stats.ttest_1samp(np.array(errors) / 100, 0).confidence_interval()
-    assert small_sample_interval(errors, [100] * 5, "abcde") == pytest.approx(expected, abs=0.006)
-    assert small_sample_interval([0, 0], [5, 7], "ab") is None
+    assert wer_interval(errors, [100] * 5, "abcde") == pytest.approx(expected)
+    assert wer_interval([0, 0], [5, 7], "ab") is None
 
 
 def test_rounds_add_new_clips_and_the_same_command_adds_none(cli, trained, corpus, tmp_path):
@@ -178,6 +178,7 @@ def test_mistakes_are_named_and_leave_nothing(cli, trained, corpus, tmp_path):
         ([audio, *out, "--listen", 1], "less than the 10 minutes"),
         ([audio, *out, "--port", 1], "opens no page"),
         ([audio, *out, "--after", tmp_path / "mine"], "holds no queue.jsonl"),
+        ([tmp_path / "absent", *out, "--device", "abacus"], "abacus"),
         ([tmp_path / "absent", *out], "no such file"),
         ([tmp_path / "silent.wav", *out], "no words"),
     ]:

@@ -127,9 +127,9 @@ def _cue(times: str, written: str, origin: str) -> Cue | None:
     voices = {" ".join(_unescaped(name).split()) for name in _VOICE.findall(written)}
     voice = voices.pop() if len(voices) == 1 else None
     text = " ".join(_unescaped(_MARKUP.sub("", _LINE_BREAK.sub(" ", written))).split())
-    if channel := voice and _CHANNEL.fullmatch(voice):
+    if channel := _CHANNEL.fullmatch(voice or ""):
         voice = None
-    elif channel := text.startswith("[") and _CHANNEL.match(text):
+    elif text.startswith("[") and (channel := _CHANNEL.match(text)):
         text = text[channel.end() :].strip()
     if not text:
         return None

@@ -54,7 +54,7 @@ def review(
         raise InputError("--sheet opens no page, so --port has no use. Leave one of them out.")
     if sheet and (around := [path for path in audio if out.resolve().is_relative_to(path.resolve())]):
         raise InputError(f"--out {out}: lies in {around[0]}, so its clips would pass for more audio. Give another.")
-    request = Request(model, audio, out, minutes, listen, parse_channel(channel), vad, after or (), hot_words)
+    request = Request(model, audio, out, minutes, listen, parse_channel(channel), vad, after or (), hot_words, device)
     settings = decoding.Decoding(None, None, None, [], None, None, fast, False, hot_words, device)
 
     with nullcontext() if sheet else server.listen(out, port) as listener:  # a taken port is known before the wait

@@ -10,6 +10,7 @@ from speech_da.audio.clips import check_audio
 from speech_da.data_prep.formats.review import SET_ASIDE, WORDS, with_absolute_paths
 from speech_da.decoding.doubt import doubt_of
 from speech_da.decoding.words import timed_words
+from speech_da.devices import parse_device
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, seconds
@@ -29,6 +30,7 @@ def new_rows(
     request: Request, minutes: float, earlier: Sequence[Utterance], open_model: Callable[[], Recognizer]
 ) -> list[Utterance]:
     """In the order in which to review them. There is none if no speech is left that `earlier` queues lack."""
+    parse_device(request.device)  # a mistyped one is refused before the audio is read
     if is_whisper(request.model):
         raise InputError(
             f"{request.model}: is Whisper, and picking needs a CTC model. Name the one that you will adapt."

@@ -16,3 +16,4 @@ class Request:
     vad: bool = True
     after: Sequence[Path] = ()
     hot_words: Path | None = None
+    device: str | None = None

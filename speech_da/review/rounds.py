@@ -131,7 +131,8 @@ def _earlier_reviews(request: Request, record: Record) -> list[str]:
     for folder in request.after:
         if not is_review(folder):
             raise InputError(f"--after {folder}: holds no {QUEUE}. Give the folder of an earlier review.")
-    found, waiting = [os.path.realpath(request.out)], [*record.after, *request.after, *_adapted_on(request.model)]
+    found, waiting = [os.path.realpath(request.out)], record.after + _adapted_on(request.model)
+    waiting += map(str, request.after)
     while waiting:
         if (real := os.path.realpath(waiting.pop())) in found:
             continue

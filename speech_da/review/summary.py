@@ -1,6 +1,5 @@
 """What a review has come to: how much is done, the model's WER on the set-aside clips, and what to run next."""
 
-import math
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -8,10 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from scipy.special import ndtri, stdtrit
-
 from speech_da.data_prep.formats.review import Review, is_set_aside
-from speech_da.intervals import ratio_interval
+from speech_da.intervals import jackknife_change_interval
 from speech_da.manifest import Utterance, seconds
 from speech_da.review.picking import voice_of
 from speech_da.review.request import Request
@@ -51,28 +48,23 @@ def estimates(review: Review) -> list[Estimate]:
         scores = [score_transcript(said.text or "", heard.text or "", 0.0) for heard, said in checked]
         errors, words = [score.word_errors for score in scores], [score.words for score in scores]
         if sum(words):
-            # What chance chose is what is resampled: voices if they were kept apart, and otherwise clips.
+            # What chance chose is the interval's unit: voices if they were kept apart, and otherwise clips.
             voices = [voice_of(row) for row, _ in checked]
             is_apart, are_enough = picked_from.isdisjoint(voices), len(set(voices)) >= _FEWEST_VOICES
-            interval = small_sample_interval(errors, words, voices if is_apart and are_enough else range(len(voices)))
+            interval = wer_interval(errors, words, voices if is_apart and are_enough else range(len(voices)))
             wer, is_general = sum(errors) / sum(words), are_enough or not is_apart
             found.append(Estimate(model, wer, interval, len(checked), len(rows), sum(words), is_general))
     return found
 
 
-def small_sample_interval(
-    errors: Sequence[int], words: Sequence[int], groups: Sequence[Hashable]
-) -> list[float] | None:
-    """The bootstrap's, widened as Student's t widens a normal interval: alone, it is too narrow for a few groups."""
-    if not (interval := ratio_interval(errors, words, groups)) or interval[0] == interval[1]:
-        return None
-    wer, number = sum(errors) / sum(words), len(set(groups))
-    factor = float(stdtrit(number - 1, 0.975) / ndtri(0.975)) * math.sqrt(number / (number - 1))
-    return [max(0.0, wer + factor * (bound - wer)) for bound in interval]
+def wer_interval(errors: Sequence[int], words: Sequence[int], groups: Sequence[Hashable]) -> list[float] | None:
+    """A WER is the change from making no errors. Where all groups agree, there is no spread to go by."""
+    interval = jackknife_change_interval([(0, n) for n in words], list(zip(errors, words, strict=True)), groups)
+    return [max(0.0, bound) for bound in interval] if interval and interval[1] - interval[0] > 1e-9 else None
 
 
 def findings(review: Review) -> list[str]:
-    statuses = Counter(review.decision(clip).status for clip in review.queue)
+    statuses = Counter[str](review.decision(clip).status for clip in review.queue)
     checked = [row for clip, row in review.queue.items() if clip in review.checked]
     names = {"unusable": "Unusable", "skipped": "Skipped", "open": "Not yet seen"}
     rest = "".join(f" {name}: {statuses[status]}." for status, name in names.items() if statuses[status])
