@@ -27,6 +27,8 @@ from speech_da.adaptation.labels import LABELS, model_at
 from speech_da.adaptation.verdict import clearly_better
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.audio.telephone import through_telephone
+from speech_da.data_prep.formats.review import Review
+from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.evaluation.results import summarise
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, clip_id, read_manifest, take, write_manifest
@@ -43,6 +45,7 @@ GIVEN = {
     "audio": ["--target", "all.jsonl"],
     "teacher": ["--target", "all.jsonl", "--teacher", MODELS["granite"]],
     "transcripts": ["--labelled", "ten-minutes.jsonl"],
+    "review": ["--labelled", "review"],  # five minutes that `review` picks, corrected with the corpus's transcripts
     "both": ["--target", "all.jsonl", "--labelled", "ten-minutes.jsonl"],
     "harm": ["--target", "all.jsonl", "--set", "optimizer.learning_rate=0.002"],  # to see the verdict catch it
 }
@@ -92,6 +95,8 @@ class Benchmark:
         if not (folder / "cost.json").exists():
             write_manifest(folder / "all.jsonl", [replace(row, text=None) for row in train])
             write_manifest(folder / "ten-minutes.jsonl", take(random.Random(0).sample(train, len(train)), 600))
+            if given == "review":
+                play_the_reviewer(MODELS[model], folder, train)
             command = [sys.executable, "-m", "speech_da", "adapt", MODELS[model], *GIVEN[given], "--out", "run"]
             command += ["--resume", *(part for setting in self.settings for part in ("--set", setting))]
             began, process = time.monotonic(), subprocess.Popen(command, cwd=folder, stdout=sys.stderr)
@@ -127,6 +132,15 @@ class Benchmark:
             f"{sum(v['passed'] for v in worse)} of the {len(worse)} that are over 0.5 points worse, and rejected "
             f"{sum(not v['passed'] for v in better)} of the {len(better)} with over 10% fewer errors."
         )
+
+
+def play_the_reviewer(model: str, folder: Path, train: list[Utterance]) -> None:
+    command = [sys.executable, "-m", "speech_da", "review", model, "all.jsonl", "--out", "review", "--minutes", "5"]
+    subprocess.run([*command, "--sheet"], cwd=folder, stdout=sys.stderr, check=True)
+    truth = {clip_id(row): row.text for row in train}
+    with Review.changing(folder / "review") as review:
+        for clip in review.queue:  # one that was cut from a longer row has no transcript of its own
+            review.decide(clip, Decision("checked", truth[clip]) if clip in truth else Decision("skipped"))
 
 
 def verdicts(run: Path, candidates: list[dict], train: list[Utterance]) -> list[dict]:

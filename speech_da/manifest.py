@@ -177,6 +177,11 @@ def speaker_key(speaker: str | None) -> str:
     return (speaker or "").casefold()
 
 
+def speaker_of(utterance: Utterance) -> str:
+    """Its speaker or, where nobody is named, its recording."""
+    return speaker_key(utterance.speaker) or os.path.abspath(utterance.audio_filepath)  # noqa: PTH100
+
+
 def seconds(utterances: Iterable[Utterance]) -> float:
     return sum(utterance.duration for utterance in utterances)
 

@@ -19,6 +19,7 @@ from support import say, write_rows
 
 import speech_da
 from speech_da.adaptation.inputs import choose, read_given
+from speech_da.adaptation.segments import Segments
 from speech_da.audio import voice_activity
 from speech_da.audio.clips import read_clip, seekable
 from speech_da.audio.voice_activity import stretches_of_speech
@@ -163,7 +164,7 @@ def test_loading_the_detector_keeps_the_threads():
 def test_adapt_takes_only_the_speech_of_each_channel(call):
     path, spans = call
     recipe, limits = load_recipe("adapt/pretrained"), Limits(Vocabulary(), 30, None)
-    chosen = choose(read_given([path.parent], [], [], [], "each"), recipe, limits)
+    chosen = choose(read_given([path.parent], [], [], [], "each"), recipe, limits, Segments(path.parent))
     pieces = sorted(chosen.target + chosen.held_out, key=lambda u: u.offset)
     assert [(u.channel, u.offset) for u in pieces] == [(1, pytest.approx(start, abs=1)) for start, _ in spans]
     with pytest.raises(speech_da.InputError, match="has no channel 2"):

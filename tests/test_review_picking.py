@@ -20,9 +20,9 @@ from support import read_rows, say, write_noise
 import speech_da
 from speech_da.adaptation.audio import Spans
 from speech_da.data_prep.formats.review import Review, read_review
-from speech_da.manifest import Utterance, read_manifest, seconds
+from speech_da.manifest import Utterance, read_manifest, seconds, speaker_of
 from speech_da.review import sampling
-from speech_da.review.picking import pick, voice_of
+from speech_da.review.picking import pick
 from speech_da.review.summary import estimates, next_commands, wer_interval
 
 
@@ -70,9 +70,9 @@ def test_the_set_aside_clips_stand_for_all_of_the_audio(uncut):
         rows = [clip(f"{s}-{n}", f"{trial}-{s}") for s in range(32) for n in range(4 + s % 4 * 6)]
         errors = {row: int(row.speaker.split("-")[1]) % 4 for row in rows}
         sample = sampling.draw_sample(rows, [], minutes=10, listen=3)
-        assert not set(map(voice_of, sample.set_aside)) & set(map(voice_of, sample.to_hear))
+        assert not set(map(speaker_of, sample.set_aside)) & set(map(speaker_of, sample.to_hear))
         assert (seconds(sample.set_aside), seconds(sample.to_hear)) == (120, 180)
-        assert len(set(map(voice_of, sample.to_hear))) == 9  # 20 s of each
+        assert len(set(map(speaker_of, sample.to_hear))) == 9  # 20 s of each
         found.append(np.mean([errors[row] for row in sample.set_aside]))
     assert np.mean(found) == pytest.approx(np.mean(list(errors.values())), abs=0.15)  # against 1.5, over speakers
 

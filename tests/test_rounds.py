@@ -17,12 +17,15 @@ import speech_da
 from speech_da import InputError
 from speech_da.adaptation import adapt, segments
 from speech_da.adaptation.candidates import Candidates
+from speech_da.adaptation.inputs import read_given
 from speech_da.adaptation.labels import PERSON, Label, LabelStore
 from speech_da.adaptation.rounds import clips_of_round, surest
 from speech_da.adaptation.speakers import in_turn, set_speakers_aside
 from speech_da.adaptation.teacher import most_agreed
 from speech_da.adaptation.verdict import adaptation_rule
 from speech_da.config import load_recipe
+from speech_da.data_prep.formats.review import Review
+from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.heads import CTCHead
 from speech_da.intervals import jackknife_change_interval
 from speech_da.manifest import Utterance, clip_id, read_manifest, seconds, write_manifest
@@ -87,7 +90,7 @@ def test_a_crash_after_any_save_or_labelling_changes_nothing(trained, corpus, tm
 
 
 def test_rounds_end_once_they_bring_nothing(trained, corpus, tmp_path):
-    settings = [*QUICK, "selection={rule: label-free, patience: 2}", "optimizer.learning_rate=1e-9"]
+    settings = [*QUICK, "selection.rule=label-free", "optimizer.learning_rate=1e-9"]
     run = adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=6, overrides=settings)["adaptation"]
     assert [c["step"] for c in run["candidates"]] == [0, 1, 2] and run["selected_step"] == 0
 
@@ -182,3 +185,28 @@ def test_a_few_set_aside_transcripts_reject_only_clear_harm(last, kept):
     selection = load_recipe("adapt/adapters", ["selection.rule=target-dev"]).selection
     rule = adaptation_rule(selection, candidates, ["CN"], has_dev=False)
     assert min(range(3), key=lambda step: rule.score(SimpleNamespace(global_step=step))) == kept
+
+
+def test_a_review_trains_on_its_corrections_and_never_on_what_it_set_aside(cli, trained, corpus, tmp_path):
+    audio, folder = corpus / "US/train.jsonl", tmp_path / "review"
+    assert cli("review", trained, audio, "--out", folder, "--minutes", 0.2, "--no-vad", "--sheet")[0] == 0
+    with Review.changing(folder) as review:
+        aside = [clip for clip, row in review.queue.items() if row.extra.get("set_aside")]
+        picked = [clip for clip in review.queue if clip not in aside]
+        for clip in aside[1:] + picked[1:]:
+            review.decide(clip, Decision("checked", "a b"))
+    results = adapt(trained, tmp_path / "run", labelled=[folder], target=[audio], rounds=1, overrides=QUICK)
+    assert len(results["utterances"]) == len(aside) - 1 > 0
+    rows = read_manifest(tmp_path / "run/trained-on.jsonl")
+    assert {clip_id(row) for row in rows if not row.model_labelled} == set(picked[1:])
+    used = {
+        row["clip_id"] for row in read_rows(tmp_path / "run/segments.jsonl") if row["use"] in ("target", "held_out")
+    }
+    assert used and not used & set(aside)
+    by_manifest = read_given([], [folder / "labelled.jsonl"], [], [])
+    assert (len(by_manifest.labelled), len(by_manifest.dev)) == (len(picked) - 1, len(aside) - 1)
+    assert (
+        cli("review", tmp_path / "run", audio, "--out", tmp_path / "next", "--minutes", 0.1, "--no-vad", "--sheet")[0]
+        == 0
+    )
+    assert not Review(tmp_path / "next").queue.keys() & review.queue.keys()

@@ -4,5 +4,3 @@ adapt:
 objectives:
   self_training:
     blank_penalty: 0 # a round's teacher stands still, and does not grow hesitant
-selection:
-  patience: 2 # rounds in a row that bring nothing

@@ -9,12 +9,12 @@ import torch
 import torchaudio
 from torch import nn
 
-from speech_da.adaptation.speakers import ENOUGH_SPEAKERS, speaker_of
+from speech_da.adaptation.speakers import ENOUGH_SPEAKERS
 from speech_da.batch import Batch, Encoded
 from speech_da.decoding.words import Search
 from speech_da.heads import CTCHead
 from speech_da.intervals import jackknife_change_interval
-from speech_da.manifest import Utterance
+from speech_da.manifest import Utterance, speaker_of
 from speech_da.text import normalise
 from speech_da.text.scoring import score_transcript
 

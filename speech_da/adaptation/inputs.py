@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from speech_da.adaptation.audio import Spans, distinct, read_recordings
 from speech_da.adaptation.request import Paths
 from speech_da.adaptation.segments import Segments
-from speech_da.adaptation.speakers import set_clips_aside, set_speakers_aside, speaker_of
+from speech_da.adaptation.speakers import set_clips_aside, set_speakers_aside
 from speech_da.audio.channels import Choice, on_channel
 from speech_da.audio.clips import check_audio
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
 from speech_da.errors import InputError, raise_problems
-from speech_da.manifest import Utterance, read_with_accent, require_transcripts, take
+from speech_da.manifest import Utterance, read_with_accent, require_transcripts, speaker_of, take
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,11 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channe
     """Names every problem with the transcribed rows. Of target audio, only what is chosen is checked."""
     if not target and not labelled:
         raise InputError("There is nothing to adapt to. Pass --target (audio) or --labelled (a transcribed manifest).")
-    labelled_rows, source_rows, dev_rows = (distinct(map(read_with_accent, paths)) for paths in (labelled, source, dev))
+    source_rows, dev_rows = (distinct(map(read_with_accent, paths)) for paths in (source, dev))
+    labelled_rows, checked_aside, set_aside = _read_labelled(labelled)
+    if not target and not labelled_rows:
+        raise InputError("--labelled holds only clips that `review` set aside. Correct more clips, or pass --target.")
+    dev_rows = distinct([dev_rows, checked_aside])
     labelled_rows, dev_rows = on_channel(labelled_rows, channel), on_channel(dev_rows, channel)
     # A teacher's manifest keeps the rows whose labels it dropped.
     labelled_rows = [u for u in labelled_rows if u.text is not None or not u.model_labelled]
@@ -60,7 +64,26 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channe
     )
     rates = check_audio(labelled_rows + source_rows + dev_rows)
     target_rows, target_rates = read_recordings(target, channel, {u.accent for u in labelled_rows})
-    return Given(target_rows, labelled_rows, source_rows, dev_rows, [], rates | target_rates)
+    return Given(target_rows, labelled_rows, source_rows, dev_rows, set_aside, rates | target_rates)
+
+
+def _read_labelled(paths: Paths) -> tuple[list[Utterance], list[Utterance], list[Utterance]]:
+    """From manifests and reviews: the rows to train on, the checked ones that were set aside, and all set aside."""
+    from speech_da.data_prep.formats.review import is_review, is_set_aside, read_review
+
+    rows, checked, set_aside = (list[Utterance]() for _ in range(3))
+    review: Sequence[list[Utterance]]
+    for path in paths:
+        if is_review(path):
+            review = read_review(path)
+        else:
+            listed = read_with_accent(path)
+            aside = list(filter(is_set_aside, listed))
+            review = listed, [u for u in aside if not u.model_labelled], aside
+        for part, found in zip((rows, checked, set_aside), review, strict=True):
+            part += found
+    barred = Spans(set_aside + checked)
+    return distinct([[u for u in rows if u not in barred]]), checked, set_aside
 
 
 def choose(given: Given, recipe: Recipe, limits: Limits, segments: Segments) -> Chosen:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from speech_da import checkpoint
@@ -26,6 +27,7 @@ def judge(plan: Plan, scorer: LabelFreeScorer) -> Results:
         "teachers": list(plan.request.teachers),
         "lm": about.lm,
         "model_labelled_by": model_labelled,
+        "reviews": [str(Path(path).absolute()) for path in plan.request.labelled if Path(path).is_dir()],
         "rule": plan.recipe.selection.rule,
         "selected_step": best["global_step"],
         "minutes": {name: seconds(rows) / 60 for name, rows in vars(chosen).items()},

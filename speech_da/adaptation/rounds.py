@@ -22,6 +22,7 @@ from speech_da.training.hardware import is_first_rank
 log = logging.getLogger(__name__)
 
 TRAINED_ON = "trained-on.jsonl"
+IDLE_ROUNDS = 2  # in a row end the run, unless `selection.patience` is set: one alone is often chance
 
 
 class Rounds(LightningDataModule):

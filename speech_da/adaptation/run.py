@@ -21,7 +21,7 @@ from speech_da.adaptation.mixture import HELD_OUT
 from speech_da.adaptation.plan import Plan, make_plan
 from speech_da.adaptation.request import Paths, Request
 from speech_da.adaptation.results import judge
-from speech_da.adaptation.rounds import Rounds, note_trained_on
+from speech_da.adaptation.rounds import IDLE_ROUNDS, Rounds, note_trained_on
 from speech_da.adaptation.settings import check_overrides
 from speech_da.adaptation.style import in_own_style
 from speech_da.adaptation.summary import describe_plan
@@ -78,9 +78,15 @@ def adapt(
     run_folder.require_usable(out := Path(out), resume)  # before the slower checks
     overrides = [*(run_folder.settings_to_resume(out) if resume else ()), *overrides]
     teachers = [teacher] if isinstance(teacher, str | os.PathLike) else teacher or ()
-    data, models = (target, labelled, source, dev), (methods, list(dict.fromkeys(map(str, teachers))))
-    options = (overrides, devices, lm, channel, phrases_in(hot_words), device, time_limit)
-    plan, network = make_plan(Request(str(model), out, *data, *models, *options))
+    data, names, phrases = (
+        (target, labelled, source, dev),
+        list(dict.fromkeys(map(str, teachers))),
+        phrases_in(hot_words),
+    )
+    request = Request(
+        str(model), out, *data, methods, names, overrides, devices, lm, channel, phrases, device, time_limit
+    )
+    plan, network = make_plan(request)
     log.info("%s", describe_plan(plan, network))
     with run_folder.claim(out, resume):
         scorer = _fit(plan, network, _label(plan, network), began, resume, wandb)
@@ -132,7 +138,10 @@ def _fit(plan: Plan, network: Network, store: LabelStore, began: float, resume: 
     held_out = {clip.name: clip for clip in plan.chosen.held_out}
     scorer = module.scorers[HELD_OUT] = LabelFreeScorer(network.head, plan.search, network.encoder, held_out)
     candidates = Candidates(scorer, store)
-    rule = adaptation_rule(recipe.selection, candidates, mixture.validation, has_dev=bool(request.dev))
+    selection = recipe.selection
+    if in_rounds and not selection.patience:
+        selection = selection.model_copy(update={"patience": IDLE_ROUNDS})
+    rule = adaptation_rule(selection, candidates, mixture.validation, has_dev=bool(request.dev))
     watchers = [candidates, ReturnFreedMemory()]
     if request.time_limit:
         watchers.append(Deadline(began + 60 * request.time_limit))

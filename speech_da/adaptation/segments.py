@@ -7,11 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from speech_da.adaptation.audio import Section, pieces_in, shuffled_sections
-from speech_da.adaptation.speakers import in_turn, speaker_of
-from speech_da.manifest import Utterance, clip_id, read_manifest, write_manifest
+from speech_da.adaptation.speakers import in_turn
+from speech_da.audio.pauses import SECTION_SECONDS, part_of
+from speech_da.manifest import Utterance, clip_id, read_manifest, speaker_of, write_manifest
 from speech_da.training.distributed import rank_count, shared_out
 
 SEGMENTS = "segments.jsonl"
+_EMPTY = "no speech"
 _SECTIONS_A_RANK = 4  # at a time, since a run may need only the first few of them
 
 
@@ -21,8 +23,13 @@ class Segments:
     def __init__(self, folder: Path) -> None:
         self._path = folder / SEGMENTS
         self._cut = defaultdict[str, list[Utterance]](list)
+        self._empty: dict[str, Utterance] = {}  # what stands for each section that gave no clip
         for row in read_manifest(self._path) if self._path.is_file() else ():
-            self._cut[(row.extra or {}).get("section", "")].append(row)
+            extra = row.extra or {}
+            if extra.get("use") == _EMPTY:
+                self._empty[extra.get("section", "")] = row
+            else:
+                self._cut[extra.get("section", "")].append(row)
 
     def pieces(
         self, recordings: Sequence[Utterance], longest: float, generator: random.Random, vad: bool, by_speaker: bool
@@ -37,13 +44,18 @@ class Segments:
             sections = in_turn(sections, lambda section: speaker_of(section.recording))
         for first in range(0, len(sections), at_once):
             some = sections[first : first + at_once]
-            new = [section for section in some if key(section) not in self._cut]
+            new = [section for section in some if key(section) not in self._cut and key(section) not in self._empty]
             cut = shared_out(new, lambda share: [pieces_in(section, longest, vad) for section in share])
-            self._cut.update(zip(map(key, new), cut, strict=True))
+            for section, pieces in zip(new, cut, strict=True):
+                if pieces:
+                    self._cut[key(section)] = pieces
+                else:
+                    start, whole = section.number * SECTION_SECONDS, section.recording
+                    self._empty[key(section)] = part_of(whole, start, min(start + SECTION_SECONDS, whole.duration))
             for section in some:
-                for piece in self._cut[key(section)]:
-                    span = {"offset": piece.offset, "duration": piece.duration, "whole_file": piece.whole_file}
-                    yield replace(section.recording, **span)  # type: ignore[arg-type]
+                for piece in self._cut.get(key(section), ()):
+                    whole = section.recording
+                    yield replace(whole, offset=piece.offset, duration=piece.duration, whole_file=piece.whole_file)
 
     def write(self, uses: Mapping[str, Sequence[Utterance]]) -> None:
         """Each row says which of `uses` it has, if any."""
@@ -53,6 +65,7 @@ class Segments:
             for section, pieces in self._cut.items()
             for piece in pieces
         ]
+        rows += [portable(row, section=section, use=_EMPTY) for section, row in self._empty.items()]
         if rows:
             write_manifest(self._path, rows)
 

@@ -1,23 +1,18 @@
 """Dividing audio by who speaks. Where rows name no speaker, each recording stands for one."""
 
-import os
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TypeVar
 
 from speech_da.errors import InputError
-from speech_da.manifest import Utterance, seconds, speaker_key, take
+from speech_da.manifest import Utterance, seconds, speaker_of, take
 
 T = TypeVar("T")
 
 ENOUGH_SPEAKERS = 5  # of fewer, none can be spared, and their spread cannot be measured
 _JUDGING_SPEAKERS = 10
 _HELD_OUT_SHARE = 0.2  # at most
-
-
-def speaker_of(clip: Utterance) -> str:
-    return speaker_key(clip.speaker) or os.path.abspath(clip.audio_filepath)  # noqa: PTH100 (links stay unresolved)
 
 
 def in_turn(items: Iterable[T], speaker: Callable[[T], str]) -> list[T]:

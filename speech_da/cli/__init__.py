@@ -20,6 +20,7 @@ from speech_da.cli import (
     predict,
     prepare,
     recipes,
+    review,
     train,
     transcribe,
 )
@@ -36,6 +37,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     adapt.adapt,
+    review.review,
     prepare.prepare,
     check.check,
     train.train,

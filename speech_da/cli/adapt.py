@@ -18,7 +18,8 @@ def adapt(
         list[Path] | None, typer.Option(metavar="MANIFEST", help="Transcribed speech that the model must not forget.")
     ] = None,
     labelled: Annotated[
-        list[Path] | None, typer.Option(metavar="MANIFEST", help="Transcribed speech of your speakers, to train on.")
+        list[Path] | None,
+        typer.Option(metavar="MANIFEST", help="Your speakers' transcribed speech, or a `review` folder."),
     ] = None,
     dev: Annotated[
         list[Path] | None, typer.Option(metavar="MANIFEST", help="Speech to choose the checkpoint and measure WER on.")

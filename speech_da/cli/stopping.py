@@ -12,6 +12,7 @@ _WAYS_ON = {
     "train": _RESUME,
     "compare": "Repeat the command to go on: finished cells are kept.",
     "demo": "Repeat the command to go on.",
+    "review": "Repeat the command to go on: every decision is kept.",
     "transcribe": "Repeat the command: with --out, finished transcripts are kept.",
 }
 

@@ -2,14 +2,13 @@
 
 import heapq
 import math
-import os
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from speech_da.manifest import Utterance, speaker_key, take
+from speech_da.manifest import Utterance, speaker_of, take
 from speech_da.text import normalise
 
 _FEWEST_LETTERS = 2  # a second: even halting speech has three
@@ -28,11 +27,6 @@ def pick(rows: Sequence[Utterance], doubts: Sequence[float], minutes: float, see
     return take(_by_worth(rows, doubts, 60 * minutes, seed), 60 * minutes) if minutes > 0 else []
 
 
-def voice_of(row: Utterance) -> str:
-    """Its speaker or, where nobody is named, its recording."""
-    return speaker_key(row.speaker) or os.path.abspath(row.audio_filepath)  # noqa: PTH100 (as in `clip_id`)
-
-
 def _by_worth(rows: Sequence[Utterance], doubts: Sequence[float], seconds: float, seed: int) -> Iterator[Utterance]:
     texts = [normalise(row.text or "") for row in rows]
     rates = [_letters(text) / row.duration for row, text in zip(rows, texts, strict=True)]
@@ -40,7 +34,7 @@ def _by_worth(rows: Sequence[Utterance], doubts: Sequence[float], seconds: float
     if not spoken:
         return
     useful = dict(zip(spoken, _useful_doubts([doubts[n] for n in spoken]), strict=True))
-    sources = [{"voice": voice_of(u)} | ({"file": u.audio_filepath} if u.speaker else {}) for u in rows]
+    sources = [{"voice": speaker_of(u)} | ({"file": u.audio_filepath} if u.speaker else {}) for u in rows]
     counts = Counter(kind for kind, _ in {source for n in spoken for source in sources[n].items()})
     shares = {kind: max(_SMALLEST_SHARE_SECONDS, seconds / count) for kind, count in counts.items()}
     shares_had, repeats = defaultdict[tuple[str, str], float](float), Counter[str]()

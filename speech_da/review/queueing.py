@@ -13,9 +13,9 @@ from speech_da.decoding.words import timed_words
 from speech_da.devices import parse_device
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
-from speech_da.manifest import Utterance, seconds
+from speech_da.manifest import Utterance, seconds, speaker_of
 from speech_da.models.whisper import is_whisper
-from speech_da.review.picking import pick, voice_of
+from speech_da.review.picking import pick
 from speech_da.review.request import Request
 from speech_da.review.sampling import draw_sample
 from speech_da.terminal import progress_bar
@@ -47,8 +47,8 @@ def new_rows(
     log.info(
         "The model listens to %s, from %d of the %d speakers or recordings.%s",
         _amount(clips),
-        len(set(map(voice_of, clips))),
-        len(set(map(voice_of, recordings))),
+        len(set(map(speaker_of, clips))),
+        len(set(map(speaker_of, recordings))),
         " That is a seeded sample, and --listen MINUTES changes its size." * (seconds(sample.to_hear) >= 60 * listen),
     )
     rows, doubts = hear(clips, open_model(), request.model)

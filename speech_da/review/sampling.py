@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from speech_da.adaptation.audio import Spans, pieces_of
 from speech_da.data_prep.formats.review import is_set_aside
-from speech_da.manifest import Utterance, seconds, speaker_key, take
-from speech_da.review.picking import voice_of
+from speech_da.manifest import Utterance, seconds, speaker_key, speaker_of, take
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +39,12 @@ def draw_sample(
         return (clip for clip in pieces_of(rows, _LONGEST_SECONDS, generator, vad) if clip not in queued)
 
     def draw(voices: set[str]) -> Sample:
-        clips = take(cut([u for u in recordings if not voices or voice_of(u) in voices]), _CUT_FOR_EACH_DRAWN * wanted)
+        clips = take(
+            cut([u for u in recordings if not voices or speaker_of(u) in voices]), _CUT_FOR_EACH_DRAWN * wanted
+        )
         generator.shuffle(clips)
         set_aside = take(clips if voices else clips[1:], wanted)  # a lone clip is better trained on
-        drawn, others = Spans(set_aside), [u for u in recordings if voice_of(u) not in voices]
+        drawn, others = Spans(set_aside), [u for u in recordings if speaker_of(u) not in voices]
         to_hear = take((clip for clip in _in_turns(others, cut, generator) if clip not in drawn), 60 * listen)
         return Sample(set_aside, to_hear, bool(voices))
 
@@ -63,10 +64,10 @@ def voices_to_set_aside(recordings: Sequence[Utterance], earlier: Sequence[Utter
     """
     lengths, lots = defaultdict[str, float](float), {}
     for row in recordings:
-        lengths[voice := voice_of(row)] += row.duration
+        lengths[voice := speaker_of(row)] += row.duration
         lots[voice] = _lot(row)
-    trained_on = {voice_of(row) for row in earlier if not is_set_aside(row)}
-    held = {voice_of(row) for row in earlier if is_set_aside(row)} & lengths.keys() - trained_on
+    trained_on = {speaker_of(row) for row in earlier if not is_set_aside(row)}
+    held = {speaker_of(row) for row in earlier if is_set_aside(row)} & lengths.keys() - trained_on
     if len(lengths) < _FEWEST_VOICES or max(lengths.values()) > sum(lengths.values()) / 2:
         return held
     drawn = sorted(lots, key=lots.__getitem__)[: round(_VOICES_SHARE * len(lots))]
@@ -75,7 +76,7 @@ def voices_to_set_aside(recordings: Sequence[Utterance], earlier: Sequence[Utter
 
 def _lot(row: Utterance) -> bytes:
     """Without the folders above its own, so that audio is divided alike wherever it lies."""
-    name = speaker_key(row.speaker) or "/".join(PurePath(voice_of(row)).parts[-2:])
+    name = speaker_key(row.speaker) or "/".join(PurePath(speaker_of(row)).parts[-2:])
     return hashlib.sha256(name.encode(errors="replace")).digest()
 
 
@@ -84,7 +85,7 @@ def _in_turns(
 ) -> Iterator[Utterance]:
     by_voice = defaultdict(list)
     for row in recordings:
-        by_voice[voice_of(row)].append(row)
+        by_voice[speaker_of(row)].append(row)
     turns = deque(map(cut, generator.sample(list(by_voice.values()), len(by_voice))))
     while turns:
         if clips := take(voice := turns.popleft(), _TURN_SECONDS):

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from speech_da.data_prep.formats.review import Review, is_set_aside
 from speech_da.intervals import jackknife_change_interval
-from speech_da.manifest import Utterance, seconds
-from speech_da.review.picking import voice_of
+from speech_da.manifest import Utterance, seconds, speaker_of
 from speech_da.review.request import Request
 from speech_da.review.rounds import reviews_before
 from speech_da.text.scoring import score_transcript
@@ -41,7 +40,7 @@ def estimates(review: Review) -> list[Estimate]:
     for clip, row in review.queue.items():
         if is_set_aside(row):
             by_model[row.model_labelled or "The model"][clip] = row
-    picked_from = {voice_of(row) for row in review.queue.values() if not is_set_aside(row)}
+    picked_from = {speaker_of(row) for row in review.queue.values() if not is_set_aside(row)}
     found = []
     for model, rows in by_model.items():
         checked = [(row, review.checked[clip]) for clip, row in rows.items() if clip in review.checked]
@@ -49,7 +48,7 @@ def estimates(review: Review) -> list[Estimate]:
         errors, words = [score.word_errors for score in scores], [score.words for score in scores]
         if sum(words):
             # What chance chose is the interval's unit: voices if they were kept apart, and otherwise clips.
-            voices = [voice_of(row) for row, _ in checked]
+            voices = [speaker_of(row) for row, _ in checked]
             is_apart, are_enough = picked_from.isdisjoint(voices), len(set(voices)) >= _FEWEST_VOICES
             interval = wer_interval(errors, words, voices if is_apart and are_enough else range(len(voices)))
             wer, is_general = sum(errors) / sum(words), are_enough or not is_apart

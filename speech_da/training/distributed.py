@@ -49,7 +49,7 @@ def gather_objects(local: T) -> list[T]:
 def start_ranks(hardware: dict[str, Any]) -> None:
     """Lets the ranks meet before a Trainer exists, which then finds them running. It takes `trainer_hardware`."""
     if hardware["strategy"] == "ddp" and not dist.is_initialized():
-        Fabric(**{**hardware, "precision": None}).launch()
+        Fabric(**{key: value for key, value in hardware.items() if key != "precision"}).launch()
 
 
 def rank_count() -> int:
