@@ -77,15 +77,9 @@ def adapt(
         raise InputError(f"--time-limit is {time_limit:g}. Give the minutes that the run may take, such as 90.")
     run_folder.require_usable(out := Path(out), resume)  # before the slower checks
     overrides = [*(run_folder.settings_to_resume(out) if resume else ()), *overrides]
-    teachers = [teacher] if isinstance(teacher, str | os.PathLike) else teacher or ()
-    data, names, phrases = (
-        (target, labelled, source, dev),
-        list(dict.fromkeys(map(str, teachers))),
-        phrases_in(hot_words),
-    )
-    request = Request(
-        str(model), out, *data, methods, names, overrides, devices, lm, channel, phrases, device, time_limit
-    )
+    teachers = list(dict.fromkeys(map(str, [teacher] if isinstance(teacher, str | os.PathLike) else teacher or ())))
+    data, hearing = (target, labelled, source, dev), (lm, channel, phrases_in(hot_words))
+    request = Request(str(model), out, *data, methods, teachers, overrides, devices, *hearing, device, time_limit)
     plan, network = make_plan(request)
     log.info("%s", describe_plan(plan, network))
     with run_folder.claim(out, resume):

@@ -53,10 +53,14 @@ def describe_plan(plan: Plan, network: Network) -> str:
 def format_summary(results: Results) -> str:
     run = results["adaptation"]
     parts = outcome(run, run["model"])
+    if used := run["minutes"]["target"]:
+        parts.append(f"It drew on {used:.0f} of the {run['target_minutes_given']:.0f} minutes of untranscribed audio.")
     if "overall" in results:
         parts += ["", f"Measured on {run['minutes']['dev']:.1f} min of dev speech:", "", format_results(results)]
         if run["rule"] == "target-dev":
             parts.append("Dev also chose the checkpoint, which flatters it a little. Confirm on other speakers.")
+        if run["selected_step"] and (results["overall"]["change"]["wer"] or 0) > 0:
+            parts.append("WER rose on these few words. Measure on more before you use this model.")
         return "\n".join(parts)
     header, *rows = label_free_table(run)
     parts += ["", f"Label-free evidence on {run['minutes']['held_out']:.1f} min of held-out audio:", ""]

@@ -29,9 +29,14 @@ def adaptation_rule(
 
 
 def clearly_better(figures: Mapping[str, Any]) -> bool:
-    """Whether a candidate has not collapsed, and either label-free change is below zero beyond doubt."""
+    """Whether either label-free change is below zero beyond doubt, with no collapse and no loss of stability.
+
+    Training pulls the model towards its language model, which flatters both changes. Nothing trains on slowed clips.
+    """
+    if figures["collapse"] or sum(figures.get("instability_change_ci") or ()) > 0:
+        return False
     intervals = (figures.get("label_free_change_ci"), figures.get("cross_check_change_ci"))
-    return not figures["collapse"] and any(interval and interval[1] < 0 for interval in intervals)
+    return any(interval and interval[1] < 0 for interval in intervals)
 
 
 @dataclass(frozen=True)

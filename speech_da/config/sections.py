@@ -221,7 +221,7 @@ class Adapt(Section):
     max_passes: Positive = 4.0
     """Or after this many passes over it, if that comes first."""
     blend: Share = 1.0
-    """The share of its change that the kept model [retains](adapting.md#how-it-avoids-doing-harm)."""
+    """The share of its change that the kept model [retains](adapting.md#the-verdict)."""
     batch_seconds: Positive = 10.0
     """Target audio in a batch, over all devices."""
     labelled_ratio: Positive = 1.0

@@ -5,6 +5,7 @@ from speech_da.report.page import Results
 _CHANGES = {
     "label_free_change_ci": "The first row's change is",
     "cross_check_change_ci": "Against both models' corrected transcripts, word errors change by",
+    "instability_change_ci": "The second row's change is",
 }
 
 
@@ -27,9 +28,11 @@ def label_free_table(run: Results) -> list[list[str]]:
     """With its header."""
     title, after = _judged(run)
     both = (run["candidates"][0], after)
+    slowed = [f"{c['instability']:.1%}" for c in both if "instability" in c]  # older results have none
     return [
         ["", "Before", title],
         [run["label_free_score"].capitalize(), *(f"{c['label_free_score']:.1%}" for c in both)],
+        *([["Words that change when slowed", *slowed]] if len(slowed) == 2 else []),
         ["Blank frames", *(f"{c['blank_rate']:.1%}" for c in both)],
         ["Characters put out", *(f"{c['characters']:.0f}" for c in both)],
         ["Characters changed", "", f"{after['drift']:.1%}"],
@@ -39,8 +42,9 @@ def label_free_table(run: Results) -> list[list[str]]:
 def label_free_change(run: Results) -> list[str]:
     """A sentence for each change that has an interval, which takes two clips."""
     figures = _judged(run)[1]
+    groups = figures.get("resampled", "clips")
     return [
-        f"{lead} {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f} points (95% interval over clips)."
+        f"{lead} {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f} points (95% interval over {groups})."
         for key, lead in _CHANGES.items()
         if (interval := figures.get(key))
     ]
