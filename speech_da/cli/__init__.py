@@ -25,7 +25,7 @@ from speech_da.cli import (
     transcribe,
 )
 from speech_da.cli.stopping import stop_signals, way_on
-from speech_da.errors import DivergedError, InputError, is_full_disk
+from speech_da.errors import DivergedError, InputError, device_memory_advice, is_full_disk, is_out_of_device_memory
 from speech_da.terminal import stderr
 
 app = typer.Typer(
@@ -84,9 +84,11 @@ def main() -> None:
         try:
             app(prog_name="speech-da")
         except BaseException as error:  # Typer always ends by raising
-            advice = way_on("".join(sys.argv[1:2]))
+            advice = way_on(name := "".join(sys.argv[1:2]))
             if received:
                 _fail(f"Stopped by {received[0].name} before the end. {advice}", status=128 + received[0])
+            if is_out_of_device_memory(error):
+                _fail(device_memory_advice(name), status=2)
             _explain(error, advice)
             raise
 
