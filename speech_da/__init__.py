@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from speech_da.errors import InputError
@@ -22,11 +23,14 @@ def load(
 ) -> Recognizer | Predictor | PooledPredictor:
     """Open a run folder, a checkpoint file, or a Hugging Face name or folder, on a GPU if it can use one.
 
-    A speech model has `transcribe` and `words`. With `suta` it adapts to each clip first, and with `lm` it decodes
-    with that ARPA file. Any other model has `predict`.
+    A speech model has `transcribe`, `words` and `stream`. With `suta` it adapts to each clip first, and with `lm` it
+    decodes with that ARPA file. Any other model has `predict`.
     """
     from speech_da import checkpoint, inference  # keeps torch out of `import speech_da`
+    from speech_da.decoding.arpa import ArpaReader
 
+    if lm:  # a wrong file is reported before the model loads
+        ArpaReader(Path(lm))
     if suta or lm or (kind := checkpoint.kind_of(model)) == "speech":
         recognizer = inference.Recognizer.load(model, device, suta)
         if lm:

@@ -32,6 +32,7 @@ MAX_CLIP_SECONDS = 1800  # a clip passes through the model whole, so this bounds
 _FULL_CHECK_SECONDS = 10 * 3600
 _FULL_CHECK_ROWS = 20_000
 _SPOT_CHECK_ROWS = 500
+_LARGEST_SAMPLE = 2.0**32  # past this a spectrum may overflow, and spoil the other clips of a batch
 _CANCELLED_SHARE = 0.4  # of the power that the mean of unrelated channels keeps
 
 
@@ -48,7 +49,7 @@ def read_audio(
     with open_audio(path, until=math.inf if duration is None else offset + duration) as file:
         if duration is None and file.frames / file.samplerate - offset > MAX_CLIP_SECONDS:
             _check_length(path, measure(path).seconds - offset)
-        _check_channel(path, channel, file.channels)
+        check_channel(path, channel, file.channels)
         frames, rate = file.read(offset, MAX_CLIP_SECONDS + 1 if duration is None else duration), file.samplerate
     _check_length(path, len(frames) // rate)
     _check_samples(path, frames)
@@ -58,7 +59,7 @@ def read_audio(
 
 def sample_blocks(file: Reader, row: Utterance) -> Iterator[Samples]:
     """A row of any length as `[samples]` after `[samples]`, at its file's own rate."""
-    _check_channel(file.path, row.channel, file.channels)
+    check_channel(file.path, row.channel, file.channels)
     blocks = file.blocks(row.offset, row.duration)
     for frames in chain([next(blocks, np.zeros(0, np.float32))], blocks):
         _check_samples(file.path, frames)
@@ -142,7 +143,7 @@ def check_bounds(clip: Utterance, audio: AudioInfo, as_clip: bool = True) -> Non
     """Refuse a row that asks for a channel or a time that its file does not have."""
     if as_clip:
         _check_length(clip.audio_filepath, clip.duration)
-    _check_channel(clip.audio_filepath, clip.channel, audio.channels)
+    check_channel(clip.audio_filepath, clip.channel, audio.channels)
     if _is_past_the_end(clip, audio):
         raise InputError(
             f"{clip.audio_filepath}: holds {audio.seconds:.2f} s, but the row runs to {_end(clip):.2f} s. "
@@ -213,13 +214,13 @@ def _check_length(path: str | os.PathLike[str], seconds: float) -> None:
         raise InputError(f"{path}: {seconds:.0f} s is over the limit of {MAX_CLIP_SECONDS} s a clip. Cut it up.")
 
 
-def _check_channel(path: str | os.PathLike[str], channel: int | None, channels: int) -> None:
-    if channel is not None and channel >= channels:
+def check_channel(path: str | os.PathLike[str], channel: int | None, channels: int) -> None:
+    if channel is not None and channel not in range(channels):
         raise InputError(f"{path}: has no channel {channel}. It has {channels}, and they count from 0.")
 
 
 def _check_samples(path: str | os.PathLike[str], samples: Samples) -> None:
     if not len(samples):
         raise InputError(f"{path}: has no samples where audio is expected. It is empty or cut short: replace it.")
-    if not np.isfinite(samples).all():
-        raise InputError(f"{path}: has samples that are not finite numbers. Replace it.")
+    if not np.abs(samples).max() < _LARGEST_SAMPLE:
+        raise InputError(f"{path}: has samples that are not finite numbers, or too large to be sound. Replace it.")

@@ -1,11 +1,13 @@
 """Audio in any container that FFmpeg reads, through PyAV. The only file that imports it."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, groupby
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -20,30 +22,47 @@ _RESTART_THEIR_CLOCK = {"flac", "ogg"}  # in each of several streams that were j
 _HEADERLESS = re.compile(r"alaw|mulaw|vidc|[suf]\d+([bl]e)?")  # for which FFmpeg assumes a rate
 _WARM_UP_SECONDS = 1.0  # a decoder needs the packets before the one that is wanted
 _BLOCK_FRAMES = 2**16
+# Files in these formats name other files, addresses or programs.
+_PLAYLISTS = """avisynth concat dash hls image2 imf lavfi mlv rtp rtsp sap sdp vapoursynth vobsub
+webm_dash_manifest""".split()  # noqa: SIM905
+# FFmpeg gets an open file, no protocol with which to open another, and no format that would want one.
+_CONFINED = {"protocol_whitelist": "none", "format_whitelist": ",".join(av.formats_available.difference(_PLAYLISTS))}
+# By default it listens for seconds before it gives the first frame. A WAV in a pipe cannot know its length.
+_LIVE = {"analyzeduration": "100000", "max_probe_packets": "1", "ignore_length": "1"}
 
 
 @contextmanager
-def open_ffmpeg(path: Path, ignore_length: bool = False) -> Iterator["FFmpegReader"]:
+def open_ffmpeg(path: Path, max_seconds: float, ignore_length: bool = False) -> Iterator["FFmpegReader"]:
     """With `ignore_length`, a WAV is read to its end, whatever its header says."""
     options = {"ignore_length": "1"} if ignore_length else {}
     with _container(path, options) as container:
-        yield FFmpegReader(path, container, options)
+        yield FFmpegReader(path, container, options, max_seconds)
+
+
+@contextmanager
+def open_live(pipe: Any, name: str) -> Iterator["FFmpegPipe"]:
+    """`pipe` needs only a `read` that returns what has arrived."""
+    with _opened(pipe, Path(name), _LIVE) as container:
+        yield FFmpegPipe(Path(name), container, _LIVE, math.inf)
 
 
 @contextmanager
 def _container(path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
-    # FFmpeg gets an open file and no protocol, so a playlist cannot make it open another file or an address.
-    options = {**options, "protocol_whitelist": "none"}
-    with path.open("rb") as file:
+    with path.open("rb") as file, _opened(file, path, options) as container:
+        yield container
+
+
+@contextmanager
+def _opened(file: Any, path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
+    try:
+        container = av.open(file, "r", container_options=options | _CONFINED, metadata_errors="replace")
+    except (av.FFmpegError, OSError) as error:  # OSError: a damaged header sent it to before the file's start
+        raise undecodable(path, error.strerror) from None
+    with container:
         try:
-            container = av.open(file, "r", container_options=options, metadata_errors="replace")
-        except (av.FFmpegError, OSError) as error:  # OSError: a damaged header sent it to before the file's start
+            yield container
+        except av.FFmpegError as error:
             raise undecodable(path, error.strerror) from None
-        with container:
-            try:
-                yield container
-            except av.FFmpegError as error:
-                raise undecodable(path, error.strerror) from None
 
 
 class FFmpegReader(Reader):
@@ -51,7 +70,7 @@ class FFmpegReader(Reader):
 
     decodes_quickly = seeks_exactly = False
 
-    def __init__(self, path: Path, container: InputContainer, options: dict[str, str]) -> None:
+    def __init__(self, path: Path, container: InputContainer, options: dict[str, str], max_seconds: float) -> None:
         tracks = container.streams.audio
         if not tracks or not tracks[0].codec_context or not tracks[0].rate or not tracks[0].channels:
             raise undecodable(path, "FFmpeg cannot read its sound" if tracks else "it has no sound track")
@@ -68,7 +87,7 @@ class FFmpegReader(Reader):
         self._is_stated = self._format in _STATE_THEIR_LENGTH or (
             self._format == "mp3" and stated * (stream.bit_rate or 0) / 8 > path.stat().st_size
         )
-        super().__init__(path, stream.rate, stream.channels, round(stated * stream.rate))
+        super().__init__(path, stream.rate, stream.channels, round(stated * stream.rate), max_seconds)
         if self._is_stated:
             self._require_within_limit(self.frames)
 
@@ -163,3 +182,15 @@ class FFmpegReader(Reader):
 
     def _array(self, frame: av.AudioFrame) -> Samples:
         return frame.to_ndarray().astype(np.float32).reshape(-1, self.channels)
+
+
+class FFmpegPipe(FFmpegReader):
+    def as_it_arrives(self) -> Iterator[Samples]:
+        """`[frames, channels]` after `[frames, channels]`, once."""
+        frames = 0
+        with self._from_the_start() as container:
+            for block in self._as_arrays(self._decoded(container.demux(audio=0)), self.samplerate // 20):
+                frames += len(block)
+                yield block
+        if not frames or self._lost_seconds > frames / self.samplerate / 2:
+            raise undecodable(self.path, "most of it is not valid, or it is an MP4, which must be read from a file")

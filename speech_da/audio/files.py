@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from speech_da.audio.overrun import overruns_header
 from speech_da.audio.reader import DURATION_SLACK_SECONDS as DURATION_SLACK_SECONDS
-from speech_da.audio.reader import Reader
+from speech_da.audio.reader import MAX_RECORDING_SECONDS, Reader
 from speech_da.audio.sndfile import SndfileReader
 from speech_da.errors import InputError
 
@@ -32,10 +32,13 @@ class AudioInfo(NamedTuple):
 
 
 @contextmanager
-def open_audio(path: str | os.PathLike[str], until: float = math.inf) -> Iterator[Reader]:
+def open_audio(
+    path: str | os.PathLike[str], until: float = math.inf, max_seconds: float = MAX_RECORDING_SECONDS
+) -> Iterator[Reader]:
     """Through libsndfile where that reads it rightly, and otherwise through FFmpeg.
 
     A caller that reads no further than the time `until` spares a search of the file for more than its header states.
+    A file of over `max_seconds` is refused by its header if that states a length, and otherwise by `count_frames`.
     """
     path = Path(path)
     if not os.path.isfile(path):  # noqa: PTH113 (Path's own test raises on a name that is too long)
@@ -44,7 +47,7 @@ def open_audio(path: str | os.PathLike[str], until: float = math.inf) -> Iterato
         raise InputError(f"{path}: cannot be read (permission denied). Change its permissions.")
     if not path.stat().st_size:
         raise InputError(f"{path}: is empty, so it cannot be decoded. Replace it.")
-    if reader := SndfileReader.open(path):
+    if reader := SndfileReader.open(path, max_seconds):
         with closing(reader):
             if reader.can_seek and (until <= (reader.frames + 1) / reader.samplerate or not overruns_header(path)):
                 yield reader
@@ -53,7 +56,7 @@ def open_audio(path: str | os.PathLike[str], until: float = math.inf) -> Iterato
 
     from speech_da.audio.ffmpeg import open_ffmpeg  # slow to import, and many corpora never need it
 
-    with open_ffmpeg(path, ignore_length=overruns_header(path)) as file:
+    with open_ffmpeg(path, max_seconds, ignore_length=overruns_header(path)) as file:
         yield file
 
 

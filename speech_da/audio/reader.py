@@ -15,14 +15,19 @@ MAX_RECORDING_SECONDS = 24 * 3600
 Samples = NDArray[np.float32]
 
 
+class TooLongError(InputError):
+    """The audio is sound, but past a limit."""
+
+
 class Reader(ABC):
     """`frames` is what the header says, which may be a guess, or 0."""
 
     decodes_quickly: bool
     seeks_exactly: bool
 
-    def __init__(self, path: Path, samplerate: int, channels: int, frames: int) -> None:
+    def __init__(self, path: Path, samplerate: int, channels: int, frames: int, max_seconds: float) -> None:
         self.path, self.samplerate, self.channels, self.frames = path, samplerate, channels, frames
+        self._max_seconds = max_seconds
 
     @abstractmethod
     def count_frames(self) -> int:
@@ -42,10 +47,13 @@ class Reader(ABC):
     def _blocks(self, first: int, count: int) -> Iterator[Samples]: ...
 
     def _require_within_limit(self, frames: float) -> None:
-        if frames > MAX_RECORDING_SECONDS * self.samplerate:
-            raise InputError(
-                f"{self.path}: is over the limit of {MAX_RECORDING_SECONDS // 3600} hours a recording. Cut it up."
-            )
+        if frames > self._max_seconds * self.samplerate:
+            raise too_long(self.path, self._max_seconds)
+
+
+def too_long(name: Path | str, max_seconds: float) -> TooLongError:
+    limit = f"{max_seconds / 3600:g} hours" if max_seconds > 3600 else f"{max_seconds / 60:g} min"
+    return TooLongError(f"{name}: is over the limit of {limit} a recording. Cut it up.")
 
 
 def truncated(path: Path, seconds: float) -> InputError:

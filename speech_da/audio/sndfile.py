@@ -18,13 +18,14 @@ _UNKNOWN_SIZE = 0x7FFF0000  # a program that writes WAV to a pipe puts about 2 o
 class SndfileReader(Reader):
     seeks_exactly = True
 
-    def __init__(self, path: Path, file: soundfile.SoundFile) -> None:
-        super().__init__(path, file.samplerate, file.channels, file.frames if file.frames < _UNKNOWN_FRAMES else 0)
+    def __init__(self, path: Path, file: soundfile.SoundFile, max_seconds: float) -> None:
+        frames = file.frames if file.frames < _UNKNOWN_FRAMES else 0
+        super().__init__(path, file.samplerate, file.channels, frames, max_seconds)
         self._file, self.decodes_quickly = file, file.format != "OGG"
         self._require_within_limit(self.frames)
 
     @classmethod
-    def open(cls, path: Path) -> Self | None:
+    def open(cls, path: Path, max_seconds: float) -> Self | None:
         """None for a format that libsndfile lacks, and for MP3, where it stops at a guess of the length."""
         if path.suffix.lower() == ".mp3":  # merely opening one may print its decoder's notes
             return None
@@ -35,7 +36,7 @@ class SndfileReader(Reader):
         if file.format in ("MP3", "RAW"):
             file.close()
             return None
-        return cls(path, file)
+        return cls(path, file, max_seconds)
 
     def close(self) -> None:
         self._file.close()

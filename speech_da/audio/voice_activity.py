@@ -1,5 +1,6 @@
 """Where a recording holds speech, by Silero VAD. The only file that imports it."""
 
+import copy
 import math
 import threading
 import warnings
@@ -10,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from speech_da.audio.clips import SAMPLE_RATE, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, Samples, read_clip
 from speech_da.audio.pauses import part_of
 from speech_da.manifest import Utterance
 
-_FRAME = 512  # samples for each of the detector's probabilities
+FRAME = 512  # samples for each of the detector's probabilities
 _BLOCK_SECONDS = 32  # a whole number of frames
 _POSSIBLE, _SURE = 0.3, 0.6  # a stretch runs while speech is possible, and needs a syllable's worth of sure frames
 _SURE_FRAMES = 3
@@ -23,29 +24,75 @@ _PAUSE_SECONDS = 2 * _MARGIN_SECONDS  # a shorter silence is part of the speech 
 _IN_USE = threading.Lock()  # the detector keeps a state from frame to frame
 
 
+class _Stretches:
+    """Joins frames into stretches of speech. Each is a start and an end, in seconds."""
+
+    def __init__(self) -> None:
+        self._first, self._last, self._sure = 0.0, -math.inf, 0
+
+    @property
+    def current(self) -> tuple[float, float] | None:
+        is_speech = self._sure >= _SURE_FRAMES
+        return (max(0, self._first - _MARGIN_SECONDS), self._last + _MARGIN_SECONDS) if is_speech else None
+
+    def add(self, time: float, probability: float) -> tuple[float, float] | None:
+        """Takes the next frame's middle, and returns any stretch that is now over."""
+        ended = None
+        if time - self._last > _PAUSE_SECONDS:
+            ended, self._first, self._sure = self.current, time, 0
+        if probability > _POSSIBLE:
+            self._last, self._sure = time, self._sure + (probability > _SURE)
+        return ended
+
+
 def stretches_of_speech(recording: Utterance) -> Iterator[Utterance]:
     """Untranscribed parts of the recording, in order and without overlap, found half a minute at a time."""
-    first, last, sure = 0.0, -math.inf, 0
-    for time, probability in chain(_possible_speech(recording), [(math.inf, 0.0)]):
-        if time - last > _PAUSE_SECONDS:
-            if sure >= _SURE_FRAMES:
-                start, end = max(0, first - _MARGIN_SECONDS), min(recording.duration, last + _MARGIN_SECONDS)
-                yield part_of(recording, start, end)
-            first, sure = time, 0
-        last, sure = time, sure + (probability > _SURE)
+    stretches = _Stretches()
+    for time, probability in chain(_probabilities(recording), [(math.inf, 0.0)]):
+        if ended := stretches.add(time, probability):
+            yield part_of(recording, ended[0], min(recording.duration, ended[1]))
 
 
-def _possible_speech(recording: Utterance) -> Iterator[tuple[float, float]]:
-    """The middle of each such frame, in seconds from the recording's start, and its probability."""
+class LiveDetector:
+    """Finds the same stretches a frame at a time. Each is a start and an end, in samples."""
+
+    def __init__(self) -> None:
+        with _IN_USE:
+            self._detector = copy.deepcopy(_detector())
+        self._stretches, self._position = _Stretches(), 0
+
+    @property
+    def speech(self) -> tuple[int, int] | None:
+        """The stretch that is under way. Its end may yet move, and may lie ahead."""
+        return _in_samples(self._stretches.current)
+
+    def hear(self, frame: Samples) -> tuple[int, int] | None:
+        """Takes the next `[FRAME]`, and returns any stretch that is now over."""
+        import torch
+
+        if self._position % (_BLOCK_SECONDS * SAMPLE_RATE) == 0:
+            self._detector.reset_states()
+        with _IN_USE, torch.no_grad():
+            probability = float(self._detector(torch.from_numpy(frame)[None], SAMPLE_RATE))
+        self._position += FRAME
+        return _in_samples(self._stretches.add((self._position - FRAME / 2) / SAMPLE_RATE, probability))
+
+
+def _in_samples(stretch: tuple[float, float] | None) -> tuple[int, int] | None:
+    return stretch and (round(stretch[0] * SAMPLE_RATE), round(stretch[1] * SAMPLE_RATE))
+
+
+def _probabilities(recording: Utterance) -> Iterator[tuple[float, float]]:
+    """The middle of each frame, in seconds from the recording's start, and the probability that it is speech."""
     import torch
 
     blocks = max(1, round(recording.duration / _BLOCK_SECONDS))
     for start, end in pairwise([*range(0, blocks * _BLOCK_SECONDS, _BLOCK_SECONDS), recording.duration]):
         samples = read_clip(part_of(recording, start, end))
-        whole_frames = torch.from_numpy(np.pad(samples, (0, -len(samples) % _FRAME)))
+        whole_frames = torch.from_numpy(np.pad(samples, (0, -len(samples) % FRAME)))
         with _IN_USE, torch.no_grad():
             probabilities = _detector().audio_forward(whole_frames[None], SAMPLE_RATE)[0].tolist()
-        yield from ((start + (n + 0.5) * _FRAME / SAMPLE_RATE, p) for n, p in enumerate(probabilities) if p > _POSSIBLE)
+        yield from ((start + (n + 0.5) * FRAME / SAMPLE_RATE, p) for n, p in enumerate(probabilities))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The options with which `evaluate` and `transcribe` both run a speech model."""
+"""The options with which `evaluate`, `transcribe` and `serve` run a speech model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,11 +28,16 @@ Tune = Annotated[
     Path | None, typer.Option(metavar="MANIFEST", help="Choose --lm-weight and --word-bonus on this dev speech.")
 ]
 Vad = Annotated[
-    bool | None, typer.Option("--vad/--no-vad", help="Skip what is not speech; by default, in audio over 40 s.")
+    bool | None,
+    typer.Option("--vad/--no-vad", help="Skip what is not speech; by default, in streams and audio over 40 s."),
 ]
 Fast = Annotated[bool, typer.Option("--fast", help="Run in bfloat16, on hardware where that is faster.")]
 Suta = Annotated[
     bool, typer.Option("--suta", help="Adapt the model to each clip before transcribing it; about 30 times slower.")
+]
+Accent = Annotated[str | None, typer.Option(metavar="NAME", help="For a model with adapters for each accent.")]
+Delay = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="How long a live word waits to be final; longer is surer.")
 ]
 
 
@@ -56,7 +61,10 @@ class Decoding:
         if self.tune and has_weights:
             raise InputError("--tune chooses --lm-weight and --word-bonus itself. Leave either it or them out.")
         if self.lm:  # a model takes long to load, so a wrong file is reported first
+            from speech_da.decoding.beam_search import check_weights
+
             ArpaReader(self.lm)
+            check_weights(self.weight, self.word_bonus)
         if self.hot_word_file:
             _ = self.phrases
 
@@ -93,6 +101,14 @@ class Decoding:
         elif self.phrases:
             recognizer.use_hot_words(self.phrases)
         return recognizer
+
+
+def note_adapters(recognizer: "Recognizer", model: str, accent: str | None, speaker: str | None = None) -> None:
+    if accent and not recognizer.encoder.router:
+        stderr.print(f"Warning: {model} has no adapters for accents, so --accent has no effect.")
+    elif speaker and not recognizer.knows_speaker(accent or "", speaker):
+        stderr.print(f"Warning: {model} has no adapters for the speaker {speaker}, so --speaker has no effect.")
+    recognizer.note_unknown([accent] if accent else [])
 
 
 def _clip(utterance: Utterance) -> tuple[Path, float]:

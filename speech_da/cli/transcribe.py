@@ -1,9 +1,10 @@
 import json
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +12,8 @@ import typer
 
 from speech_da import InputError
 from speech_da.cli import decoding
-from speech_da.cli.options import Channel, Model
+from speech_da.cli.captions import as_fields, caption
+from speech_da.cli.options import Channel, Device, Model
 from speech_da.cli.transcript_folder import TranscriptFolder, name_transcripts
 from speech_da.errors import is_full_disk, raise_problems
 from speech_da.manifest import Utterance
@@ -19,9 +21,11 @@ from speech_da.terminal import progress_bar, stderr
 from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt, text_of
 
 if TYPE_CHECKING:
+    from speech_da.audio.channels import Choice
     from speech_da.inference import Recognizer
 
 Heard = dict[int | None, list[Word]]  # by channel
+_PIPE = Path("-")
 
 
 class Format(StrEnum):
@@ -34,7 +38,8 @@ class Format(StrEnum):
 def transcribe(
     model: Model,
     audio: Annotated[
-        list[Path], typer.Argument(metavar="AUDIO...", help="Audio files of any length, folders or manifests.")
+        list[Path],
+        typer.Argument(metavar="AUDIO...", help="Audio files of any length, folders or manifests, or - for a pipe."),
     ],
     output_format: Annotated[
         Format,
@@ -44,9 +49,7 @@ def transcribe(
         Path | None, typer.Option(metavar="DIR", help="Write a file for each recording that has none here yet.")
     ] = None,
     channel: Channel = None,
-    accent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For a model with adapters for each accent.")
-    ] = None,
+    accent: decoding.Accent = None,
     speaker: Annotated[str | None, typer.Option(metavar="NAME", help="With --accent, for speakers' adapters.")] = None,
     lm: decoding.LanguageModel = None,
     lm_weight: decoding.LanguageWeight = None,
@@ -57,48 +60,68 @@ def transcribe(
     vad: decoding.Vad = None,
     fast: decoding.Fast = False,
     suta: decoding.Suta = False,
+    device: Device = None,
+    delay: decoding.Delay = None,
+    sample_rate: Annotated[
+        int | None, typer.Option(metavar="HZ", help="With -, the pipe holds bare 16-bit mono samples at this rate.")
+    ] = None,
 ) -> None:
     """Print what is said in each file; with several files, after its path and a tab."""
-    from speech_da.audio.channels import chosen_channels, count_channels, parse_channel, warn_if_mixing_speakers
+    from speech_da.audio.channels import parse_channel, warn_if_mixing_speakers
 
     if speaker and not accent:
         raise InputError("--speaker names a speaker within an accent. Add --accent.")
-    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta, hot_words)
-    choice, (names, problems) = parse_channel(channel), _recordings(audio)
+    settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta, hot_words, device)
+    choice = parse_channel(channel)
+
+    @cache
+    def load() -> "Recognizer":
+        decoding.note_adapters(recognizer := settings.open(model), model, accent, speaker)
+        return recognizer
+
+    if _PIPE in audio:
+        if len(audio) > 1 or out:
+            raise InputError("- captions a pipe on standard output. Leave out other audio and --out, and use > FILE.")
+        return caption(load, output_format, choice, sample_rate, delay, accent, speaker)
+    if (delay, sample_rate) != (None, None):
+        raise InputError("--delay and --sample-rate apply to a pipe. Leave them out, or give - as the audio.")
+    names, problems = _recordings(audio)
     if len(names) > 1 and not out and output_format in (Format.SRT, Format.VTT):
         raise InputError(f"--format {output_format} makes a file for each recording. Add --out DIR.")
     suffixes = {row: _suffix(output_format, choice if row.channel is None else row.channel) for row in names}
     folder, outputs = (TranscriptFolder(out), name_transcripts(names, suffixes)) if out else (None, {})
-    if not names:
-        raise_problems(problems)
-    recognizer = settings.open(model)
-    _note_adapters(recognizer, model, accent, speaker)
     warned, name_files = channel is not None, not out and (len(audio) > 1 or not _is_recording(audio[0], names))
     for number, row in enumerate(names, start=1):
-        path = Path(row.audio_filepath)
-        try:
-            count = count_channels(path)
-            if folder and folder.is_done(outputs[row], row):
-                continue
-            warned = warned or (row.channel is None and warn_if_mixing_speakers(path))
+        path, channels, text = Path(row.audio_filepath), [], None
+        with _noting(problems, row):
+            wanted = _channels(row, choice)
+            if not (folder and folder.is_done(outputs[row], row)):
+                warned = warned or (row.channel is None and warn_if_mixing_speakers(path))
+                channels = wanted
+        if not channels:
+            continue
+        recognizer = load()  # only once a file needs it
+        with _noting(problems, row):
             voiced = replace(row, accent=accent, speaker=speaker) if accent else row
             title = f"{path.name} ({number} of {len(names)}), seconds"
-            channels = chosen_channels(choice, count) if row.channel is None else [row.channel]
             heard = {each: _hear(recognizer, replace(voiced, channel=each), title) for each in channels}
             text = _formatted(heard, row, output_format, name_files)
             if folder:
                 folder.write(outputs[row], row, text)
-        except InputError as error:  # one bad file should not cost the others their transcripts
-            problems.append(f"{row.origin}: {error}" if row.origin else str(error))
-            continue
-        except OSError as error:
-            if is_full_disk(error):
-                raise
-            problems.append(f"{row.name}: was not transcribed ({error}). Check that path.")
-            continue
-        if not folder:
+        if text and not folder:
             print(text, end="", flush=True)
     raise_problems(problems)
+
+
+def _channels(row: Utterance, choice: "Choice") -> list[int | None]:
+    """Those to hear. A missing file or channel is refused."""
+    from speech_da.audio.channels import chosen_channels, count_channels
+    from speech_da.audio.clips import check_channel
+
+    count = count_channels(row.audio_filepath)
+    channels = chosen_channels(choice, count) if row.channel is None else [row.channel]
+    check_channel(row.audio_filepath, channels[0], count)
+    return channels
 
 
 def _recordings(audio: Sequence[Path]) -> tuple[dict[Utterance, Path], list[str]]:
@@ -130,12 +153,17 @@ def _suffix(output_format: Format, channel: int | str | None) -> str:
     return side + (".txt" if output_format is Format.TEXT else f".{output_format}")
 
 
-def _note_adapters(recognizer: "Recognizer", model: str, accent: str | None, speaker: str | None) -> None:
-    if accent and not recognizer.encoder.router:
-        stderr.print(f"Warning: {model} has no adapters for accents, so --accent has no effect.")
-    elif speaker and not recognizer.knows_speaker(accent or "", speaker):
-        stderr.print(f"Warning: {model} has no adapters for the speaker {speaker}, so --speaker has no effect.")
-    recognizer.note_unknown([accent] if accent else [])
+@contextmanager
+def _noting(problems: list[str], row: Utterance) -> Iterator[None]:
+    """One bad file should not cost the others their transcripts."""
+    try:
+        yield
+    except InputError as error:
+        problems.append(f"{row.origin}: {error}" if row.origin else str(error))
+    except OSError as error:
+        if is_full_disk(error):
+            raise
+        problems.append(f"{row.name}: was not transcribed ({error}). Check that path.")
 
 
 def _hear(recognizer: "Recognizer", row: Utterance, title: str) -> list[Word]:
@@ -180,7 +208,5 @@ def _as_row(row: Utterance, channel: int | None, words: Sequence[Word]) -> dict[
     return {
         "audio_filepath": row.audio_filepath,
         **({"offset": row.offset, "duration": row.duration} if row.origin else {}),
-        **({} if channel is None else {"channel": channel}),
-        "text": text_of(words),
-        "words": [{key: value for key, value in asdict(word).items() if key != "channel"} for word in words],
+        **as_fields(channel, words),
     }

@@ -57,8 +57,12 @@ class TranscriptFolder:
     """No file in it is ever replaced. Several runs may share it."""
 
     def __init__(self, folder: Path) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise InputError(f"--out {folder}: is a file. Name a folder.")
+        nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+        place = f"--out {folder}:" if nearest == folder else f"--out {folder}: {nearest}"
+        if not nearest.is_dir():
+            raise InputError(f"{place} is a file. Name a folder.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"{place} cannot be written to. Name another folder, or change its permissions.")
         self._folder = folder
 
     def is_done(self, name: Path, row: Utterance) -> bool:

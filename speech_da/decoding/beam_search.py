@@ -77,8 +77,7 @@ class BeamSearch:
     ) -> None:
         usual = default_weights(vocabulary)
         self.vocabulary, self.language_model, self.beams = vocabulary, language_model, beams
-        self.weight = _checked("The language model's weight", weight, usual.weight, least=0)
-        self.word_bonus = _checked("The word bonus", word_bonus, usual.word_bonus)
+        self.weight, self.word_bonus = check_weights(weight, word_bonus, usual)
         self.blank_penalty = _checked("The blank penalty", blank_penalty, usual.blank_penalty if language_model else 0)
         self.hot_word_bonus = _checked("The hot word bonus", hot_word_bonus, _HOT_WORD_BONUS)
         self.hot_words = HotWords(hot_words, vocabulary)
@@ -170,6 +169,12 @@ class SearchStream:
         words = list(words_of(steps, self._start, self._frame_seconds, self._frames_given))
         self._frames_given += len(steps)
         return words
+
+
+def check_weights(weight: float | None, word_bonus: float | None, usual: Weights = _FOR_PIECES) -> tuple[float, float]:
+    """Both, with the usual ones for None."""
+    weight = _checked("The language model's weight", weight, usual.weight, least=0)
+    return weight, _checked("The word bonus", word_bonus, usual.word_bonus)
 
 
 def _checked(name: str, value: float | None, default: float, least: float = -100) -> float:

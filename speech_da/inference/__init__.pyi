@@ -1,5 +1,6 @@
 from .pooled_predictor import PooledPredictor
 from .predictor import Predictor
 from .recognizer import Recognizer
+from .stream import Stream
 
-__all__ = ["PooledPredictor", "Predictor", "Recognizer"]
+__all__ = ["PooledPredictor", "Predictor", "Recognizer", "Stream"]

@@ -12,9 +12,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from speech_da import checkpoint
-from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, audio_seconds, check_audio, read_audio, seekable
+from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, check_audio, read_clip, seekable
 from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
@@ -27,6 +28,7 @@ from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.heads import CTCHead
 from speech_da.hierarchy import parts_of
 from speech_da.inference import suta
+from speech_da.inference.transcriber import CLIP_SECONDS, Clip, Progress, Transcriber, lock_of
 from speech_da.inference.windows import Window, joined, windows_of
 from speech_da.manifest import Utterance, require_transcripts
 from speech_da.models.build import load_network
@@ -37,17 +39,19 @@ from speech_da.text.transcript import Word, text_of
 
 log = logging.getLogger(__name__)
 
-CLIP_SECONDS = 40  # anything longer is a recording, and is heard in windows
 LOSS_SECONDS = 120  # the CTC loss needs a row whole, and its memory grows with the square of the length
 _WINDOWS_AT_ONCE = 6
+_PAD_TO_SAMPLES = 7680  # CPU kernels are compiled and kept for each input shape
 
 
-class Recognizer:
+class Recognizer(Transcriber):
     """Transcribes and scores. `selection` says how the checkpoint was chosen, if it was.
 
     With `suta`, the model adapts to each clip before transcribing it, and is reset afterwards. `search` decodes in
     place of the greedy rule. `vad` says whether to skip what is not speech; None does so in recordings but not in
     clips. With `fast`, the model runs in bfloat16 on hardware where that is faster than float32.
+
+    Threads may share one. The `use_` methods change it for all of them.
     """
 
     has_loss = True
@@ -81,6 +85,7 @@ class Recognizer:
         vad: bool | None = None,
         fast: bool = False,
     ) -> "Recognizer":
+        device = str(choose_device(device))  # a wrong name is reported before the model loads
         if checkpoint.is_huggingface(model) and is_whisper(str(model)):
             from speech_da.inference.whisper import WhisperRecognizer
 
@@ -125,39 +130,9 @@ class Recognizer:
         self.search = search = search.with_hot_words(hot_words, bonus)
         return search.settings
 
-    def transcribe(
-        self,
-        path: str | os.PathLike[str],
-        accent: str | None = None,
-        speaker: str | None = None,
-        channel: int | None = None,
-    ) -> str:
-        """What is said in an audio file of any length and sample rate, on one `channel` or on all of them mixed.
-
-        A model with adapters for `accent` or `speaker` uses them.
-        """
-        return text_of(self.words(path, accent, speaker, channel))
-
-    def words(
-        self,
-        path: str | os.PathLike[str],
-        accent: str | None = None,
-        speaker: str | None = None,
-        channel: int | None = None,
-        on_progress: Callable[[float, float], None] | None = None,
-    ) -> list[Word]:
-        """As `transcribe`, with times and confidences. `on_progress` is told the seconds done, and the total."""
-        whole = Utterance(str(path), audio_seconds(path), accent=accent, speaker=speaker, channel=channel)
-        if self._is_clip(whole):
-            batch = Batch.from_rows([torch.from_numpy(read_audio(path, channel=channel))]).to(self.device)
-            words = self._decode(_rows_of(self._encode(replace(batch, voices=[Voice(accent, speaker)])))[0])
-        else:
-            words = self._words_in_recording(whole, on_progress)
-        return [replace(word, end=min(word.end, max(word.start, whole.duration)), channel=channel) for word in words]
-
     def transcripts(self, utterances: Sequence[Utterance]) -> list[str]:
         """The words in each utterance, in order."""
-        clips = [row for row, u in enumerate(utterances) if self._is_clip(u)]
+        clips = [row for row, u in enumerate(utterances) if self._is_clip(u.duration)]
         texts: dict[int, str] = {}
         for rows, _, encoded in self.encode([utterances[row] for row in clips]):
             texts.update(zip((clips[row] for row in rows), self._texts(encoded), strict=True))
@@ -180,11 +155,11 @@ class Recognizer:
             rows = [whole[position] for position in positions]
             scores.update(zip(rows, self.head.score(encoded, batch), strict=True))
             for row, log_probs in zip(rows, _rows_of(encoded), strict=True):
-                if self.search and self._is_clip(utterances[row]):
+                if self.search and self._is_clip(utterances[row].duration):
                     rescore(row, text_of(self._decode(log_probs)))
-            advance(sum(self._is_clip(utterances[row]) for row in rows))
+            advance(sum(self._is_clip(utterances[row].duration) for row in rows))
         for row, utterance in enumerate(utterances):
-            if not self._is_clip(utterance):
+            if not self._is_clip(utterance.duration):
                 rescore(row, text_of(self._words_in_recording(utterance)))
                 advance(1)
         return [scores[row] for row in range(len(utterances))]
@@ -201,10 +176,9 @@ class Recognizer:
         """Batches in order of duration: their positions in `utterances`, and the model's input and output."""
         self.require_short_enough(utterances)
         dataset = SpeechDataset(utterances, self.head.vocabulary)
-        batches = batches_by_duration([u.duration for u in utterances])
-        for draws in [[Draw(row)] for row in range(len(utterances))] if self.suta else batches:
-            batch = dataset[draws].to(self.device)
-            yield [draw.row for draw in draws], batch, self._encode(batch)
+        for rows in self._batches([u.duration for u in utterances]):
+            batch = dataset[list(map(Draw, rows))].to(self.device)
+            yield rows, batch, self._encode(batch)
 
     def knows_speaker(self, accent: str, speaker: str) -> bool:
         router = getattr(self.encoder, "router", None)
@@ -223,13 +197,13 @@ class Recognizer:
         limit = f"is over this model's limit of {self._max_seconds:g} s a clip. Cut it up."
         raise_problems([f"{u.name}: {u.duration:.0f} s {limit}" for u in utterances if u.duration > self._max_seconds])
 
-    def _is_clip(self, utterance: Utterance) -> bool:
-        return utterance.duration <= min(CLIP_SECONDS, self._max_seconds) and not self.vad
+    def _words_in_clips(self, clips: Sequence[Clip]) -> list[list[Word]]:
+        skipped = [round(clip.context_seconds / self._frame_seconds) for clip in clips]
+        rows = zip(self._outputs(clips), skipped, strict=True)
+        return [self._decode(log_probs[first:], first * self._frame_seconds) for log_probs, first in rows]
 
-    def _words_in_recording(
-        self, recording: Utterance, on_progress: Callable[[float, float], None] | None = None
-    ) -> list[Word]:
-        """Holds a few windows at a time, however long the recording is. Times count from its own start."""
+    def _words_in_recording(self, recording: Utterance, on_progress: Progress | None = None) -> list[Word]:
+        """Holds a few windows at a time, however long the recording is."""
         with seekable(recording) as audio:
             stretches = [audio] if self.vad is False else stretches_of_speech(audio)
             windows = (window for stretch in stretches for window in windows_of(stretch, self._frame_seconds))
@@ -252,7 +226,7 @@ class Recognizer:
         if count := getattr(self.encoder, "output_frames", None):
             samples = 3600 * SAMPLE_RATE
             return round(samples / count(samples)) / SAMPLE_RATE
-        with torch.no_grad():
+        with torch.no_grad(), lock_of(self.encoder):
             return 20 / int(self.encoder(Batch.from_rows([torch.zeros(20 * SAMPLE_RATE)]).to(self.device)).lengths[0])
 
     def _decode(self, log_probs: Tensor, start: float = 0.0) -> list[Word]:
@@ -263,12 +237,23 @@ class Recognizer:
             [text_of(self._decode(row)) for row in _rows_of(encoded)] if self.search else self.head.transcripts(encoded)
         )
 
-    def _log_probs(self, clips: Sequence[Utterance]) -> list[Tensor]:
+    def _log_probs(self, rows: Sequence[Utterance]) -> list[Tensor]:
+        return self._outputs([Clip(read_clip(row), Voice(row.accent, row.speaker)) for row in rows])
+
+    def _outputs(self, clips: Sequence[Clip]) -> list[Tensor]:
         """Each clip's `[T, classes]`, in order."""
         outputs: dict[int, Tensor] = {}
-        for rows, _, encoded in self.encode(clips):
-            outputs.update(zip(rows, _rows_of(encoded), strict=True))
+        for rows in self._batches([clip.seconds for clip in clips]):
+            batch = Batch.from_rows([torch.from_numpy(clips[row].samples) for row in rows])
+            batch.inputs = F.pad(batch.inputs, (0, -batch.inputs.shape[1] % _PAD_TO_SAMPLES))
+            batch.voices = [clips[row].voice for row in rows]
+            outputs.update(zip(rows, _rows_of(self._encode(batch.to(self.device))), strict=True))
         return [outputs[row] for row in range(len(clips))]
+
+    def _batches(self, durations: Sequence[float]) -> list[list[int]]:
+        if self.suta:
+            return [[row] for row in range(len(durations))]
+        return [[draw.row for draw in draws] for draws in batches_by_duration(durations)]
 
     @torch.no_grad()
     def _encode(self, batch: Batch) -> Encoded:
@@ -280,6 +265,7 @@ class Recognizer:
 
         weights = suta.suta_weights(self.encoder, self.encoder.input_layers()) if self.suta else []  # type: ignore[operator]
         with (
+            lock_of(self.encoder),
             suta.adapted(weights, log_probs, self.head.vocabulary.blank) if self.suta else nullcontext(),
             torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else nullcontext(),
             nn.utils.parametrize.cached(),  # or a weight norm is computed anew for each group of clips

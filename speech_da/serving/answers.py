@@ -1,0 +1,67 @@
+"""An upload's words in each of OpenAI's response formats."""
+
+import json
+import math
+import zlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, Literal
+
+from fastapi.responses import JSONResponse, PlainTextResponse, Response
+from pydantic import BaseModel
+
+from speech_da.text.cues import cues_of, units_in
+from speech_da.text.transcript import Word, as_srt, as_vtt, text_of
+
+_LEAST_CONFIDENCE = 0.001  # they are rounded to this
+
+
+class Wanted(BaseModel):
+    response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
+    timestamp_granularities: list[Literal["word", "segment"]] = []
+    language: str = "unknown"  # only repeated: no model here detects it
+    stream: bool = False
+
+
+def answer(words: Sequence[Word], seconds: float, wanted: Wanted) -> Response:
+    text, usage = text_of(words), {"type": "duration", "seconds": math.ceil(seconds)}
+    if wanted.stream:
+        events = [{"type": "transcript.text.delta", "delta": text}, {"type": "transcript.text.done", "text": text}]
+        return Response("".join(f"data: {json.dumps(event)}\n\n" for event in events), media_type="text/event-stream")
+    if wanted.response_format == "json":
+        return JSONResponse({"text": text, "usage": usage})
+    if wanted.response_format == "text":
+        return PlainTextResponse(f"{text}\n")
+    if wanted.response_format != "verbose_json":
+        return PlainTextResponse((as_srt if wanted.response_format == "srt" else as_vtt)(words))
+    times = wanted.timestamp_granularities or ["segment"]
+    return JSONResponse(
+        {"task": "transcribe", "language": wanted.language, "duration": round(seconds, 3), "text": text, "usage": usage}
+        | ({"segments": _segments(words)} if "segment" in times else {})
+        | ({"words": list(map(as_object, words))} if "word" in times else {})
+    )
+
+
+def as_object(word: Word) -> dict[str, Any]:
+    return {"word": word.text, "start": word.start, "end": word.end, "confidence": word.confidence}
+
+
+def _segments(words: Sequence[Word]) -> list[dict[str, Any]]:
+    """The subtitles' cues. The fields that describe Whisper's sampling are there because clients require them."""
+    starts, ends, segments = [word.start for word in words], [word.end for word in words], []
+    for number, cue in enumerate(cues_of([unit for w in words for unit in units_in(w.text, w.start, w.end)])):
+        first, text = min(bisect_right(ends, cue.start), len(words) - 1), cue.text.encode()
+        within = words[first : max(first + 1, bisect_left(starts, cue.end))]
+        segments.append(
+            {
+                "id": number,
+                "start": round(cue.start, 3),
+                "end": round(cue.end, 3),
+                "text": f" {cue.text}",  # as Whisper's, so that clients may join them
+                "avg_logprob": round(fmean(math.log(max(w.confidence, _LEAST_CONFIDENCE)) for w in within), 3),
+                "compression_ratio": round(len(text) / len(zlib.compress(text)), 3),
+            }
+            | {"seek": 0, "tokens": [], "temperature": 0.0, "no_speech_prob": 0.0}
+        )
+    return segments

@@ -1,0 +1,24 @@
+"""What the service's owner chooses."""
+
+from dataclasses import dataclass, field
+
+from speech_da.errors import InputError
+
+KEY_VARIABLE = "SPEECH_DA_API_KEY"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`accent` and `delay` are for requests that name none."""
+
+    api_key: str | None = field(default=None, repr=False)
+    accent: str | None = None
+    delay: float | None = None
+    max_megabytes: int = 100
+    max_minutes: int = 60
+    max_requests: int = 32
+    max_streams: int = 8
+
+    def __post_init__(self) -> None:
+        if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
+            raise InputError(f"${KEY_VARIABLE} holds characters that no client can send. Keep to printable ASCII.")
