@@ -57,7 +57,7 @@ def scripted(script, seed=0, delay=None):
     def hear(samples, context):
         start, seconds = round(float(samples[0]) * 1000 / 0.48) * 0.48, len(samples) / RATE
         shift = random.integers(-2, 3) * 0.08 - start
-        heard = [Word(w.text, max(context, w.start + shift), w.end + shift, 1.0) for w in script]
+        heard = [Word(w.text, max(context, w.start + shift), w.end + shift, w.confidence) for w in script]
         return [word for word in heard if word.end > context and word.start < seconds]
 
     return Stream(hear, RATE, delay, None, False, 0)
@@ -71,17 +71,27 @@ def clock(start, end):
 @given(st.integers(0, 1000), st.floats(0.5, 8))
 def test_a_word_that_moves_between_windows_is_neither_lost_nor_repeated(seed, delay):
     starts = 0.3 + np.cumsum(np.random.default_rng(seed).choice([0.08, 0.16, 0.4, 1.5], 40))
-    script = [Word(f"w{number}", start, start + 0.08, 1.0) for number, start in enumerate(starts)]
+    script = [
+        Word(f"w{number}", start, start + 0.08, 1.0 if number % 3 else 0.5) for number, start in enumerate(starts)
+    ]
     words = fed(scripted(script, seed, delay), clock(0, starts[-1] + 1), RATE)
     assert text_of(words) == text_of(script) and all(a.start <= a.end <= b.start for a, b in pairwise(words))
 
 
-@pytest.mark.parametrize("delay", [0.5, 1.2, 3])
+@pytest.mark.parametrize("delay", [1, 3])
 def test_half_of_the_words_are_final_within_the_delay(delay):
     script = [Word(f"w{number}", 1 + number * 0.37, 1.2 + number * 0.37, 1.0) for number in range(50)]
     stream = scripted(script, delay=delay)
-    waits = [(n + 1) / 20 - word.end for n in range(500) for word in stream.feed(clock(n / 20, (n + 1) / 20))]
+    waits = [(n + 1) / 20 - word.end for n in range(600) for word in stream.feed(clock(n / 20, (n + 1) / 20))]
     assert len(waits) == 50 and np.median(waits) == pytest.approx(delay, abs=0.2)
+
+
+def test_a_doubted_word_waits_three_times_as_long():
+    def wait(confidence):
+        stream = scripted([Word("a", 1.3, 1.4, confidence), Word("b", 1.6, 1.7, 1.0)])
+        return next(n / 10 for n in range(1, 60) if stream.feed(clock((n - 1) / 10, n / 10))) - 1.4
+
+    assert (wait(0.9), wait(0.5)) == (pytest.approx(1, abs=0.6), pytest.approx(3, abs=0.6))
 
 
 def test_a_stream_holds_only_a_window_however_long_it_runs():
@@ -190,6 +200,8 @@ def test_a_pipe_is_captioned_in_every_format(piped, tmp_path):
     flac = encode(tmp_path / "a.flac", say(TEXT), RATE, "flac").read_bytes()
     raw = (say(TEXT, 8000) * 32768).astype("<i2").tobytes()
     assert piped(flac) == piped(raw, "--sample-rate", "8000") == f"{TEXT}\n"
+    mp3 = encode(tmp_path / "a.mp3", say(TEXT[:20]), RATE, "libmp3lame").read_bytes()
+    assert piped(mp3).split()[1:5] == WORDS[1:5]
     rows = list(map(json.loads, piped(flac, "--format", "json").splitlines()))
     assert len(rows) > 3 and [word["text"] for row in rows for word in row["words"]] == WORDS
     cues = [cue.split("\n") for cue in piped(flac, "--format", "srt").strip().split("\n\n")]

@@ -119,7 +119,7 @@ def _as_floats(frames: NDArray[Any], channel: int | None, name: str) -> Samples:
             raise InputError(f"{name}: is {frames.dtype}, which does not say how loud it is. Give it as int32.")
         return frames.astype(np.float32) / _FULL_16_BITS
     half = 2.0 ** (8 * frames.itemsize - 1)
-    return frames.astype(np.float32) / half - (frames.dtype.kind == "u")
+    return frames.astype(np.float32) / np.float32(half) - np.float32(frames.dtype.kind == "u")
 
 
 def _peak(values: NDArray[Any]) -> float:

@@ -29,6 +29,8 @@ webm_dash_manifest""".split()  # noqa: SIM905
 _CONFINED = {"protocol_whitelist": "none", "format_whitelist": ",".join(av.formats_available.difference(_PLAYLISTS))}
 # By default it listens for seconds before it gives the first frame. A WAV in a pipe cannot know its length.
 _LIVE = {"analyzeduration": "100000", "max_probe_packets": "1", "ignore_length": "1"}
+# Bare samples can pass for rarer formats.
+_LIVE["format_whitelist"] = "aac,aiff,au,caf,flac,flv,matroska,mov,mp3,mpegts,nut,ogg,w64,wav"
 
 
 @contextmanager
@@ -55,7 +57,7 @@ def _container(path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
 @contextmanager
 def _opened(file: Any, path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
     try:
-        container = av.open(file, "r", container_options=options | _CONFINED, metadata_errors="replace")
+        container = av.open(file, "r", container_options=_CONFINED | options, metadata_errors="replace")
     except (av.FFmpegError, OSError) as error:  # OSError: a damaged header sent it to before the file's start
         raise undecodable(path, error.strerror) from None
     with container:
@@ -85,7 +87,7 @@ class FFmpegReader(Reader):
         stated = own or (container.duration or 0) / av.time_base
         # An MP3's length is no guess if the file is too small for it.
         self._is_stated = self._format in _STATE_THEIR_LENGTH or (
-            self._format == "mp3" and stated * (stream.bit_rate or 0) / 8 > path.stat().st_size
+            self._format == "mp3" and stated * (stream.bit_rate or 0) / 8 > (container.size or math.inf)
         )
         super().__init__(path, stream.rate, stream.channels, round(stated * stream.rate), max_seconds)
         if self._is_stated:
@@ -192,5 +194,5 @@ class FFmpegPipe(FFmpegReader):
             for block in self._as_arrays(self._decoded(container.demux(audio=0)), self.samplerate // 20):
                 frames += len(block)
                 yield block
-        if not frames or self._lost_seconds > frames / self.samplerate / 2:
-            raise undecodable(self.path, "most of it is not valid, or it is an MP4, which must be read from a file")
+        if not frames or self._lost_seconds > frames / self.samplerate / 2:  # as of an MP4 with its index last
+            raise undecodable(self.path, "most of it is not valid")

@@ -67,6 +67,7 @@ def transcribe(
     ] = None,
 ) -> None:
     """Print what is said in each file; with several files, after its path and a tab."""
+    from speech_da import checkpoint
     from speech_da.audio.channels import parse_channel, warn_if_mixing_speakers
 
     if speaker and not accent:
@@ -90,6 +91,8 @@ def transcribe(
         raise InputError(f"--format {output_format} makes a file for each recording. Add --out DIR.")
     suffixes = {row: _suffix(output_format, choice if row.channel is None else row.channel) for row in names}
     folder, outputs = (TranscriptFolder(out), name_transcripts(names, suffixes)) if out else (None, {})
+    if names:
+        checkpoint.kind_of(model)  # a wrong model is named first, even if no file will need it
     warned, name_files = channel is not None, not out and (len(audio) > 1 or not _is_recording(audio[0], names))
     for number, row in enumerate(names, start=1):
         path, channels, text = Path(row.audio_filepath), [], None
@@ -119,7 +122,7 @@ def _channels(row: Utterance, choice: "Choice") -> list[int | None]:
     from speech_da.audio.clips import check_channel
 
     count = count_channels(row.audio_filepath)
-    channels = chosen_channels(choice, count) if row.channel is None else [row.channel]
+    channels = chosen_channels(choice if row.channel is None else row.channel, count)
     check_channel(row.audio_filepath, channels[0], count)
     return channels
 

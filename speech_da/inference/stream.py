@@ -6,7 +6,6 @@ is final once enough has been heard after it. Steps fall at fixed places in the 
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from numbers import Real
 from typing import Any
 
@@ -20,10 +19,11 @@ from speech_da.errors import InputError
 from speech_da.text import normalise
 from speech_da.text.transcript import Word
 
-DELAY_SECONDS, _LEAST_DELAY, _MOST_DELAY = 1.2, 0.5, 8.0
+DELAY_SECONDS, _LEAST_DELAY, _MOST_DELAY = 1.0, 0.5, 8.0
 
-_UNIT = 7680  # 0.48 s: whole frames of 20, 30, 40 or 80 ms, so that every window has its frames in the same places
-_LEAST_WINDOW = 12 * _UNIT
+_STEP = 15_360  # 0.96 s: whole frames of 20, 30, 40 or 80 ms, so that every window has its frames in the same places
+_LEAST_WINDOW = 6 * _STEP
+_SURE = 0.8  # a word of lower confidence waits three times the delay
 _EDGE_SECONDS = 1.0  # a model is poor this near to a window's start
 _DRIFT_SECONDS = 0.35  # how far a word may move from one window to the next
 
@@ -55,19 +55,19 @@ class Stream:
 
         If the detector finds no speech at all in a stream of up to `clip_seconds`, it is heard as a clip would be.
         """
-        delay = checked_delay(delay)
+        self._delay = delay = checked_delay(delay)
         self._hear, self._channel, self._pieces = hear, channel, Pieces(checked_rate(sample_rate), channel)
-        self._step = _UNIT * (1 if delay < 1 else 2 * max(1, int(delay / 1.5)))
+        self._step = _STEP * max(1, int(delay / 1.5))
         self._lookahead = delay - self._step / SAMPLE_RATE / 2
-        self._window = max(_LEAST_WINDOW, _UNIT * round(3 * delay * SAMPLE_RATE / _UNIT))
+        self._window = max(_LEAST_WINDOW, _STEP * round(3 * delay * SAMPLE_RATE / _STEP))
         self._detector = LiveDetector() if vad else None
         self._clip_samples = clip_seconds * SAMPLE_RATE
         # Places are counted in samples from the stream's start.
         self._audio, self._audio_start, self._position = np.zeros(0, np.float32), 0, 0
         self._speech_start: int | None = None
         self._next_end = 0
-        self._last: Word | None = None
-        self._cut_seconds = 0.0
+        self._last: Word | None = None  # of the final words
+        self._cut_seconds = 0.0  # where a word was last cut off; what comes before is only context
         self._unsettled: list[Word] = []
         self._is_finished = False
 
@@ -94,7 +94,8 @@ class Stream:
         words = self._take(self._pieces.rest())
         end = self._audio_start + len(self._audio)
         if self.in_speech:
-            words += self._end_speech(min(end, self._detector.speech[1]) if self._detector else end)  # type: ignore[index]
+            speech = self._detector and self._detector.speech
+            words += self._end_speech(min(end, speech[1]) if speech else end)
         elif 0 < end <= self._clip_samples:
             words += self._settled(self._words_between(0, end))
         self._audio = self._audio[:0].copy()
@@ -121,16 +122,20 @@ class Stream:
         while self._next_end <= min(end, self._position):
             heard, now = self._words_between(self._window_start(), self._next_end), self._next_end / SAMPLE_RATE
             self._next_end += self._step
-            final = list(takewhile(lambda word: self._is_final(word, now), heard))  # noqa: B023
-            if heard[len(final) :] and heard[len(final)].start < self._reliable_from(self._window_start()):
-                # It is about to leave the window, as happens in a script without spaces. Its rest will be another word.
-                final = heard[: len(final) + 1]
-                self._cut_seconds = final[-1].end
-            words += self._settled(final, heard[len(final) :])
+            count = self._count_final(heard, now)
+            words += self._settled(heard[:count], heard[count:])
         return words
 
-    def _is_final(self, word: Word, now: float) -> bool:
-        return word.end <= now - self._lookahead
+    def _count_final(self, words: Sequence[Word], now: float) -> int:
+        """Most errors of a short delay are in words that the model doubts, or that nothing follows yet. These wait."""
+        leaving = self._reliable_from(self._window_start())
+        for count, word in enumerate(words):
+            is_sure = word.confidence >= _SURE and count + 1 < len(words)
+            if word.start >= leaving and word.end > now - self._lookahead - (0 if is_sure else 2 * self._delay):
+                return count
+            if word.end > now - self._lookahead:  # too long for a window, as in a script without spaces
+                self._cut_seconds = word.end
+        return len(words)
 
     def _end_speech(self, end: int) -> list[Word]:
         words = self._settled(self._words_between(self._window_start(), end))

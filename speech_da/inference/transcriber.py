@@ -46,7 +46,7 @@ class Transcriber(ABC):
     _max_seconds: float
 
     @overload
-    def transcribe(  # type: ignore[overload-overlap]
+    def transcribe(
         self,
         path: list[Any],
         accent: str | None = ...,
@@ -156,7 +156,7 @@ class Transcriber(ABC):
         speaker: str | None = None,
         channel: int | None = None,
     ) -> Stream:
-        """Takes audio as it arrives. A word is final about `delay` seconds after it ends; longer is more accurate."""
+        """Takes audio as it arrives. A sure word is final about `delay` seconds after it ends; by default, one."""
         voice = _voice(accent, speaker)
 
         def hear(samples: Samples, context_seconds: float) -> list[Word]:

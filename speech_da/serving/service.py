@@ -31,8 +31,8 @@ Result = TypeVar("Result")
 class Hints(BaseModel):
     """What an upload or a stream may say of its speech."""
 
-    keywords: list[Phrase] | None = Field(None, max_length=MAX_KEYWORDS)
-    prompt: str | None = Field(None, max_length=10_000)
+    keywords: list[Phrase] | None = Field(default=None, max_length=MAX_KEYWORDS)
+    prompt: str | None = Field(default=None, max_length=10_000)
     accent: Phrase | None = None
     speaker: Phrase | None = None
 
