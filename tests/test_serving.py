@@ -11,6 +11,8 @@ import socket
 import sys
 import threading
 import time
+import urllib.error
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from importlib import resources
@@ -189,6 +191,12 @@ def test_bad_requests_get_openais_error_bodies(served):
         assert (response.status_code, set(error)) == (status, {"message", "type", "param", "code"}), error
         assert message in error["message"] and "speech-da-" not in error["message"]
     assert served.http.get("/health", headers={"Authorization": ""}).json() == {"status": "ok"}
+
+
+def test_a_refusal_reaches_a_client_that_sends_everything_before_it_reads(served):
+    headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "multipart/form-data; boundary=x"}
+    with pytest.raises(urllib.error.HTTPError, match="413"):
+        urllib.request.urlopen(urllib.request.Request(served.url + PATH, bytes(20 * 2**20), headers), timeout=30)
 
 
 def begun_part():

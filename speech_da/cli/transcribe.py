@@ -67,7 +67,6 @@ def transcribe(
     ] = None,
 ) -> None:
     """Print what is said in each file; with several files, after its path and a tab."""
-    from speech_da import checkpoint
     from speech_da.audio.channels import parse_channel, warn_if_mixing_speakers
 
     if speaker and not accent:
@@ -92,7 +91,9 @@ def transcribe(
     suffixes = {row: _suffix(output_format, choice if row.channel is None else row.channel) for row in names}
     folder, outputs = (TranscriptFolder(out), name_transcripts(names, suffixes)) if out else (None, {})
     if names:
-        checkpoint.kind_of(model)  # a wrong model is named first, even if no file will need it
+        from speech_da.checkpoint import kind_of
+
+        kind_of(model)  # a wrong model is named first, even if no file will need it
     warned, name_files = channel is not None, not out and (len(audio) > 1 or not _is_recording(audio[0], names))
     for number, row in enumerate(names, start=1):
         path, channels, text = Path(row.audio_filepath), [], None

@@ -12,10 +12,11 @@ from itertools import accumulate
 
 from torch import Tensor
 
+from speech_da.devices import batch_scale
 from speech_da.inference.recognizer import Recognizer
 from speech_da.inference.transcriber import Clip
 
-_CPU_BATCH_SECONDS, _BATCH_SECONDS = 30, 120  # a processor gains little from more, and others must wait for it
+_CPU_BATCH_SECONDS = 30  # a processor gains little from more, and others must wait for it
 
 
 class AbandonedError(Exception):
@@ -38,7 +39,7 @@ class Batcher:
 
     def __init__(self, recognizer: Recognizer) -> None:
         self._recognizer = recognizer
-        self._batch_seconds = _CPU_BATCH_SECONDS if recognizer.device.type == "cpu" else _BATCH_SECONDS
+        self._batch_seconds = _CPU_BATCH_SECONDS * batch_scale(recognizer.device)
         self._waiting: list[_Job] = []
         self._changed, self._is_closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._work, name="model", daemon=True)

@@ -11,6 +11,7 @@ import uvicorn
 from speech_da.inference import Recognizer
 from speech_da.serving.address import url_of
 from speech_da.serving.app import build_app
+from speech_da.serving.lingering import Lingering
 from speech_da.serving.realtime import MAX_MESSAGE_BYTES
 from speech_da.serving.service import Service
 from speech_da.serving.settings import Settings
@@ -21,11 +22,12 @@ log = logging.getLogger(__name__)
 class Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
         config = uvicorn.Config(
-            build_app(service),
+            Lingering(build_app(service)),
             lifespan="off",
             log_config=None,
             access_log=False,  # an address's query may hold anything
             server_header=False,
+            timeout_keep_alive=75,  # longer than clients and proxies keep a connection, or one closes as it is reused
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,  # audio does not compress
             ws_ping_timeout=None,  # the answer waits behind the client's audio, which may be far ahead of the model
