@@ -1,6 +1,6 @@
 """How a stream's delay trades against errors and processor time, beside the same recording transcribed whole.
 
-    OMP_NUM_THREADS=1 python benchmarks/streams.py MODEL MANIFEST [--every 4] [--delays 0.5 1 2 3] [--cores 2]
+    OMP_NUM_THREADS=1 python benchmarks/streams.py MODEL MANIFEST [--every 4] [--delays 0.5 1 2] [--cores 2]
 
 Every so many clips are joined end to end, and fed in pieces of 20 ms. A word's wait runs from its end to the piece that
 makes it final. The wait "with computing" is an estimate: it adds each step's processor time, divided by --cores.
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--every", type=int, default=4)
     parser.add_argument("--first", type=int, help="take only so many clips")
-    parser.add_argument("--delays", type=float, nargs="+", default=[0.5, 1, 2, 3])
+    parser.add_argument("--delays", type=float, nargs="+", default=[0.5, 1, 2])
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--fast", action="store_true")
     arguments = parser.parse_args()

@@ -117,9 +117,9 @@ def _as_floats(frames: NDArray[Any], channel: int | None, name: str) -> Samples:
     if frames.itemsize == 8:  # no device makes these: they come from Python's integers
         if _peak(frames) > _FULL_16_BITS:
             raise InputError(f"{name}: is {frames.dtype}, which does not say how loud it is. Give it as int32.")
-        return frames.astype(np.float32) / _FULL_16_BITS
+        return np.divide(frames, _FULL_16_BITS, dtype=np.float32)
     half = 2.0 ** (8 * frames.itemsize - 1)
-    return frames.astype(np.float32) / np.float32(half) - np.float32(frames.dtype.kind == "u")
+    return np.asarray(frames.astype(np.float32) / half - (frames.dtype.kind == "u"), np.float32)
 
 
 def _peak(values: NDArray[Any]) -> float:

@@ -162,7 +162,7 @@ class Stream:
             replace(w, start=round(offset + w.start, 3), end=round(min(offset + w.end, now), 3), channel=self._channel)
             for w in self._hear(self._between(start, end), max(0.0, self._cut_seconds - offset))
         ]
-        words = [word for word in words if word.end > self._reliable_from(start)]
+        words = [word for word in words if word.end > self._reliable_from(start) - _DRIFT_SECONDS]
         if not (last := self._last):
             return words
         following = words if last.end <= self._cut_seconds else _after(last, words)
