@@ -21,6 +21,7 @@ from speech_da.cli import (
     prepare,
     recipes,
     review,
+    serve,
     train,
     transcribe,
 )
@@ -44,6 +45,7 @@ for command in (
     compare.compare,
     evaluate.evaluate,
     transcribe.transcribe,
+    serve.serve,
     predict.predict,
     lm.lm,
     export.export,

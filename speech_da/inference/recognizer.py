@@ -19,11 +19,11 @@ from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, check_audio, re
 from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
-from speech_da.data.plan import Draw, batches_by_duration
+from speech_da.data.plan import SCORING_SECONDS, Draw, batches_by_duration
 from speech_da.decoding.beam_search import BeamSearch, Shortlist
 from speech_da.decoding.lm_search import LMSearch, tuned
 from speech_da.decoding.words import Search, timed_words
-from speech_da.devices import choose_device
+from speech_da.devices import batch_scale, choose_device
 from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.heads import CTCHead
 from speech_da.hierarchy import parts_of
@@ -253,7 +253,8 @@ class Recognizer(Transcriber):
     def _batches(self, durations: Sequence[float]) -> list[list[int]]:
         if self.suta:
             return [[row] for row in range(len(durations))]
-        return [[draw.row for draw in draws] for draws in batches_by_duration(durations)]
+        batches = batches_by_duration(durations, SCORING_SECONDS * batch_scale(self.device))
+        return [[draw.row for draw in draws] for draws in batches]
 
     @torch.no_grad()
     def _encode(self, batch: Batch) -> Encoded:
