@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from speech_da.models.eight_bit import linear_layers
 from speech_da.models.pretrained import PretrainedEncoder
 from speech_da.models.row_random import RowRandom
 from speech_da.models.spec_augment import SpecAugment
@@ -53,6 +54,9 @@ class MelEncoder(PretrainedEncoder):
 
     def adapter_sites(self) -> list[nn.Module]:
         return conformer_sites(self.blocks())
+
+    def eight_bit_layers(self) -> list[nn.Module]:
+        return linear_layers(self.blocks())
 
     def masked(self, hidden: Tensor, lengths: Tensor, augment: SpecAugment, random: RowRandom) -> Tensor:
         """A band is hidden in every copy."""

@@ -69,6 +69,10 @@ class Granite(MelEncoder):
         """The lowest blocks, which run on the most frames, have none, and so are spared the backward pass."""
         return conformer_sites(self.blocks()[min(2, len(self.blocks()) - 1) :])
 
+    def eight_bit_layers(self) -> list[nn.Module]:
+        """Not `out_mid`, whose input is nearly one-hot: a rotation would spread the rounding over every class."""
+        return [*super().eight_bit_layers(), self.backbone.out]
+
     def taps(self) -> list[tuple[nn.Module, int]]:
         return [
             (b.norm_out, 2 ** sum(later > depth for later in self._halving)) for depth, b in enumerate(self.blocks())

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from speech_da.errors import InputError
+from speech_da.models.eight_bit import linear_layers
 from speech_da.models.pretrained import PretrainedEncoder, padding_mask
 
 
@@ -52,3 +53,6 @@ class Wav2Vec2(PretrainedEncoder):
         """The feed-forward layers; WavLM reads its attention weights without calling their modules."""
         feed_forwards = [block.feed_forward for block in self.blocks()]
         return [linear for block in feed_forwards for linear in (block.intermediate_dense, block.output_dense)]
+
+    def eight_bit_layers(self) -> list[nn.Module]:
+        return self.adapter_sites() if self.backbone.config.model_type == "wavlm" else linear_layers(self.blocks())

@@ -1,0 +1,125 @@
+"""8-bit layers, against float32 and against exact integer sums."""
+
+import copy
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+from pretrained_support import KINDS, save_tiny_model
+from torch import nn
+
+from speech_da.batch import Batch, Voice
+from speech_da.models import eight_bit
+from speech_da.models.build import load_network
+from speech_da.models.eight_bit import EightBitLinear, to_eight_bit
+from speech_da.models.finetuning import add_accent_adapters, add_adapters, choose_weights
+from speech_da.precision import has_fast_eight_bit
+
+pytestmark = pytest.mark.skipif(not has_fast_eight_bit("cpu"), reason="this processor has no 8-bit kernels")
+CLIPS = [torch.randn(n, generator=torch.Generator().manual_seed(n)) / 10 for n in (9000, 8300, 8700)]
+
+
+def error(found, expected):
+    return float((found - expected).norm() / expected.norm())
+
+
+@torch.no_grad()
+def hidden(encoder, clips=CLIPS, accent=None):
+    encoded = encoder.eval()(replace(Batch.from_rows(clips), voices=[Voice(accent)] * len(clips)))
+    return torch.cat([row[:length] for row, length in zip(encoded.hidden, encoded.lengths, strict=True)])
+
+
+def with_adapters(folder):
+    network = load_network(save_tiny_model(folder, "granite"))
+    add_adapters(network.encoder, 4)
+    for name, weight in network.encoder.named_parameters():
+        if name.endswith("adapter.up.weight"):
+            nn.init.normal_(weight, std=0.3)
+    return network
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "frames"), [(256, 64, 7), (48, 33, 1), (7, 5, 3), (1024, 200, 50)])
+def test_a_layer_is_close_to_float_at_any_loudness(inputs, outputs, frames):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(outputs, inputs), torch.randn(outputs)
+    loudness = torch.logspace(-6, 6, frames)[:, None]
+    rows = torch.randn(frames, inputs)
+    found = EightBitLinear(weight, None, eight_bit._OneDnn)(rows * loudness) / loudness
+    assert 0 < error(found, rows @ weight.T) < 0.02
+    assert EightBitLinear(weight * 0, bias, eight_bit._OneDnn)(rows * 0).equal(bias.expand(frames, -1))
+
+
+def test_a_few_large_channels_do_not_drown_the_rest():
+    torch.manual_seed(0)
+    weight, rows = torch.randn(64, 512), torch.randn(20, 512)
+    rows[:, [3, 200]] *= 300
+    weight[:, [3, 200]] /= 100
+    step = rows.abs().amax(dim=1, keepdim=True) / 127
+    assert error((rows / step).round() * step @ weight.T, rows @ weight.T) > 0.3
+    assert error(EightBitLinear(weight, None, eight_bit._OneDnn)(rows), rows @ weight.T) < 0.03
+
+
+def test_the_largest_sums_do_not_overflow():
+    torch.manual_seed(0)
+    weight = torch.cat([torch.ones(1, 64), -torch.ones(1, 64), torch.randn(30, 64).sign(), torch.randn(32, 64)])
+    steps, scales = eight_bit._rounded(weight)
+    inputs = torch.cat([torch.full((1, 64), 255), torch.randint(2, (20, 64)) * 254 + 1]).to(torch.uint8)
+    exact = (inputs.long() - 128) @ steps.long().T * scales
+    torch.testing.assert_close(eight_bit._OneDnn(steps, scales)(inputs), exact, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_family_stays_close_and_ignores_its_batch(kind, tmp_path):
+    encoder = load_network(save_tiny_model(tmp_path, kind)).encoder
+    expected, weights = hidden(encoder), [weakref.ref(layer.weight) for layer in encoder.eight_bit_layers()]
+    assert to_eight_bit(encoder) and to_eight_bit(encoder)
+    assert not any(weight() is not None for weight in weights)
+    assert 1e-5 < error(found := hidden(encoder), expected) < 0.03
+    torch.testing.assert_close(found, torch.cat([hidden(encoder, [clip]) for clip in CLIPS]), atol=1e-5, rtol=0)
+
+
+def test_adapters_go_on_working(tmp_path):
+    encoder = with_adapters(tmp_path).encoder
+    add_accent_adapters(encoder, {"domains": [("CN",), ("US",)], "levels": [(), (0,)]}, False, 4, [1, 1], "gaussian")
+    for name, weight in encoder.named_parameters():
+        if name.endswith("up.units"):
+            nn.init.normal_(weight, std=0.3)
+    expected = {accent: hidden(encoder, accent=accent) for accent in ("CN", "US")}
+    assert to_eight_bit(encoder) and error(*expected.values()) > 0.2
+    assert all(error(hidden(encoder, accent=accent), expected[accent]) < 0.04 for accent in expected)
+
+
+def test_threads_share_a_model_which_gives_no_gradients(tmp_path):
+    to_eight_bit(encoder := with_adapters(tmp_path).encoder)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda clip: hidden(encoder, [clip]), CLIPS * 4))
+    torch.testing.assert_close(torch.cat(found), hidden(encoder).repeat(4, 1), atol=1e-5, rtol=0)
+    with pytest.raises(RuntimeError, match="no gradients"):
+        encoder(Batch.from_rows(CLIPS))
+
+
+def test_frozen_layers_pass_gradients_and_keep_their_weights(tmp_path):
+    network = with_adapters(tmp_path)
+    assert not to_eight_bit(encoder := network.encoder, training=True)
+    choose_weights(encoder, network.head, "adapters", 0, False)
+    stored, learning = copy.deepcopy(encoder.state_dict()), [w for w in encoder.parameters() if w.requires_grad]
+
+    def gradient():
+        encoded = encoder.train()(Batch.from_rows(CLIPS))
+        loss = network.head.log_probs(encoded)[encoded.valid][:, 0].sum()
+        return torch.cat([part.flatten() for part in torch.autograd.grad(loss, learning)])
+
+    expected = gradient()
+    assert to_eight_bit(encoder, training=True)
+    assert 1e-4 < error(gradient(), expected) < 0.08
+    torch.testing.assert_close(encoder.state_dict(), stored, atol=0, rtol=0)
+    assert hidden(copy.deepcopy(encoder)).equal(hidden(encoder))
+
+
+def test_other_encoders_and_processors_are_left_alone(tmp_path, monkeypatch):
+    assert not to_eight_bit(nn.Linear(4, 4))
+    expected = hidden(encoder := load_network(save_tiny_model(tmp_path)).encoder)
+    monkeypatch.setattr(eight_bit, "has_fast_eight_bit", lambda device: False)
+    assert not to_eight_bit(encoder) and hidden(encoder).equal(expected)
