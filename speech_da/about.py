@@ -2,13 +2,30 @@
 
 from collections import UserDict
 from collections.abc import Sequence
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Required, TypeVar
+
+from typing_extensions import TypedDict  # pydantic reads the built-in one only from Python 3.12
 
 from speech_da.config import Recipe
 
 T = TypeVar("T")
 Plain = dict[str, Any]  # the arguments that build something again
 Kind = Literal["speech", "classifier", "linear"]
+
+
+class Ancestor(TypedDict, total=False):
+    """A model that a checkpoint descends from."""
+
+    name: Required[str]
+    # A Hugging Face model:
+    on_hub: bool
+    revision: str | None
+    licence: dict[str, str]  # the keys of its card that name one
+    # One that we trained:
+    method: str
+    model_labelled_by: list[str]
+    # One of which only the name is known:
+    lost: bool
 
 
 class _Field(Generic[T]):
@@ -39,6 +56,7 @@ class About(UserDict[str, Any]):
     pretrained = _Field[Plain | None]()
     adapter_rank = _Field[int | None]()
     accent_adapters = _Field[Plain | None]()
+    lineage = _Field[list[Ancestor] | None]()  # the models that it descends from, oldest first
     training_labels = _Field[int]()  # over which the prior of those adapters is shared out
     frozen_in = _Field[str | None]()  # the checkpoint beside this one that holds the weights which did not learn
     frozen_digest = _Field[str | None]()

@@ -76,7 +76,8 @@ def test_each_family_stays_close_and_ignores_its_batch(kind, tmp_path):
     expected, weights = hidden(encoder), [weakref.ref(layer.weight) for layer in encoder.eight_bit_layers()]
     assert to_eight_bit(encoder) and to_eight_bit(encoder)
     assert not any(weight() is not None for weight in weights)
-    assert 1e-5 < error(found := hidden(encoder), expected) < 0.03
+    found = hidden(encoder)
+    assert 1e-5 < error(found, expected) < 0.03
     torch.testing.assert_close(found, torch.cat([hidden(encoder, [clip]) for clip in CLIPS]), atol=1e-5, rtol=0)
 
 
@@ -102,7 +103,8 @@ def test_threads_share_a_model_which_gives_no_gradients(tmp_path):
 
 def test_frozen_layers_pass_gradients_and_keep_their_weights(tmp_path):
     network = with_adapters(tmp_path)
-    assert not to_eight_bit(encoder := network.encoder, training=True)
+    encoder = network.encoder
+    assert not to_eight_bit(encoder, training=True)
     choose_weights(encoder, network.head, "adapters", 0, False)
     stored, learning = copy.deepcopy(encoder.state_dict()), [w for w in encoder.parameters() if w.requires_grad]
 

@@ -1,6 +1,5 @@
 """Writes a recogniser in a form that runs without this package, and checks it against the original."""
 
-from speech_da.export.check import Check
-from speech_da.export.run import export
+import lazy_loader
 
-__all__ = ["Check", "export"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

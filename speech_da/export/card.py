@@ -1,16 +1,17 @@
-"""The model card of a Hugging Face export. It holds no transcripts, no speakers and no local paths."""
+"""The model card of an export. It holds no transcripts, no speakers and no local paths."""
 
 import html
+import json
 import re
 from collections.abc import Sequence
-from pathlib import Path, PureWindowsPath
 
 from speech_da import checkpoint
-from speech_da.about import About
+from speech_da.about import About, Ancestor
 from speech_da.config import Recipe
 from speech_da.evaluation.results import Results
 from speech_da.metrics import METRICS, describe_normaliser, verdict
 from speech_da.models.families import families
+from speech_da.models.lineage import CARD_KEY, labellers, lineage_of, short_name
 from speech_da.report.adaptation import label_free_change, label_free_table, outcome
 
 _AUDIO = {
@@ -29,29 +30,83 @@ from transformers import pipeline
 print(pipeline("automatic-speech-recognition", "FOLDER_OR_NAME")("clip.wav")["text"])
 ```
 
-Transcribe one clip at a time, since padding can change the output. The licence of the starting model applies.
+Transcribe one clip at a time, since padding can change the output.
 If the model has a `masked_spec_embed`, which only masking during fine-tuning uses, it is newly drawn at random."""
+_SHERPA_USE = """\
+## Use
+
+```python
+import sherpa_onnx, soundfile
+
+recogniser = sherpa_onnx.OfflineRecognizer.{call}
+samples, rate = soundfile.read("clip.wav", dtype="float32")
+stream = recogniser.create_stream()
+stream.accept_waveform(rate, samples)
+recogniser.decode_stream(stream)
+print(stream.result.text)
+```"""
 
 
-def model_card(model: str, about: About, results: Results, accent: str | None) -> str:
-    """`about` is the checkpoint's, and `results` are its own or empty."""
-    recipe = about.recipe if about.stated_settings else None
-    start = (about.adapted_from or recipe.pooling.start) if recipe else model
-    header = ["---", "library_name: transformers", "pipeline_tag: automatic-speech-recognition", "tags: [speech-da]"]
-    header += [f'base_model: "{checkpoint.split_language(start)[0]}"', "---"] if _is_hub_name(start) else ["---"]
-    if recipe:
-        parts = [f"# {_name(start)}, adapted with speech-da", "## How it was adapted"]
-        parts += [*_adaptation(start, recipe, about, results, accent), "## Scores", *_scores(recipe, results, accent)]
+def model_card(model: str, about: About, results: Results, accent: str | None, sherpa_call: str | None = None) -> str:
+    """`about` is the checkpoint's, and `results` are its own or empty. `sherpa_call` opens a sherpa folder."""
+    lineage = lineage_of(about, model)
+    title = f"# {_text(lineage[0]['name'])}"
+    if not about.stated_settings:
+        parts = [f"# {_name(model)}", "speech-da exported this model as it was, and neither adapted nor scored it."]
+    elif len(lineage) == 1:
+        parts = [f"{title}, trained with speech-da", "## Scores", *_scores(about.recipe, results, accent)]
     else:
-        parts = [f"# {_name(start)}", "speech-da exported this model as it was, and neither adapted nor scored it."]
-    return "\n\n".join(["\n".join(header), *parts, _USE]) + "\n"
+        parts = [f"{title}, adapted with speech-da", "## How it was adapted"]
+        parts += [*_adaptation(lineage, about, results, accent), "## Scores", *_scores(about.recipe, results, accent)]
+    use = _SHERPA_USE.format(call=sherpa_call) if sherpa_call else _USE
+    header = _header(lineage, "sherpa-onnx" if sherpa_call else "transformers")
+    return "\n\n".join([header, *parts, "## Lineage and licence", *_lineage(lineage), use]) + "\n"
 
 
-def _adaptation(start: str, recipe: Recipe, about: About, results: Results, accent: str | None) -> list[str]:
-    run = results.get("adaptation", {})
+def _header(lineage: Sequence[Ancestor], library: str) -> str:
+    """The base and the licence are the nearest that there are. JSON is YAML, and keeps any name as text."""
+    fields: dict[str, object] = {"library_name": library, "pipeline_tag": "automatic-speech-recognition"}
+    fields["tags"] = ["speech-da"]
+    for ancestor in lineage:
+        if ancestor.get("on_hub"):
+            fields["base_model"] = checkpoint.split_language(ancestor["name"])[0]
+    fields |= next((ancestor["licence"] for ancestor in reversed(lineage) if ancestor.get("licence")), {})
+    fields[CARD_KEY] = lineage
+    return "\n".join(
+        ["---", *(f"{json.dumps(key)[1:-1]}: {json.dumps(value)}" for key, value in fields.items()), "---"]
+    )
+
+
+def _lineage(lineage: Sequence[Ancestor]) -> list[str]:
+    lines = []
+    for number, ancestor in enumerate(lineage, start=1):
+        facts = [_described(ancestor)]
+        if method := ancestor.get("method"):
+            facts.append(f"made by {_text(method)}")
+        if others := ancestor.get("model_labelled_by"):
+            facts.append(f"on audio that was model-labelled by {_text(', '.join(others))}")
+        if licence := ancestor.get("licence"):
+            facts.append(f"under the licence {_text(', '.join(licence.values()))}")
+        lines.append(f"{number}. {', '.join(facts)}.")
+    notes = ["Each model started from the one above it, and the last is this one. Their licences apply to it."]
+    if lineage[0].get("lost"):
+        notes.append(f"{_text(lineage[0]['name'])} was not found, so what it came from is unknown.")
+    if not lineage[0].get("licence") and lineage[0].get("method") is None:
+        notes.append(f"**No licence is recorded for {_text(lineage[0]['name'])}**: look it up before you share this.")
+    return ["\n".join(lines), " ".join(notes)]
+
+
+def _described(ancestor: Ancestor) -> str:
+    is_local = not ancestor.get("on_hub") and "/" not in ancestor["name"]
+    revision = f", from revision {_text(revision)}" if (revision := ancestor.get("revision")) else ""
+    return _text(ancestor["name"]) + (", a local model" if is_local else "") + revision
+
+
+def _adaptation(lineage: Sequence[Ancestor], about: About, results: Results, accent: str | None) -> list[str]:
+    recipe, run = about.recipe, results.get("adaptation", {})
     facts = {
-        "Starting model": _name(start) + ("" if _is_hub_name(start) else ", a local model") + _revision(about),
-        "Method": _method(recipe, run),
+        "Starting model": _described(lineage[-2]),
+        "Method": lineage[-1]["method"],
         "Weights that learned": _weights(recipe, about, accent),
         "Labels": _labels(recipe, run),
         "Selection": _text(about.selection or ("none: this is the run's latest checkpoint, not its selected one.")),
@@ -62,25 +117,6 @@ def _adaptation(start: str, recipe: Recipe, about: About, results: Results, acce
     rows = [[_AUDIO.get(kind, kind), f"{minutes:.1f}"] for kind, minutes in run["minutes"].items() if minutes]
     said = outcome({**run, "model_labelled_by": []}, "the starting model" if run["selected_step"] else "the start")
     return [*parts, _table(["Audio", "Minutes"], rows), _text(" ".join(said))]
-
-
-def _revision(about: About) -> str:
-    revision = (about.pretrained or {}).get("revision")
-    return f", from revision {_text(revision)}" if revision else ""
-
-
-def _method(recipe: Recipe, run: Results) -> str:
-    objectives, minutes = recipe.objectives, run.get("minutes", {})
-    methods = {
-        "training on a teacher's labels": run.get("teacher"),
-        "fine-tuning on transcripts": minutes.get("labelled"),
-        f"{recipe.pooling.method} adapters for accents": recipe.pools,
-        "self-training": objectives.self_training.weight,
-        "an adversarial accent head": objectives.adversarial.weight,
-        "reconstruction": objectives.reconstruction.weight,
-        "source replay": minutes.get("source"),
-    }
-    return " + ".join(name for name, used in methods.items() if used) or "fine-tuning"
 
 
 def _weights(recipe: Recipe, about: About, accent: str | None) -> str:
@@ -105,8 +141,8 @@ def _labels(recipe: Recipe, run: Results) -> str:
         sentences.append("Untranscribed audio was model-labelled by a moving average of this model.")
     if run.get("lm"):
         sentences.append(f"Those labels were decoded with the language model {_text(run['lm'])}.")
-    if labellers := sorted({*run.get("model_labelled_by", ()), *filter(None, [run.get("teacher")])}):
-        sentences.append(f"It trained on audio that was model-labelled by {', '.join(map(_name, labellers))}.")
+    if others := labellers(run):
+        sentences.append(f"It trained on audio that was model-labelled by {_text(', '.join(others))}.")
     elif not run:
         sentences.append("Whether its transcripts were model-labelled is not recorded with this checkpoint.")
     elif run["minutes"]["labelled"] or run["minutes"]["source"]:
@@ -162,15 +198,8 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _is_hub_name(model: str) -> bool:
-    return checkpoint.is_huggingface(model) and not Path(checkpoint.split_language(model)[0]).exists()
-
-
 def _name(model: str) -> str:
-    """A local model goes by the last part of its path, or by its run's."""
-    path = PureWindowsPath(model)  # which takes both kinds of slash
-    last = path.parent.name if path.name in (checkpoint.BEST, checkpoint.LAST) else path.name
-    return _text(model if _is_hub_name(model) else last or path.name or "unnamed")
+    return _text(short_name(model))
 
 
 def _text(text: str) -> str:

@@ -16,6 +16,7 @@ from speech_da.export.clips import Clips
 from speech_da.manifest import seconds
 from speech_da.models.build import ExportedNetwork, Network
 from speech_da.terminal import format_table, progress_bar
+from speech_da.text import Vocabulary
 from speech_da.text.scoring import error_rates, score_transcript
 
 Listener = Callable[[Samples], tuple[Tensor, str]]  # a clip's log probabilities [T, symbols], and its text
@@ -81,6 +82,15 @@ def listener(network: Network | ExportedNetwork, voice: Voice) -> Listener:
         encoded = network.encoder.eval()(batch)
         log_probs = encoded.log_probs = network.head.log_probs(encoded)
         return log_probs[0, : encoded.lengths[0]], network.head.transcripts(encoded)[0]
+
+    return listen
+
+
+def decoding(log_probs_of: Callable[[Samples], Tensor], vocabulary: Vocabulary) -> Listener:
+    @torch.no_grad()
+    def listen(samples: Samples) -> tuple[Tensor, str]:
+        log_probs = log_probs_of(samples)
+        return log_probs, vocabulary.decode(log_probs.argmax(dim=1).unique_consecutive().tolist())
 
     return listen
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from speech_da.batch import Voice
+from speech_da.export.large_weights import LargeWeights
 from speech_da.models import spectrogram
 from speech_da.models.build import Network
 from speech_da.models.deepspeech import DeepSpeech2
@@ -26,46 +27,73 @@ class Graph(nn.Module):
     window_samples: int
     hop_samples: int
 
-    def __init__(self, output: nn.Linear) -> None:
+    def __init__(self, output: nn.Linear, large_layers: list[nn.Module], int8: bool) -> None:
         super().__init__()
-        self.output = output
+        self.output, self.symbols, self.int8 = output, output.out_features, int8
+        self.large_weights = LargeWeights(large_layers, int8)
 
     def forward(self, samples: Tensor) -> Tensor:
         """`[samples]` at 16 kHz to `[T, symbols]`."""
-        return self.output(self.encode(samples))[0].log_softmax(dim=1)
+        return self.log_probs(self.encode(samples)[0])
 
     def encode(self, samples: Tensor) -> Tensor:
         """`[samples]` to `[1, T, H]`."""
         raise NotImplementedError
 
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        return self.output(hidden).log_softmax(dim=-1)
 
-def graph_of(network: Network, voice: Voice) -> Graph:
-    """With the adapters of `voice` alone. It shares weights with `network`, and leaves it as it is."""
+    def alone(self, samples: Tensor) -> Tensor:
+        """The part of a batch's work that padding would change: one clip's `[samples]` to `[T, C]`."""
+        return self.encode(samples)[0]
+
+    def together(self, joined: Tensor, counts: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+        """The rest, from `B` outputs of `alone` laid end to end, to `[B, T, symbols]` and each clip's frames `[B]`."""
+        steps = torch.arange(counts.max())  # type: ignore[call-overload]
+        rows = ((counts.cumsum(dim=0) - counts)[:, None] + steps) * (is_real := steps < counts[:, None])
+        hidden = self.encode_batch(joined[rows] * is_real[..., None], samples)
+        return self.log_probs(hidden), (samples - self.window_samples).clamp(min=0) // self.hop_samples + 1
+
+    def encode_batch(self, padded: Tensor, samples: Tensor) -> Tensor:
+        """`[B, T, C]`, from clips of `samples` `[B]`, to `[B, T, H]`."""
+        return padded
+
+
+def graph_of(network: Network, voice: Voice, int8: bool) -> Graph:
+    """With the adapters of `voice` alone, and for tracing only. It leaves `network` as it is."""
     encoder, output = network.encoder, network.head.output
     if isinstance(encoder, DeepSpeech2):
-        return _DeepSpeechGraph(encoder, output, voice).eval()
+        return _DeepSpeechGraph(encoder, output, voice, int8).eval()
     from speech_da.models import huggingface
 
     assert network.about.pretrained
     merged = huggingface.empty_encoder(network.about.pretrained)
     merged.backbone.load_state_dict(merged_weights(encoder, voice), assign=True)
-    return _PretrainedGraph(merged, merged.tied_output() or output).eval()
+    return _PretrainedGraph(merged, merged.tied_output() or output, int8).eval()
 
 
 class _PretrainedGraph(Graph):
-    def __init__(self, encoder: PretrainedEncoder, output: nn.Linear) -> None:
-        super().__init__(output)
+    def __init__(self, encoder: PretrainedEncoder, output: nn.Linear, int8: bool) -> None:
+        super().__init__(output, getattr(encoder, "eight_bit_layers", list)(), int8)
         self.encoder, self.window_samples, self.hop_samples = encoder, encoder.window_samples, encoder.hop_samples
 
     def encode(self, samples: Tensor) -> Tensor:
         return self.encoder.encode_clip(samples)
 
+    def alone(self, samples: Tensor) -> Tensor:
+        return self.encoder.front_end(samples) if self.encoder.padding_is_safe else super().alone(samples)
+
+    def encode_batch(self, padded: Tensor, samples: Tensor) -> Tensor:
+        if not (encoder := self.encoder).padding_is_safe:
+            return padded
+        return encoder.transform(encoder.project(padded), samples.clamp(min=max(encoder.shortest, self.window_samples)))
+
 
 class _DeepSpeechGraph(Graph):
     fourier: Tensor  # [2 * BINS, 1, WINDOW]: windowed cosines, then sines, since a trace cannot hold complex numbers
 
-    def __init__(self, encoder: DeepSpeech2, output: nn.Linear, voice: Voice) -> None:
-        super().__init__(output)
+    def __init__(self, encoder: DeepSpeech2, output: nn.Linear, voice: Voice, int8: bool) -> None:
+        super().__init__(output, [], int8)
         self.window_samples, self.hop_samples = 0, HOP * encoder.stride
         self.conv, self.conv_width, self.residual = encoder.conv, encoder.conv_width, encoder.residual
         self.lstms = nn.ModuleList(_bidirectional(lstm) for lstm in encoder.lstms)

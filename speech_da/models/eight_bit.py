@@ -47,6 +47,9 @@ def to_eight_bit(encoder: nn.Module, *, training: bool = False) -> bool:
         replace_product(layer, linear)
         if not training:
             del layer.weight
+    if not training:  # the rest may be mapped from a file, and would keep all of it in memory
+        for tensor in (*encoder.parameters(), *encoder.buffers()):
+            tensor.data = tensor.data.clone()
     # A batch changes the last digits of a float, and rounding to 8 bits would make that a visible difference.
     encoder.padding_is_safe = False  # type: ignore[assignment]
     return True

@@ -1,6 +1,7 @@
 """An ONNX export as an encoder and a head, so that whatever transcribes or scores can use it."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NoReturn, Self
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from speech_da import checkpoint
+from speech_da.audio.clips import Samples
 from speech_da.batch import Batch, Encoded
 from speech_da.errors import InputError
 from speech_da.files import open_text
@@ -18,6 +20,7 @@ from speech_da.text import Vocabulary
 
 FORMAT_VERSION = 1
 INPUT, OUTPUT = "samples", "log_probs"
+LENGTHS, FRAMES = "lengths", "frames"  # a batched graph's second input and output
 
 
 class ExportSettings(BaseModel):
@@ -70,9 +73,9 @@ class ExportedEncoder(nn.Module):
         super().__init__()
         self.max_seconds, self._folder, self._settings = settings.max_seconds, folder, settings
         self._session = onnx_runtime.open_session(folder / checkpoint.ONNX_GRAPH, torch.get_num_threads())
-        if [(output.name, output.shape[-1]) for output in self._session.get_outputs()] != [
-            (OUTPUT, len(settings.symbols))
-        ]:
+        first, *others = self._session.get_outputs()
+        self._is_batched = [output.name for output in others] == [FRAMES]
+        if (first.name, first.shape[-1]) != (OUTPUT, len(settings.symbols)):
             raise InputError(
                 f"{folder}: {checkpoint.ONNX_GRAPH} does not put out the symbols in {checkpoint.ONNX_SETTINGS}. "
                 "Copy both files from the same export."
@@ -87,10 +90,18 @@ class ExportedEncoder(nn.Module):
     def output_frames(self, samples: int) -> int:
         return max(0, samples - self._settings.window_samples) // self._settings.hop_samples + 1
 
+    def log_probs(self, clips: Sequence[Samples]) -> list[Tensor]:
+        """Each clip's `[T, symbols]`. A batched graph takes them together."""
+        if not self._is_batched:
+            return [torch.from_numpy(self._session.run(None, {INPUT: clip})[0]) for clip in clips]
+        batch = Batch.from_rows(list(map(torch.from_numpy, clips)))
+        rows, frames = self._session.run(None, {INPUT: batch.inputs.numpy(), LENGTHS: batch.lengths.numpy()})
+        return [torch.from_numpy(row[:count]) for row, count in zip(rows, frames, strict=True)]
+
     def forward(self, batch: Batch) -> Encoded:
         """`[B, samples]` at 16 kHz to log probabilities `[B, T, symbols]`."""
         rows = zip(batch.inputs.float().cpu().numpy(), batch.lengths.tolist(), strict=True)
-        clips = [torch.from_numpy(self._session.run(None, {INPUT: row[:length]})[0]) for row, length in rows]
+        clips = [self.log_probs([row[:length]])[0] for row, length in rows]
         lengths = torch.tensor([len(clip) for clip in clips], device=batch.inputs.device)
         return Encoded(pad_sequence(clips, batch_first=True).to(batch.inputs.device), lengths)
 

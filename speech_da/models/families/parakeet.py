@@ -21,6 +21,8 @@ class Parakeet(MelEncoder):
         self.input_stride, self.shortest = config.subsampling_factor, 2 * hop  # a variance needs two frames
         self.shrink(hop, hop * self.input_stride)
         self.set_sizes(self.mel.bands, config.hidden_size)
+        settings = (extractor.n_fft, extractor.win_length, hop, self._emphasis)
+        self.has_nemo_features = settings == (512, 400, 160, 0.97)  # which other runtimes compute for themselves
 
     def front_end(self, waveform: Tensor) -> Tensor:
         waveform = self.padded(waveform)
