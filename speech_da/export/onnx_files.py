@@ -26,6 +26,7 @@ except ImportError:
     raise missing_extra("Exporting to ONNX", "onnx") from None
 
 Shape = Sequence[int | str]  # an axis whose size varies has a name
+Inputs = Mapping[str, tuple[Tensor, Shape]]  # each with an example
 
 _OPSET = 17  # the first with LayerNormalization
 _ONE_FILE_BYTES = 2e9  # near protobuf's limit, past which the weights lie beside the graph
@@ -81,10 +82,8 @@ def write_onnx(network: Network, voice: Voice, folder: Path, int8: bool, batched
     ).write(folder)
 
 
-def trace(
-    graph: Graph, function: Callable[..., Any], inputs: Mapping[str, tuple[Tensor, Shape]], outputs: Mapping[str, Shape]
-) -> onnx.ModelProto:
-    """`function` runs parts of `graph`, and each input comes with an example. `save` adds the large weights."""
+def trace(graph: Graph, function: Callable[..., Any], inputs: Inputs, outputs: Mapping[str, Shape]) -> onnx.ModelProto:
+    """`function` runs parts of `graph`. `save` adds the large weights."""
     shapes = {name: shape for name, (_, shape) in inputs.items()} | dict(outputs)
     varying = {name: {n: a for n, a in enumerate(shape) if isinstance(a, str)} for name, shape in shapes.items()}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():  # the check says whether the trace holds
@@ -136,7 +135,7 @@ def _batched(graph: Graph) -> onnx.ModelProto:
     alone = trace(graph, graph.alone, {"clip": (clip, ["n"])}, {"heard": ["T", "C"]})
     with torch.no_grad():
         pieces = [graph.alone(clip), graph.alone(clip[: SAMPLE_RATE // 2])]
-    inputs = {
+    inputs: Inputs = {
         "joined": (torch.cat(pieces), ["all_frames", pieces[0].shape[1]]),
         "counts": (torch.tensor(list(map(len, pieces))), clips),
         LENGTHS: (torch.tensor([SAMPLE_RATE, SAMPLE_RATE // 2]), clips),

@@ -94,7 +94,7 @@ def _as_nemo(graph: Graph, vocabulary: Vocabulary, folder: Path) -> Callable[[Sa
         hidden = encoder.transform(features.transpose(1, 2), lengths * encoder.mel.hop)
         return without_silent(graph.log_probs(hidden), vocabulary)
 
-    inputs = {
+    inputs: onnx_files.Inputs = {
         "audio_signal": (torch.zeros(2, bands, 100), ["clips", bands, "features"]),
         "length": (torch.tensor([100, 50]), ["clips"]),
     }
@@ -123,7 +123,7 @@ def _as_omnilingual(graph: Graph, vocabulary: Vocabulary, folder: Path) -> Calla
         repeated = torch.arange((log_probs.shape[0] * hop + _HOP - 1) // _HOP) * _HOP // hop
         return log_probs[repeated][None]
 
-    inputs = {"x": (torch.zeros(1, SAMPLE_RATE), [1, "samples"])}
+    inputs: onnx_files.Inputs = {"x": (torch.zeros(1, SAMPLE_RATE), [1, "samples"])}
     model = onnx_files.trace(graph, from_samples, inputs, {"logits": [1, "frames", graph.symbols]})
     onnx_files.save(model, graph, folder, {"model_type": "omnilingual-asr", "vocab_size": graph.symbols})
     session = onnx_runtime.open_session(folder / checkpoint.ONNX_GRAPH, torch.get_num_threads())

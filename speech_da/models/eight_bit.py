@@ -24,7 +24,7 @@ Kernel = Callable[[Tensor, Tensor], Product]
 
 ZERO = 128  # the uint8 that stands for 0
 _BLOCK = 32  # larger ones cost more time, and remove little more error
-_ROWS_AT_ONCE = 2**17  # in weights: a piece that stays in the processor's cache
+_WEIGHTS_AT_ONCE = 2**17  # a piece that stays in the processor's cache
 
 
 def to_eight_bit(encoder: nn.Module, *, training: bool = False) -> bool:
@@ -78,7 +78,7 @@ class EightBitLinear:
     def __init__(self, weight: Tensor, bias: Tensor | None, kernel: Kernel) -> None:
         """`weight` is `[outputs, inputs]`."""
         self._outputs, self._inputs = weight.shape
-        pieces = weight.split(max(1, _ROWS_AT_ONCE // self._inputs))
+        pieces = weight.split(max(1, _WEIGHTS_AT_ONCE // self._inputs))
         norms = torch.stack([piece.square().sum(dim=0) for piece in pieces]).sum(dim=0).sqrt()
         self._smoothing = norms.clamp(min=max(float(norms.median()) / 30, 1e-12))
         self._block = math.gcd(self._inputs, _BLOCK)
@@ -116,7 +116,7 @@ class _OneDnn:
 
     def __call__(self, steps: Tensor) -> Tensor:
         image = steps[None, None].permute(0, 3, 1, 2)
-        plain_float = (1.0, 0, torch.float32, "none", [], "")
+        plain_float: tuple[Any, ...] = (1.0, 0, torch.float32, "none", [], "")
         outputs = torch.ops.onednn.qconv_pointwise(image, 1.0, 0, *self._weights, *self._GEOMETRY, *plain_float)
         return outputs[0, :, 0].T
 
@@ -145,7 +145,7 @@ class _ThroughFrozen(torch.autograd.Function):
         return linear.forward(inputs).detach()  # or it counts as a view, which may not be changed in place
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return context.linear.backward(gradient), None
 
 
