@@ -31,6 +31,7 @@ from speech_da.errors import InputError
 from speech_da.inference import Recognizer
 from speech_da.manifest import seconds, take
 from speech_da.models.build import Network, build_augment, load_network
+from speech_da.models.eight_bit import to_eight_bit
 from speech_da.models.finetuning import add_adapters, choose_weights
 from speech_da.models.whisper import is_whisper
 from speech_da.training.accents import add_pooling
@@ -42,6 +43,7 @@ from speech_da.training.hardware import own_device, trainer_hardware, world_size
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 30
+_EIGHT_BIT_WEIGHTS = 50e6  # a smaller model spends its time elsewhere
 _TIME_TO_PLAN_FOR = 0.8  # of a time limit, since the pace is known only roughly
 _ENGLISH_SHARE = 0.5  # of the starting model's words; at 50% WER it is still about 0.8
 
@@ -61,6 +63,7 @@ class Plan:
     segments: Segments
     chosen: Chosen
     narrow_source: bool = False
+    eight_bit: bool = False
     writes_english: bool = False
     search: BeamSearch | None = None
     label_search: BeamSearch | None = None
@@ -101,6 +104,7 @@ def make_plan(request: Request) -> tuple[Plan, Network]:
     segments = Segments(request.out)
     plan = Plan(request, recipe, hardware, limits, given, segments, _choose(request, recipe, given, limits, segments))
     plan.narrow_source = check_line(given, plan.chosen, recipe, mixing_by_default=request.channel is None)
+    plan.eight_bit = not recipe.pools and _choose_weights(network, recipe, hardware)
     with plan.listening(network) as start:
         start.require_short_enough(plan.chosen.dev)
         plan.writes_english, plan.pace = from_first_rank(lambda: _listen(start, plan.chosen, recipe))
@@ -192,8 +196,7 @@ def _listen(start: Recognizer, chosen: Chosen, recipe: Recipe) -> tuple[bool, fl
 
 
 def _prepare(network: Network, recipe: Recipe, request: Request, chosen: Chosen) -> None:
-    """Sets which weights learn, and what the run's checkpoints say of their origin."""
-    adapt = recipe.adapt
+    """Sets what the run's checkpoints say of their origin, and adds what depends on the chosen rows."""
     telling = [network.head.output.weight]
     if getattr(network.encoder, "adapters_alone", False):  # an earlier run changed nothing else
         telling += [weight for name, weight in network.encoder.named_parameters() if "adapter.up" in name]
@@ -206,11 +209,24 @@ def _prepare(network: Network, recipe: Recipe, request: Request, chosen: Chosen)
         with Path(lm).open("rb") as file:
             about.lm, about.lm_digest = Path(lm).name, hashlib.file_digest(file, "sha256").hexdigest()
     network.encoder.augment = build_augment(recipe)
-    with seeded(recipe.seed):
-        if recipe.pools:
+    if recipe.pools:
+        with seeded(recipe.seed):
             add_pooling(network, recipe, chosen.labelled + chosen.source)
-            return
-        if adapt.weights == "adapters" and not about.adapter_rank:
-            add_adapters(network.encoder, adapt.adapter_rank)
-            about.adapter_rank = adapt.adapter_rank
-    choose_weights(network.encoder, network.head, adapt.weights, adapt.top_layers, adapt.front_end)
+
+
+def _choose_weights(network: Network, recipe: Recipe, hardware: dict[str, Any]) -> bool:
+    """Sets which weights learn. Returns whether the frozen ones now compute in 8 bits."""
+    adapt, encoder = recipe.adapt, network.encoder
+    if adapt.weights == "adapters" and not network.about.adapter_rank:
+        with seeded(recipe.seed):
+            add_adapters(encoder, adapt.adapter_rank)
+        network.about.adapter_rank = adapt.adapter_rank
+    choose_weights(encoder, network.head, adapt.weights, adapt.top_layers, adapt.front_end)
+    is_left_to_us = (recipe.trainer.precision, hardware["accelerator"], hardware["precision"]) == ("auto", "cpu", "32")
+    is_large = sum(weight.numel() for weight in encoder.parameters()) > _EIGHT_BIT_WEIGHTS
+    if not (is_left_to_us and is_large and adapt.weights == "adapters" and getattr(encoder, "adapters_alone", False)):
+        return False
+    safe = encoder.padding_is_safe
+    converted = to_eight_bit(encoder, training=True)
+    encoder.padding_is_safe = safe
+    return converted

@@ -42,7 +42,8 @@ def describe_plan(plan: Plan, network: Network) -> str:
         "Method": " + ".join(name for name, used in methods.items() if used),
         "Audio": ", ".join(audio),
         "Training": f"{recipe.trainer.max_steps} steps on {learning / 1e6:.1f}M of {total / 1e6:.1f}M weights; "
-        + describe_hardware(plan.hardware),
+        + describe_hardware(plan.hardware)
+        + ", frozen layers in 8 bits" * plan.eight_bit,
         "Selection": f"rule {recipe.selection.rule}",
         "Expected time": f"about {math.ceil(expected_seconds / 60)} min" + ", if a teacher is as fast" * bool(teacher),
     }

@@ -32,6 +32,7 @@ from speech_da.inference.transcriber import CLIP_SECONDS, Clip, Progress, Transc
 from speech_da.inference.windows import Window, joined, windows_of
 from speech_da.manifest import Utterance, require_transcripts
 from speech_da.models.build import load_network
+from speech_da.models.eight_bit import to_eight_bit
 from speech_da.models.whisper import is_whisper
 from speech_da.precision import has_fast_bfloat16
 from speech_da.text.scoring import Score, score_transcript
@@ -73,6 +74,7 @@ class Recognizer(Transcriber):
         self.head = head.to(self.device).eval()
         self.selection, self.suta, self.search, self.vad = selection, suta, search, vad
         self.bfloat16 = fast and has_fast_bfloat16(self.device.type)
+        self.eight_bit = fast and not (self.bfloat16 or suta) and to_eight_bit(self.encoder)
         self._max_seconds: float = getattr(encoder, "max_seconds", MAX_CLIP_SECONDS)
 
     @classmethod

@@ -32,10 +32,15 @@ class MelPower(nn.Module):
 
     def forward(self, waveform: Tensor, frames: int) -> Tensor:
         """`[samples]` to `[frames, bands]`. The first frame starts at the first sample."""
+        home, waveform = waveform.device, waveform.to(self.fourier.device)
         starts = torch.arange(frames, device=waveform.device)[:, None] * self.hop
         parts = waveform[starts + torch.arange(self.width, device=waveform.device)].double() @ self.fourier
         power, bins = parts * parts, len(self.filters)
-        return ((power[:, :bins] + power[:, bins:]) @ self.filters).float()
+        return ((power[:, :bins] + power[:, bins:]) @ self.filters).float().to(home)
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        """MPS has no float64, so the products stay on the CPU when the model moves there."""
+        return self if fn(torch.empty(0)).is_mps else super()._apply(fn, recurse)
 
 
 class MelEncoder(PretrainedEncoder):
