@@ -12,7 +12,6 @@ import os
 import random
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import lru_cache
@@ -92,22 +91,23 @@ class Benchmark:
     def run(self, cell: str) -> None:
         (model, shift, given), folder = cell.split("/"), self.out / cell
         train = self.rows(shift, "train")
-        if not (folder / "cost.json").exists():
+        kept = folder / "cost.json"
+        cost = json.loads(kept.read_text()) if kept.exists() else {"processor": 0, "gigabytes": 0, "finished": False}
+        if not cost.pop("finished", True):
             write_manifest(folder / "all.jsonl", [replace(row, text=None) for row in train])
             write_manifest(folder / "ten-minutes.jsonl", take(random.Random(0).sample(train, len(train)), 600))
             if given == "review":
                 play_the_reviewer(MODELS[model], folder, train)
             command = [sys.executable, "-m", "speech_da", "adapt", MODELS[model], *GIVEN[given], "--out", "run"]
             command += ["--resume", *(part for setting in self.settings for part in ("--set", setting))]
-            began, process = time.monotonic(), subprocess.Popen(command, cwd=folder, stdout=sys.stderr)
-            _, status, usage = os.wait4(process.pid, 0)
+            _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=sys.stderr).pid, 0)
+            cost["processor"] += (usage.ru_utime + usage.ru_stime) / 60
+            cost["gigabytes"] = max(cost["gigabytes"], usage.ru_maxrss / 2**20)
+            kept.write_text(json.dumps(cost | {"finished": not status}))
             if status:
                 sys.exit(f"{cell} failed.")
-            cost = {"minutes": (time.monotonic() - began) / 60, "processor": (usage.ru_utime + usage.ru_stime) / 60}
-            (folder / "cost.json").write_text(json.dumps(cost | {"gigabytes": usage.ru_maxrss / 2**20}))
         results = json.loads((folder / "run/results.json").read_text())["adaptation"]
-        figures = json.loads((folder / "cost.json").read_text())
-        figures |= {"settings": self.settings, "verdicts": verdicts(folder / "run", results["candidates"], train)}
+        figures = cost | {"settings": self.settings, "verdicts": verdicts(folder / "run", results["candidates"], train)}
         for key, name, split in (("us", "us", "test-unseen"), ("shift", shift, self.split)):
             rows = self.rows(name, split)
             before = after = transcripts(MODELS[model], rows, self.out / model / f"{name}-{split}.json")

@@ -1,5 +1,6 @@
 """The stored form of a run: its folder's file names, and what we add to a Lightning checkpoint."""
 
+import errno
 import os
 import pickle
 import re
@@ -95,7 +96,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     """Loads tensors and plain types only, so a checkpoint cannot run code."""
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
+        if os.strerror(errno.ENOMEM) in str(error):  # PyTorch has no class for it
+            raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM), str(path)) from None
         raise InputError(f"{path}: damaged, or not a speech-da checkpoint. Name a run folder or its {BEST}.") from None
     if not isinstance(checkpoint, dict) or "recipe" not in checkpoint.get(KEY, ()):
         raise InputError(f"{path}: holds no speech-da recipe. Name a checkpoint from `speech-da train`.")

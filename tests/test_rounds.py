@@ -2,20 +2,22 @@
 
 import contextlib
 import random
+import weakref
 from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from pretrained_support import save_tiny_model
 from scipy import stats
-from support import assert_same_weights, read_rows, stored
+from support import assert_same_weights, logged, read_rows, stored
 
 import speech_da
 from speech_da import InputError
-from speech_da.adaptation import adapt, segments
+from speech_da.adaptation import adapt, plan, run, segments
 from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.inputs import read_given
 from speech_da.adaptation.labels import PERSON, Label, LabelStore
@@ -29,6 +31,8 @@ from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.heads import CTCHead
 from speech_da.intervals import jackknife_change_interval
 from speech_da.manifest import Utterance, clip_id, read_manifest, seconds, write_manifest
+from speech_da.precision import has_fast_eight_bit
+from speech_da.training import hardware
 from speech_da.training.checkpoints import AtomicCheckpointIO
 
 QUICK = ["trainer={max_steps: 6, precision: 32, accelerator: cpu}", "adapt={batch_seconds: 2, blend: 1}"]
@@ -91,15 +95,15 @@ def test_a_crash_after_any_save_or_labelling_changes_nothing(trained, corpus, tm
 
 def test_rounds_end_once_they_bring_nothing(trained, corpus, tmp_path):
     settings = [*QUICK, "selection.rule=label-free", "optimizer.learning_rate=1e-9"]
-    run = adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=6, overrides=settings)["adaptation"]
-    assert [c["step"] for c in run["candidates"]] == [0, 1, 2] and run["selected_step"] == 0
+    found = adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=6, overrides=settings)["adaptation"]
+    assert [c["step"] for c in found["candidates"]] == [0, 1, 2] and found["selected_step"] == 0
 
 
 def test_a_time_limit_sets_how_much_is_heard_and_ends_a_run_that_overruns(trained, corpus, tmp_path, caplog):
     options = {"target": [corpus / "US/train.jsonl"], "time_limit": 1e-4, "resume": True}
-    run = adapt(trained, tmp_path, overrides=QUICK, **options)["adaptation"]
+    found = adapt(trained, tmp_path, overrides=QUICK, **options)["adaptation"]
     assert stored(tmp_path)["global_step"] == 1 and "time is up at step 1 of 6" in caplog.text
-    assert 0.1 <= run["minutes"]["target"] < 0.15 < run["target_minutes_given"]
+    assert 0.1 <= found["minutes"]["target"] < 0.15 < found["target_minutes_given"]
     adapt(trained, tmp_path, overrides=QUICK, **options | {"time_limit": 100})
     assert stored(tmp_path)["global_step"] == 6
 
@@ -210,3 +214,28 @@ def test_a_review_trains_on_its_corrections_and_never_on_what_it_set_aside(cli, 
         == 0
     )
     assert not Review(tmp_path / "next").queue.keys() & review.queue.keys()
+
+
+def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judging(corpus, tmp_path, monkeypatch):
+    model, encoders, make_plan = save_tiny_model(tmp_path / "model", "granite"), [], run.make_plan
+
+    def noting(request):
+        made, network = make_plan(request)
+        encoders.append((made.eight_bit, weakref.ref(network.encoder)))
+        return made, network
+
+    monkeypatch.setattr(plan, "_EIGHT_BIT_WEIGHTS", 0)
+    monkeypatch.setattr(hardware, "has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr(run, "make_plan", noting)
+    monkeypatch.setattr(run, "blend_with_start", lambda *_: encoders[-1][1]() and pytest.fail("It is still held."))
+    for precision in ("32", "auto"):
+        settings = [*QUICK, "logging.every_steps=1", f"trainer={{max_steps: 3, precision: {precision}}}"]
+        adapt(model, tmp_path / precision, labelled=[corpus / "CN/train.jsonl"], overrides=settings)
+    assert [eight_bit for eight_bit, _ in encoders] == [False, has_fast_eight_bit("cpu")]
+    full, narrow = (logged(tmp_path / precision, "train/ctc_loss") for precision in ("32", "auto"))
+    assert len(full) == 3 and narrow == pytest.approx(full, rel=0.02)
+    frozen = [
+        {k: v for k, v in stored(tmp_path / p, "best.ckpt")["state_dict"].items() if "adapter" not in k}
+        for p in ("32", "auto")
+    ]
+    torch.testing.assert_close(*frozen, atol=0, rtol=0)

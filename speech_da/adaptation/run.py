@@ -87,7 +87,8 @@ def adapt(
         if not is_first_rank():
             return None
         del network
-        gc.collect()  # the optimiser's state, before two more models are opened
+        plan.limits = replace(plan.limits, output_frames=None)  # which is a method of the encoder
+        gc.collect()  # the network and the optimiser's state, before two more models are opened
         return_freed_memory()
         blend_with_start(out / checkpoint.BEST, model, plan.recipe.adapt.blend)
         results = judge(plan, scorer)
