@@ -29,7 +29,7 @@ class LargeWeights:
 
     def _in_eight_bits(self, steps: Tensor, scales: Tensor) -> Product:
         product = self._product_with(steps)
-        return lambda inputs: product(inputs) * scales
+        return lambda inputs: product(inputs.to(torch.uint8)) * scales
 
     def _product_with(self, weight: Tensor) -> Product:
         self.matrices[name := f"matrix{len(self.matrices)}"] = weight.T

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from speech_da.precision import has_fast_eight_bit
 
-# From `[frames, inputs]` of uint8 to `[frames, outputs]` of float32.
+# From `[frames, inputs]`, which it first rounds down to uint8, to `[frames, outputs]`.
 Product = Callable[[Tensor], Tensor]
 # From int8 weights `[outputs, inputs]` and their scales `[outputs]` to what multiplies by both.
 Kernel = Callable[[Tensor, Tensor], Product]
@@ -85,15 +85,14 @@ class EightBitLinear:
         self._rotation = _hadamard(self._block)
         steps, scales = zip(*(_rounded(self._rotated(piece / self._smoothing)) for piece in pieces), strict=True)
         self._product = kernel(torch.cat(steps), torch.cat(scales))
-        self._bias = torch.zeros(self._outputs) if bias is None else bias.detach()
+        self._bias = torch.zeros(self._outputs) if bias is None else bias.detach().clone()
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if inputs.requires_grad and torch.is_grad_enabled():
             raise RuntimeError("A model in 8 bits gives no gradients. Load it without `fast`.")
         frames = self._rotated(inputs * self._smoothing)
         scales = frames.abs().amax(dim=1, keepdim=True).clamp(min=1e-30) / 127
-        steps = (frames / scales).add_(ZERO + 0.5).to(torch.uint8)  # which rounds down
-        outputs = self._product(steps).mul_(scales).add_(self._bias)
+        outputs = self._product((frames / scales).add_(ZERO + 0.5)).mul_(scales).add_(self._bias)
         return outputs.reshape(*inputs.shape[:-1], self._outputs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -115,7 +114,7 @@ class _OneDnn:
         self._weights = (packed, scales, torch.zeros(len(scales), dtype=torch.long), offsets)
 
     def __call__(self, steps: Tensor) -> Tensor:
-        image = steps[None, None].permute(0, 3, 1, 2)
+        image = steps.to(torch.int16).to(torch.uint8)[None, None].permute(0, 3, 1, 2)  # one cast takes longer
         plain_float: tuple[Any, ...] = (1.0, 0, torch.float32, "none", [], "")
         outputs = torch.ops.onednn.qconv_pointwise(image, 1.0, 0, *self._weights, *self._GEOMETRY, *plain_float)
         return outputs[0, :, 0].T
