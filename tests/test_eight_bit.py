@@ -125,3 +125,14 @@ def test_other_encoders_and_processors_are_left_alone(tmp_path, monkeypatch):
     expected = hidden(encoder := load_network(save_tiny_model(tmp_path)).encoder)
     monkeypatch.setattr(eight_bit, "has_fast_eight_bit", lambda device: False)
     assert not to_eight_bit(encoder) and hidden(encoder).equal(expected)
+
+
+@pytest.mark.parametrize("samples", [9000, 128 * 1280, 129 * 1280])
+def test_parakeets_stored_positions_are_those_that_it_would_compute(samples, tmp_path, monkeypatch):
+    quick, plain = (load_network(save_tiny_model(tmp_path / name, "parakeet")).encoder for name in "ab")
+    to_eight_bit(quick)
+    monkeypatch.setattr(type(plain), "take_shortcuts", None)
+    to_eight_bit(plain)
+    positions = plain.backbone.encode_positions(torch.zeros(1, plain.output_frames(samples), 1))
+    found, expected = (encoder.blocks()[1].self_attn.relative_k_proj(positions) for encoder in (quick, plain))
+    torch.testing.assert_close(found, expected, atol=5e-3, rtol=0)

@@ -39,17 +39,20 @@ def to_eight_bit(encoder: nn.Module, *, training: bool = False) -> bool:
         layers = [layer for layer in layers if not (layer.weight.requires_grad or _learns(layer.bias))]
     if not layers or not has_fast_eight_bit(next(encoder.parameters()).device.type):
         return False
+    if not (layers := [layer for layer in layers if "forward" not in vars(layer)]):
+        return True
     for layer in layers:
-        if "forward" in vars(layer):
-            continue
         weight = layer.weight.detach().flatten(1)
         linear = _FrozenLinear(weight, layer.bias) if training else EightBitLinear(weight, layer.bias, _OneDnn)
         replace_product(layer, linear)
         if not training:
             del layer.weight
-    if not training:  # the rest may be mapped from a file, and would keep all of it in memory
+    if not training:
+        # The rest may be mapped from a file, and would keep all of it in memory.
         for tensor in (*encoder.parameters(), *encoder.buffers()):
             tensor.data = tensor.data.clone()
+        if take_shortcuts := getattr(encoder, "take_shortcuts", None):
+            take_shortcuts()
     # A batch changes the last digits of a float, and rounding to 8 bits would make that a visible difference.
     encoder.padding_is_safe = False  # type: ignore[assignment]
     return True

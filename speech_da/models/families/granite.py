@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from speech_da.batch import length_mask
+from speech_da.models.eight_bit import replace_product
 from speech_da.models.mel import MelEncoder, MelPower, conformer_sites
 from speech_da.models.pretrained import padding_mask
 
 _NEGLIGIBLE = 1e-20  # smaller probabilities lead to denormal numbers, on which processors are slow
+_LIKELIEST = 128  # of 16,384 classes
 
 
 class Granite(MelEncoder):
@@ -72,6 +74,19 @@ class Granite(MelEncoder):
     def eight_bit_layers(self) -> list[nn.Module]:
         """Not `out_mid`, whose input is nearly one-hot: a rotation would spread the rounding over every class."""
         return [*super().eight_bit_layers(), self.backbone.out]
+
+    def take_shortcuts(self) -> None:
+        """Beside 8 bits, for inference only: `out_mid` reads just the likeliest classes of the guess."""
+        layer = self.backbone.out_mid
+        rows, bias = layer.weight.detach().T.contiguous(), layer.bias.detach()
+
+        def from_likeliest(guess: Tensor) -> Tensor:
+            shares, classes = guess.flatten(0, 1).topk(min(_LIKELIEST, len(rows)), sorted=False)
+            sums = F.embedding_bag(classes, rows, per_sample_weights=shares, mode="sum")
+            return sums.unflatten(0, guess.shape[:2]) + bias
+
+        replace_product(layer, from_likeliest)
+        del layer.weight
 
     def taps(self) -> list[tuple[nn.Module, int]]:
         return [

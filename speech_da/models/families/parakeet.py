@@ -1,13 +1,18 @@
 """Parakeet CTC: NeMo's FastConformer."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from speech_da.models.eight_bit import replace_product
 from speech_da.models.mel import MelEncoder, MelPower, centred, conformer_sites
 from speech_da.models.pretrained import padding_mask
+
+_USUAL_FRAMES = 128  # 10 s
 
 
 class Parakeet(MelEncoder):
@@ -39,3 +44,17 @@ class Parakeet(MelEncoder):
     def adapter_sites(self) -> list[nn.Module]:
         """The lowest blocks have none, which spares them the backward pass."""
         return conformer_sites(self.blocks()[min(2, len(self.blocks()) - 1) :])
+
+    @torch.no_grad()
+    def take_shortcuts(self) -> None:
+        """Beside 8 bits, for inference only: the positions in a clip of usual length are projected once."""
+        self.backbone.subsampling.to(memory_format=torch.channels_last)
+        positions = self.backbone.encode_positions(torch.zeros(1, _USUAL_FRAMES, 1))
+        for layer in (block.self_attn.relative_k_proj for block in self.blocks()):
+            replace_product(layer, partial(_projected, layer.forward, layer(positions)))
+
+
+def _projected(project: Callable[[Tensor], Tensor], known: Tensor, positions: Tensor) -> Tensor:
+    """`positions` `[1, 2T - 1, H]` are for distances from T - 1 down to 1 - T, and so the middle of a longer clip's."""
+    margin = (known.shape[1] - positions.shape[1]) // 2
+    return known[:, margin : margin + positions.shape[1]] if margin >= 0 else project(positions)
