@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from speech_da.precision import has_fast_eight_bit
 
-# From `[frames, inputs]` of uint8 to `[frames, outputs]` of float32.
+# From `[frames, inputs]`, which it first rounds down to uint8, to `[frames, outputs]`.
 Product = Callable[[Tensor], Tensor]
 # From int8 weights `[outputs, inputs]` and their scales `[outputs]` to what multiplies by both.
 Kernel = Callable[[Tensor, Tensor], Product]
@@ -39,17 +39,20 @@ def to_eight_bit(encoder: nn.Module, *, training: bool = False) -> bool:
         layers = [layer for layer in layers if not (layer.weight.requires_grad or _learns(layer.bias))]
     if not layers or not has_fast_eight_bit(next(encoder.parameters()).device.type):
         return False
+    if not (layers := [layer for layer in layers if "forward" not in vars(layer)]):
+        return True
     for layer in layers:
-        if "forward" in vars(layer):
-            continue
         weight = layer.weight.detach().flatten(1)
         linear = _FrozenLinear(weight, layer.bias) if training else EightBitLinear(weight, layer.bias, _OneDnn)
         replace_product(layer, linear)
         if not training:
             del layer.weight
-    if not training:  # the rest may be mapped from a file, and would keep all of it in memory
+    if not training:
+        # The rest may be mapped from a file, and would keep all of it in memory.
         for tensor in (*encoder.parameters(), *encoder.buffers()):
             tensor.data = tensor.data.clone()
+        if take_shortcuts := getattr(encoder, "take_shortcuts", None):
+            take_shortcuts()
     # A batch changes the last digits of a float, and rounding to 8 bits would make that a visible difference.
     encoder.padding_is_safe = False  # type: ignore[assignment]
     return True
@@ -85,15 +88,14 @@ class EightBitLinear:
         self._rotation = _hadamard(self._block)
         steps, scales = zip(*(_rounded(self._rotated(piece / self._smoothing)) for piece in pieces), strict=True)
         self._product = kernel(torch.cat(steps), torch.cat(scales))
-        self._bias = torch.zeros(self._outputs) if bias is None else bias.detach()
+        self._bias = torch.zeros(self._outputs) if bias is None else bias.detach().clone()
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if inputs.requires_grad and torch.is_grad_enabled():
             raise RuntimeError("A model in 8 bits gives no gradients. Load it without `fast`.")
         frames = self._rotated(inputs * self._smoothing)
         scales = frames.abs().amax(dim=1, keepdim=True).clamp(min=1e-30) / 127
-        steps = (frames / scales).add_(ZERO + 0.5).to(torch.uint8)  # which rounds down
-        outputs = self._product(steps).mul_(scales).add_(self._bias)
+        outputs = self._product((frames / scales).add_(ZERO + 0.5)).mul_(scales).add_(self._bias)
         return outputs.reshape(*inputs.shape[:-1], self._outputs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -115,7 +117,7 @@ class _OneDnn:
         self._weights = (packed, scales, torch.zeros(len(scales), dtype=torch.long), offsets)
 
     def __call__(self, steps: Tensor) -> Tensor:
-        image = steps[None, None].permute(0, 3, 1, 2)
+        image = steps.to(torch.int16).to(torch.uint8)[None, None].permute(0, 3, 1, 2)  # one cast takes longer
         plain_float: tuple[Any, ...] = (1.0, 0, torch.float32, "none", [], "")
         outputs = torch.ops.onednn.qconv_pointwise(image, 1.0, 0, *self._weights, *self._GEOMETRY, *plain_float)
         return outputs[0, :, 0].T
