@@ -84,7 +84,7 @@ def writing(transcript, letters=""):
         score=lambda clips, _: [score_transcript(clip.text, transcript, 1.0) for clip in clips],
         note_unknown=lambda _: None,
         has_loss=True,
-        **dict.fromkeys(("selection", "search", "suta", "vad", "bfloat16")),
+        **dict.fromkeys(("selection", "search", "suta", "vad", "bfloat16", "eight_bit")),
     )
 
 

@@ -33,6 +33,7 @@ from speech_da.manifest import seconds, take
 from speech_da.models.build import Network, build_augment, load_network
 from speech_da.models.eight_bit import to_eight_bit
 from speech_da.models.finetuning import add_adapters, choose_weights
+from speech_da.models.lineage import continued
 from speech_da.models.whisper import is_whisper
 from speech_da.training.accents import add_pooling
 from speech_da.training.build import check_layers, seeded
@@ -201,7 +202,7 @@ def _prepare(network: Network, recipe: Recipe, request: Request, chosen: Chosen)
     if getattr(network.encoder, "adapters_alone", False):  # an earlier run changed nothing else
         telling += [weight for name, weight in network.encoder.named_parameters() if "adapter.up" in name]
     digest = hashlib.sha256(b"".join(weight.detach().cpu().numpy().tobytes() for weight in telling)).hexdigest()
-    about = network.about = network.about.structure
+    about = network.about = continued(network.about, request.model)
     about.adapted_from, about.start_digest = request.model, digest
     if request.hot_words:
         about.hot_words_digest = hashlib.sha256(repr(sorted(request.hot_words)).encode()).hexdigest()
@@ -224,9 +225,5 @@ def _choose_weights(network: Network, recipe: Recipe, hardware: dict[str, Any]) 
     choose_weights(encoder, network.head, adapt.weights, adapt.top_layers, adapt.front_end)
     is_left_to_us = (recipe.trainer.precision, hardware["accelerator"], hardware["precision"]) == ("auto", "cpu", "32")
     is_large = sum(weight.numel() for weight in encoder.parameters()) > _EIGHT_BIT_WEIGHTS
-    if not (is_left_to_us and is_large and adapt.weights == "adapters" and getattr(encoder, "adapters_alone", False)):
-        return False
-    safe = encoder.padding_is_safe
-    converted = to_eight_bit(encoder, training=True)
-    encoder.padding_is_safe = safe
-    return converted
+    adapters_alone = adapt.weights == "adapters" and getattr(encoder, "adapters_alone", False)
+    return is_left_to_us and is_large and adapters_alone and to_eight_bit(encoder, training=True)

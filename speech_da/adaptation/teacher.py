@@ -115,7 +115,7 @@ def _open_teacher(name: str, student: Recognizer, english: bool) -> Teacher:
         from speech_da.adaptation.whisper import WhisperTeacher
 
         return WhisperTeacher(name, student.device, english)
-    model = Recognizer.load(name, str(student.device))
+    model = Recognizer.load(name, str(student.device), fast=True)
     labeller = CTCLabeller(model.head, BeamSearch(model.head.vocabulary, english_model()) if english else None)
 
     def label(clips: Sequence[Utterance], guesses: Sequence[str]) -> list[str | None]:

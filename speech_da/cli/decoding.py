@@ -31,7 +31,7 @@ Vad = Annotated[
     bool | None,
     typer.Option("--vad/--no-vad", help="Skip what is not speech; by default, in streams and audio over 40 s."),
 ]
-Fast = Annotated[bool, typer.Option("--fast", help="Run in bfloat16, on hardware where that is faster.")]
+Fast = Annotated[bool, typer.Option("--fast", help="Run in bfloat16 or in 8 bits, whichever is faster here.")]
 Suta = Annotated[
     bool, typer.Option("--suta", help="Adapt the model to each clip before transcribing it; about 30 times slower.")
 ]
@@ -89,8 +89,8 @@ class Decoding:
                 f"Warning: {shared} scored rows are in --tune too, which flatters them. Tune on other speakers."
             )
         recognizer = Recognizer.load(model, self.device, suta=self.suta, vad=self.vad, fast=self.fast)
-        if self.fast and not recognizer.bfloat16:
-            stderr.print("This hardware is no faster in bfloat16, so the model runs in float32.")
+        if self.fast and not (recognizer.bfloat16 or recognizer.eight_bit):
+            stderr.print("Neither bfloat16 nor 8 bits would be faster here, so the model runs in float32.")
         if self.lm:
             settings = recognizer.use_language_model(
                 self.lm, dev, weight=self.weight, word_bonus=self.word_bonus, hot_words=self.phrases

@@ -145,7 +145,8 @@ def _hot_word_figures(phrases: Sequence[str], utterances: Sequence[Utterance], s
 
 def _decoding(model: Recognizer) -> Results:
     search = getattr(model.search, "settings", {})
-    return {"lm": None, **search, "suta": model.suta, "vad": model.vad, "bfloat16": model.bfloat16}
+    arithmetic = {"bfloat16": model.bfloat16, "eight_bit": model.eight_bit}
+    return {"lm": None, **search, "suta": model.suta, "vad": model.vad, **arithmetic}
 
 
 def _summary(utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None) -> Results:

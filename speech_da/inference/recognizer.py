@@ -50,12 +50,14 @@ class Recognizer(Transcriber):
 
     With `suta`, the model adapts to each clip before transcribing it, and is reset afterwards. `search` decodes in
     place of the greedy rule. `vad` says whether to skip what is not speech; None does so in recordings but not in
-    clips. With `fast`, the model runs in bfloat16 on hardware where that is faster than float32.
+    clips. With `fast`, the model runs in bfloat16 on hardware where that is faster than float32. Elsewhere `load`
+    tries 8 bits, which frees the float weights, and so is not done to an encoder of the caller's.
 
     Threads may share one. The `use_` methods change it for all of them.
     """
 
     has_loss = True
+    eight_bit = False
 
     def __init__(
         self,
@@ -74,7 +76,6 @@ class Recognizer(Transcriber):
         self.head = head.to(self.device).eval()
         self.selection, self.suta, self.search, self.vad = selection, suta, search, vad
         self.bfloat16 = fast and has_fast_bfloat16(self.device.type)
-        self.eight_bit = fast and not (self.bfloat16 or suta) and to_eight_bit(self.encoder)
         self._max_seconds: float = getattr(encoder, "max_seconds", MAX_CLIP_SECONDS)
 
     @classmethod
@@ -93,7 +94,9 @@ class Recognizer(Transcriber):
 
             return WhisperRecognizer(str(model), device, suta, vad)
         network = load_network(model)
-        return cls(network.encoder, network.head, device, network.about.selection, suta, vad=vad, fast=fast)
+        loaded = cls(network.encoder, network.head, device, network.about.selection, suta, vad=vad, fast=fast)
+        loaded.eight_bit = fast and not (loaded.bfloat16 or suta) and to_eight_bit(loaded.encoder)
+        return loaded
 
     def use_language_model(
         self, path: str | os.PathLike[str], tune_on: Sequence[Utterance] = (), **settings: Any

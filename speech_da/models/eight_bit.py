@@ -53,8 +53,8 @@ def to_eight_bit(encoder: nn.Module, *, training: bool = False) -> bool:
             tensor.data = tensor.data.clone()
         if take_shortcuts := getattr(encoder, "take_shortcuts", None):
             take_shortcuts()
-    # A batch changes the last digits of a float, and rounding to 8 bits would make that a visible difference.
-    encoder.padding_is_safe = False  # type: ignore[assignment]
+        # A batch changes the last digits of a float, and rounding to 8 bits would make that a visible difference.
+        encoder.padding_is_safe = False  # type: ignore[assignment]
     return True
 
 

@@ -16,6 +16,7 @@ from speech_da.evaluation.results import Results, evaluate
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, accent_folders, find_accent, read_split
 from speech_da.models.build import build_augment, load_network
+from speech_da.models.lineage import continued
 from speech_da.training import accents
 from speech_da.training.build import assemble_module, build_data, build_module, feeding, seeded
 from speech_da.training.fit import ENDLESS
@@ -114,7 +115,7 @@ class AccentTask(SpeechTask):
 
     def module(self, recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
         network = load_network(self.start, trainable=True)
-        recipe, network.about = network.sized_like(recipe), network.about.structure
+        recipe, network.about = network.sized_like(recipe), continued(network.about, self.start)
         network.encoder.augment = build_augment(recipe)
         with seeded(recipe.seed):
             accents.add_pooling(network, recipe, self._rows(recipe))
