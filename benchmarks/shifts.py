@@ -23,7 +23,7 @@ import scipy.signal
 import soundfile
 
 from speech_da.adaptation.labels import LABELS, model_at
-from speech_da.adaptation.verdict import clearly_better
+from speech_da.adaptation.verdict import passes
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.audio.telephone import through_telephone
 from speech_da.data_prep.formats.review import Review
@@ -154,7 +154,7 @@ def verdicts(run: Path, candidates: list[dict], train: list[Utterance]) -> list[
 
     start = wer(0) if held_out else 0
     return [
-        {"step": c["step"], "passed": clearly_better(c), "change": (d := wer(c["step"]) - start), "cut": -d / start}
+        {"step": c["step"], "passed": passes(c), "change": (d := wer(c["step"]) - start), "cut": -d / start}
         for c in candidates[1:]
         if start
     ]

@@ -24,7 +24,7 @@ from speech_da.adaptation.labels import PERSON, Label, LabelStore
 from speech_da.adaptation.rounds import clips_of_round, surest
 from speech_da.adaptation.speakers import in_turn, set_speakers_aside
 from speech_da.adaptation.teacher import most_agreed
-from speech_da.adaptation.verdict import adaptation_rule
+from speech_da.adaptation.verdict import adaptation_rule, passes
 from speech_da.config import load_recipe
 from speech_da.data_prep.formats.review import Review
 from speech_da.data_prep.formats.review_sheet import Decision
@@ -239,3 +239,19 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
         for p in ("32", "auto")
     ]
     torch.testing.assert_close(*frozen, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("score", "cross_check", "instability", "passed"),
+    [
+        ((-7, 1), (-6, 1), (-5, 2), True),
+        ((-7, 1), (-1, 6), (-5, 2), False),
+        ((-7, 1), None, (-5, 2), False),
+        ((-7, -1), (-1, 6), (-5, 2), True),
+        ((-7, -1), (-6, -1), (-2, 5), False),
+        ((0, 0), (0, 0), (0, 0), False),
+    ],
+)
+def test_a_pass_needs_every_measure_or_a_sure_one_and_no_lost_stability(score, cross_check, instability, passed):
+    figures = {"label_free_change_ci": score, "cross_check_change_ci": cross_check, "collapse": None}
+    assert passes(figures | {"instability_change_ci": instability}) == passed

@@ -9,7 +9,7 @@ from speech_da import checkpoint
 from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
 from speech_da.adaptation.plan import Plan
-from speech_da.adaptation.verdict import clearly_better
+from speech_da.adaptation.verdict import passes
 from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, seconds
@@ -41,7 +41,7 @@ def judge(plan: Plan, scorer: LabelFreeScorer) -> Results:
     elif about.blend:  # no candidate is quite the model that was kept
         heard = (_evidence(Recognizer.load(name, device), scorer, chosen.held_out) for name in (model, out))
         figures = scorer.against(*heard)
-        adaptation["blended"] = figures | {"clearly_better": clearly_better(figures)}
+        adaptation["blended"] = figures | {"clearly_better": passes(figures)}
     return {**results, "adaptation": adaptation}
 
 

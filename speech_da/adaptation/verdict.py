@@ -11,6 +11,8 @@ from speech_da.config.sections import Selection
 from speech_da.training.module import AdaptationModule
 from speech_da.training.selection import DevRule, Rule, named
 
+_MEASURES = ("label_free", "cross_check", "instability")
+
 
 def adaptation_rule(
     selection: Selection, candidates: Candidates, validated: Iterable[str], has_dev: bool = True
@@ -28,15 +30,16 @@ def adaptation_rule(
     return DevRule(selection.rule, selection.metric, dev, selection.patience, "dev", sees)
 
 
-def clearly_better(figures: Mapping[str, Any]) -> bool:
-    """Whether either label-free change is below zero beyond doubt, with no collapse and no loss of stability.
+def passes(figures: Mapping[str, Any]) -> bool:
+    """Whether a candidate has not collapsed or lost stability, and either all measures fall or one does beyond doubt.
 
-    Training pulls the model towards its language model, which flatters both changes. Nothing trains on slowed clips.
+    Training pulls the model towards its language model, which flatters two of them. Nothing trains on slowed clips.
+    A strong model's gain is seldom beyond doubt on a few minutes, so to demand that would throw most gains away.
     """
-    if figures["collapse"] or sum(figures.get("instability_change_ci") or ()) > 0:
+    *flattered, stability = intervals = [figures.get(f"{name}_change_ci") for name in _MEASURES]
+    if figures["collapse"] or sum(stability or ()) > 0:  # an interval's middle is the change itself
         return False
-    intervals = (figures.get("label_free_change_ci"), figures.get("cross_check_change_ci"))
-    return any(interval and interval[1] < 0 for interval in intervals)
+    return all(ci and sum(ci) < 0 for ci in intervals) or any(ci and ci[1] < 0 for ci in flattered)
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,12 @@ class EvidenceRule:
 
     def score(self, module: AdaptationModule) -> float:
         figures = self.candidates.history[module.global_step]
-        if not clearly_better(figures):  # the starting model too, which wins ties by coming first
+        if not passes(figures):  # the starting model too, which wins ties by coming first
             return math.inf
         return -module.global_step if self.prefer_latest else figures["label_free_score"]
 
     def describe(self, step: int) -> str:
-        which = "the latest that clearly beats the start" if self.prefer_latest else "lowest"
+        which = "the latest that beats the start" if self.prefer_latest else "lowest"
         criterion = f"{which} on held-out audio: {self.candidates.scorer.name}; reads no transcripts"
         return f"{named(step)}, by rule label-free ({criterion})."
 

@@ -43,11 +43,14 @@ def label_free_change(run: Results) -> list[str]:
     """A sentence for each change that has an interval, which takes two clips."""
     figures = _judged(run)[1]
     groups = figures.get("resampled", "clips")
-    return [
+    lines = [
         f"{lead} {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f} points (95% interval over {groups})."
         for key, lead in _CHANGES.items()
         if (interval := figures.get(key))
     ]
+    if run["selected_step"] and lines and all(figures[key][1] >= 0 for key in _CHANGES if figures.get(key)):
+        lines.append("No interval excludes zero, so a gain is not certain.")
+    return lines
 
 
 def _judged(run: Results) -> tuple[str, Results]:
