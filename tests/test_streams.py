@@ -213,7 +213,9 @@ def test_a_pipe_is_captioned_in_every_format(piped, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signal to send")
-def test_captions_appear_while_the_pipe_is_open_and_ctrl_c_keeps_the_last_words(cli, trained, monkeypatch):
+def test_captions_appear_while_the_pipe_is_open_and_ctrl_c_keeps_the_last_words(cli, trained, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores SIGINT
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     text, printed = " ".join(WORDS[:7]), io.StringIO()
     soundfile.write(file := io.BytesIO(), say(text), RATE, format="WAV")
     reading, writing = os.pipe()
