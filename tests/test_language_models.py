@@ -169,7 +169,7 @@ def test_the_command_leaves_out_a_test_set(tmp_path, cli):
         ("a.jsonl", b'{"text": 3}', 'a.jsonl:1: "text" is 3'),
         ("a.txt", b"\xff" * 2_000, "over the limit"),
         ("a.txt.gz", gzip.compress(b"word\n" * 2_000), "over the limit"),
-        ("m.arpa", b"hello", "is also an input"),
+        ("m.arpa", b"\\data\\", "is also an input"),
     ],
     ids=range(9),
 )

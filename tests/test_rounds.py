@@ -49,8 +49,8 @@ def test_each_round_learns_the_surer_labels_of_the_model_before_it(trained, corp
     monkeypatch.setattr(CTCHead, "forward", noting)
     settings = [*QUICK, "adapt={admit_first: 0.5, admit_last: 1}"]
     adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=2, overrides=settings)
-    use = {row["clip_id"]: row["use"] for row in read_rows(tmp_path / "segments.jsonl")}
-    labels = [row for row in read_manifest(tmp_path / "labels.jsonl") if use[clip_id(row)] == "target"]
+    target = {row["clip_id"] for row in read_rows(tmp_path / "segments.jsonl") if row["use"] == "target"}
+    labels = [row for row in read_manifest(tmp_path / "labels.jsonl") if clip_id(row) in target]
     first, second = (
         [u for u in labels if u.model_labelled == by] for by in ("the starting model", "the model at step 3")
     )
