@@ -3,11 +3,9 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from speech_da.data_prep.accents import OTHER, UNKNOWN, assign_accents, folder_name
 from speech_da.data_prep.clips import Archive, Clip, Corpus, Reading
@@ -17,6 +15,7 @@ from speech_da.data_prep.prepared import RECORD, UNUSED, PreparedCorpus
 from speech_da.data_prep.readers import CORPORA
 from speech_da.data_prep.splits import SplitPlan, assign_splits, limit_hours
 from speech_da.errors import InputError, bullet_list
+from speech_da.files import locked_folder
 from speech_da.manifest import Utterance
 
 log = logging.getLogger(__name__)
@@ -78,19 +77,9 @@ def _locked(out: Path) -> Iterator[None]:
     """Two runs would each write manifests without the other's rows. A refused run leaves no new folder."""
     if out.is_file():
         raise InputError(f"--out {out} is a file. Give a folder.")
-    is_new, lock = not out.exists(), out / ".prepare.lock"
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(lock, timeout=0):
-            yield
-    except Timeout:
-        is_new = False
-        raise InputError(f"Another `prepare` is writing to {out}. Run this one when it has finished.") from None
-    finally:
-        if is_new and not set(out.iterdir()) - {lock}:
-            with suppress(OSError):
-                lock.unlink(missing_ok=True)
-                out.rmdir()
+    busy = f"Another `prepare` is writing to {out}. Run this one when it has finished."
+    with locked_folder(out, ".prepare.lock", busy):
+        yield
 
 
 def _forget_splits(clips: Sequence[Clip]) -> None:

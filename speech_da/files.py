@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
+from filelock import FileLock, Timeout
+
 from speech_da.errors import InputError, is_full_disk
 
 log = logging.getLogger(__name__)
@@ -88,6 +90,24 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
         raise
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked_folder(folder: Path, lock_name: str, busy: str) -> Iterator[None]:
+    """Makes the folder and holds it, or refuses with `busy`. A new one in which nothing was written is removed."""
+    is_new, lock = not folder.exists(), folder / lock_name
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(lock, timeout=0):
+            yield
+    except Timeout:
+        is_new = False
+        raise InputError(busy) from None
+    finally:
+        if is_new and not set(folder.iterdir()) - {lock}:
+            with suppress(OSError):
+                lock.unlink(missing_ok=True)
+                folder.rmdir()
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -9,12 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from speech_da.data_prep.formats.review import QUEUE, Review, is_review, with_absolute_paths
 from speech_da.errors import InputError
-from speech_da.files import write_atomically
+from speech_da.files import locked_folder, write_atomically
 from speech_da.manifest import write_manifest
 from speech_da.review.request import Request
 
@@ -81,19 +80,9 @@ def _picking_alone(out: Path) -> Iterator[None]:
         raise InputError(f"--out {out} is a file. Give a folder.")
     if not (out / RECORD).exists() and any(out.glob("[!.]*")):
         raise InputError(f"--out {out}: holds other files, and no {RECORD}. Give a new or empty folder.")
-    is_new, lock = not out.exists(), out / ".picking.lock"
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(lock, timeout=0):
-            yield
-    except Timeout:
-        is_new = False
-        raise InputError(f"Another `review` is picking clips for {out}. Run this one when it has finished.") from None
-    finally:
-        if is_new and not set(out.iterdir()) - {lock}:
-            with suppress(OSError):
-                lock.unlink(missing_ok=True)
-                out.rmdir()
+    busy = f"Another `review` is picking clips for {out}. Run this one when it has finished."
+    with locked_folder(out, ".picking.lock", busy):
+        yield
 
 
 def _read_record(out: Path) -> Record:
