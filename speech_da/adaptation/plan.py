@@ -32,7 +32,7 @@ from speech_da.inference import Recognizer
 from speech_da.manifest import seconds, take
 from speech_da.models.build import Network, build_augment, load_network
 from speech_da.models.eight_bit import to_eight_bit
-from speech_da.models.finetuning import add_adapters, choose_weights
+from speech_da.models.finetuning import add_adapters, choose_weights, narrow_frozen_weights
 from speech_da.models.lineage import continued
 from speech_da.models.whisper import is_whisper
 from speech_da.training.accents import add_pooling
@@ -105,7 +105,8 @@ def make_plan(request: Request) -> tuple[Plan, Network]:
     segments = Segments(request.out)
     plan = Plan(request, recipe, hardware, limits, given, segments, _choose(request, recipe, given, limits, segments))
     plan.narrow_source = check_line(given, plan.chosen, recipe, mixing_by_default=request.channel is None)
-    plan.eight_bit = not recipe.pools and _choose_weights(network, recipe, hardware)
+    _choose_weights(network, recipe)
+    plan.eight_bit = _speed_up_frozen_layers(network, recipe, hardware)
     with plan.listening(network) as start:
         start.require_short_enough(plan.chosen.dev)
         plan.writes_english, plan.pace = from_first_rank(lambda: _listen(start, plan.chosen, recipe))
@@ -201,7 +202,7 @@ def _prepare(network: Network, recipe: Recipe, request: Request, chosen: Chosen)
     telling = [network.head.output.weight]
     if getattr(network.encoder, "adapters_alone", False):  # an earlier run changed nothing else
         telling += [weight for name, weight in network.encoder.named_parameters() if "adapter.up" in name]
-    digest = hashlib.sha256(b"".join(weight.detach().cpu().numpy().tobytes() for weight in telling)).hexdigest()
+    digest = hashlib.sha256(b"".join(weight.detach().float().cpu().numpy().tobytes() for weight in telling)).hexdigest()
     about = network.about = continued(network.about, request.model)
     about.adapted_from, about.start_digest = request.model, digest
     if request.hot_words:
@@ -215,15 +216,24 @@ def _prepare(network: Network, recipe: Recipe, request: Request, chosen: Chosen)
             add_pooling(network, recipe, chosen.labelled + chosen.source)
 
 
-def _choose_weights(network: Network, recipe: Recipe, hardware: dict[str, Any]) -> bool:
-    """Sets which weights learn. Returns whether the frozen ones now compute in 8 bits."""
+def _choose_weights(network: Network, recipe: Recipe) -> None:
     adapt, encoder = recipe.adapt, network.encoder
+    if recipe.pools:  # whose adapters are added once the rows are chosen
+        encoder.requires_grad_(False)
+        return
     if adapt.weights == "adapters" and not network.about.adapter_rank:
         with seeded(recipe.seed):
             add_adapters(encoder, adapt.adapter_rank)
         network.about.adapter_rank = adapt.adapter_rank
     choose_weights(encoder, network.head, adapt.weights, adapt.top_layers, adapt.front_end)
-    is_left_to_us = (recipe.trainer.precision, hardware["accelerator"], hardware["precision"]) == ("auto", "cpu", "32")
+
+
+def _speed_up_frozen_layers(network: Network, recipe: Recipe, hardware: dict[str, Any]) -> bool:
+    """Returns whether they now compute in 8 bits."""
+    encoder, arithmetic = network.encoder, (hardware["accelerator"], hardware["precision"])
+    if arithmetic == ("cpu", "bf16-mixed"):
+        narrow_frozen_weights(encoder)
+    is_left_to_us = recipe.trainer.precision == "auto" and arithmetic == ("cpu", "32")
     is_large = sum(weight.numel() for weight in encoder.parameters()) > _EIGHT_BIT_WEIGHTS
-    adapters_alone = adapt.weights == "adapters" and getattr(encoder, "adapters_alone", False)
+    adapters_alone = recipe.adapt.weights == "adapters" and getattr(encoder, "adapters_alone", False)
     return is_left_to_us and is_large and adapters_alone and to_eight_bit(encoder, training=True)

@@ -27,7 +27,7 @@ def compacted(stored: dict[str, Any], frozen: AbstractSet[str], path: Path) -> d
     """`best.ckpt` is always whole. Once it exists, `last.ckpt` leaves the frozen weights to it."""
     weights, about = dict(stored["state_dict"]), checkpoint.about_in(stored)
     own = sorted(name for name in frozen if not name.startswith("objectives."))
-    samples = torch.cat([weights[name].flatten()[:_SAMPLED_VALUES].cpu() for name in own])
+    samples = torch.cat([weights[name].flatten()[:_SAMPLED_VALUES].float().cpu() for name in own])
     about.frozen_digest = hashlib.sha256(samples.numpy().tobytes()).hexdigest()
     if path.name == checkpoint.LAST and path.with_name(checkpoint.BEST).exists():
         about.frozen_in, weights = checkpoint.BEST, {k: v for k, v in weights.items() if k not in frozen}

@@ -33,6 +33,8 @@ class Granite(MelEncoder):
         self.shrink(hop, 2 * hop)
         self.shrink(self.input_stride, self.input_stride)
         self.set_sizes(4 * self.mel.bands, backbone.config.hidden_size)
+        for block in self.blocks():
+            block.conv.pointwise_lin2.register_forward_pre_hook(_contiguous)
 
     def front_end(self, waveform: Tensor) -> Tensor:
         """Each frame is two of the spectrogram's, with their deltas."""
@@ -112,3 +114,8 @@ class Granite(MelEncoder):
         scores = scores.masked_fill(~length_mask(lengths, whole).reshape(-1, 1, 1, size), torch.finfo(scores.dtype).min)
         mixed = (scores.softmax(dim=3).to(values.dtype) @ values).transpose(1, 2)
         return attention.o_proj(mixed.reshape(hidden.shape[0], -1, heads * width)[:, :frames])
+
+
+def _contiguous(layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """Given a transposed batch, a frozen linear layer copies its weights once for each clip."""
+    return inputs[0].contiguous()
