@@ -199,3 +199,11 @@ def test_the_real_data_has_the_papers_sizes():
     assert task.recipe.data.source == ("3", "7", "8", "9")
     sizes = {split: Counter(task.held_out(["8"], split)["8"].labels) for split in ("train", "dev", "test")}
     assert sizes == {split: {"yes": n, "no": n} for split, n in (("train", 500), ("dev", 150), ("test", 600))}
+
+
+def test_light_on_dark_undoes_polarity_and_faintness():
+    figure = np.zeros((8, 8))
+    figure[2:6, 3], figure[2, 4] = 1, 0.5
+    images = np.stack([200 * figure, 200 - 200 * figure, 100 + 20 * figure, 90 - 20 * figure, np.full((8, 8), 7)])
+    vectors = Features(64, 8, light_on_dark=True)(Examples(images.astype(np.uint8), [None] * 5, list("abcde")))
+    np.testing.assert_allclose(vectors, [*[figure.flatten()] * 4, np.zeros(64)], atol=1e-5)

@@ -135,3 +135,18 @@ def test_a_matched_batch_is_the_same_on_any_number_of_devices(rows, size, device
     whole = plan.batch(index)
     assert sorted(draw for rank in range(devices) for draw in plan.batch(index, rank, devices)) == sorted(whole)
     assert len(whole) == size + 3 and whole[:size] == MatchedPlan(pools[:1], durations, 0).batch(index)
+
+
+def test_joined_clips_keep_to_their_domain_and_their_text_follows_their_sound(tmp_path):
+    rows = []
+    for level, text in enumerate(["a", "b", "c", None], start=1):
+        soundfile.write(tmp_path / f"{level}.wav", np.full(1600, level / 8), 16000)
+        rows.append(Utterance(str(tmp_path / f"{level}.wav"), 0.1, text=text))
+    dataset = SpeechDataset(rows, Vocabulary(), [0, 0, 1, 1], joined=0.5)
+    batch = dataset[[Draw(seed % 4, seed) for seed in range(200)]]
+    assert set(batch.references) == {"a", "b", "a a", "a b", "b a", "b b", "c", "c c", ""}
+    assert (batch.lengths > 1600).float().mean() == pytest.approx(0.5, abs=0.1)
+    for samples, text, labelled in zip(batch.inputs, batch.references, batch.labelled, strict=True):
+        heard = " ".join("abcd"[round(8 * float(level)) - 1] for level in samples[samples > 0][::1600])
+        assert heard == text if labelled else set(heard.split()) == {"d"}
+    assert dataset[[Draw(0)] * 9].lengths.tolist() == [1600] * 9

@@ -4,7 +4,7 @@ import hashlib
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +77,7 @@ class Features:
     image_size: int | None = None
     terms: Sequence[str] = ()  # none if the texts came as counts
     idf: Sequence[float] = ()  # none for plain counts
+    light_on_dark: bool = field(default=False, repr=False)  # the repr is in the digests of stored comparisons
 
     @classmethod
     def for_texts(cls, texts: Examples, most_terms: int, tf_idf: bool) -> Self:
@@ -95,7 +96,8 @@ class Features:
 
     def __call__(self, examples: Examples) -> Matrix:
         if self.image_size:
-            return examples.inputs.reshape(len(examples), self.size).astype(np.float32) / 255
+            images = examples.inputs.astype(np.float32) / 255
+            return (_light_on_dark(images) if self.light_on_dark else images).reshape(len(examples), self.size)
         if sparse.issparse(examples.inputs) == bool(self.terms):
             wanted = "texts" if self.terms else "term counts in svmlight files, which name no words"
             raise InputError(f"{examples.names[0]}: this model was trained on {wanted}. Give it the same kind.")
@@ -107,6 +109,19 @@ class Features:
 
         vectors.data = np.log1p(vectors.data) * np.array(self.idf, dtype=np.float32)[vectors.indices]
         return _TEXT_NORM * normalize(vectors)
+
+
+def _light_on_dark(images: Any) -> Any:
+    """`[N, S, S]`, with the ground at 0 and the figure's brightest pixel at 1.
+
+    The ground is the median of the edges, and the figure lies on whichever side of it the middle does.
+    """
+    margin = images.shape[1] // 4
+    edges = np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], axis=1)
+    figure = images - np.median(edges, axis=1)[:, None, None]
+    middle = figure[:, margin : -margin or None, margin : -margin or None]
+    figure = np.where(middle.sum(axis=(1, 2), keepdims=True) < 0, -figure, figure).clip(min=0)
+    return figure / figure.max(axis=(1, 2), keepdims=True).clip(min=1 / 255)
 
 
 def stack(parts: Sequence[Any]) -> Any:

@@ -4,6 +4,7 @@ data:
   batch_size: 400
 examples:
   image_size: 16
+  light_on_dark: true # SVHN's digits are faint, and more often dark than light
   tasks: []
 classifier:
   hidden_sizes: [1024, 512]

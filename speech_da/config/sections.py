@@ -88,6 +88,8 @@ class Examples(Section):
     """The share of the source's training rows that is used. Dev stays whole."""
     image_size: Annotated[int, Field(ge=1, le=128)] = 16
     """Images become grey squares of this side."""
+    light_on_dark: bool = False
+    """Give each image full contrast, and a light figure on a black ground. It suits digits and letters."""
     vocabulary: Annotated[int, Field(ge=1, le=100_000)] = 5000
     """How many of the commonest words and word pairs are counted."""
     weighting: Annotated[Literal["tf-idf", "counts"], AnyCase] = "tf-idf"
@@ -142,6 +144,8 @@ class Augment(Section):
     """Each clip is played at one of these speeds."""
     telephone: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The share of clips that go through a telephone line: 300 Hz to 4 kHz, in mu-law."""
+    joined: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of clips that another follows, with pauses. A new model needs some to transcribe recordings."""
     frequency_masks: Annotated[int, Field(ge=0, le=100)] = 2
     """SpecAugment's bands. In wav2vec2 and its relatives, their features are masked instead."""
     frequency_mask_bins: Annotated[int, Field(ge=0, le=161)] = 20

@@ -4,6 +4,7 @@ import operator
 import os
 import random
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import cache
@@ -25,6 +26,8 @@ from speech_da.text import Vocabulary
 
 # CPU kernels are compiled and kept for each input shape, so batches are padded to a few lengths.
 _PAD_TO_SAMPLES = 1920
+_LONGEST_PAUSE = 0.5  # seconds, before each of two joined clips
+_CLOSING_PAUSE = 0.25  # gives CTC frames for the space between their texts, at any stride
 
 
 def frames_needed(labels: Sequence[int]) -> int:
@@ -37,7 +40,7 @@ class SpeechDataset(Dataset[Batch]):
 
     Decoded clips are kept until `cache_megabytes` is full; a shuffled pass gains nothing from eviction.
     A share `telephone` of the augmented draws goes through a telephone line. The `narrowband` domains always have
-    its bandwidth.
+    its bandwidth. A share `joined` is followed by another clip of its domain, with pauses, as in a recording.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class SpeechDataset(Dataset[Batch]):
         telephone: float = 0.0,
         narrowband: Container[int] = (),
         disk_cache: str | os.PathLike[str] | None = None,
+        joined: float = 0.0,
     ) -> None:
         self.utterances, self._vocabulary = utterances, vocabulary
         self._domains = domains or [0] * len(utterances)
@@ -61,14 +65,17 @@ class SpeechDataset(Dataset[Batch]):
             seconds = max((u.duration for u in utterances), default=0) / min(speeds) + 1
             self._frame_starts = _frame_starts(output_frames, round(seconds * SAMPLE_RATE))
         self._telephone, self._narrowband = telephone, narrowband
+        self._joined, self._alike = joined, defaultdict[tuple[int, bool], list[int]](list)
+        for row in range(len(utterances) if joined else 0):
+            self._alike[self._kind(row)].append(row)
         self._disk_cache = Path(disk_cache).expanduser() if disk_cache else None
         self._cache: dict[int, Tensor] = {}
         self._cache_bytes_left = cache_megabytes * 2**20
 
     def __getitem__(self, draws: Sequence[Draw]) -> Batch:
         utterances = [self.utterances[draw.row] for draw in draws]
-        targets = [None if u.text is None else self._vocabulary.encode(u.text) for u in utterances]
-        clean = [self._read(draw.row) for draw in draws]
+        clean, texts = zip(*map(self._drawn, draws), strict=True)
+        targets = [None if text is None else self._vocabulary.encode(text) for text in texts]
         waveforms = list(map(self._perturbed, clean, draws, targets))
         batch = Batch.from_rows(waveforms, targets, [self._domains[draw.row] for draw in draws])
         return replace(
@@ -78,11 +85,24 @@ class SpeechDataset(Dataset[Batch]):
                 u.name if u.origin else f"row {draw.row + 1} ({u.name})"
                 for draw, u in zip(draws, utterances, strict=True)
             ],
-            references=[u.text or "" for u in utterances],
+            references=[text or "" for text in texts],
             voices=[Voice(u.accent, u.speaker) for u in utterances],
             seeds=[draw.seed for draw in draws if draw.seed is not None],
             clean_inputs=clean if any(map(operator.is_not, clean, waveforms)) else (),
         )
+
+    def _kind(self, row: int) -> tuple[int, bool]:
+        return self._domains[row], self.utterances[row].text is None
+
+    def _drawn(self, draw: Draw) -> tuple[Tensor, str | None]:
+        text = self.utterances[draw.row].text
+        if draw.seed is None or not self._joined or (chance := random.Random(draw.seed + 1)).random() >= self._joined:
+            return self._read(draw.row), text
+        other = chance.choice(self._alike[self._kind(draw.row)])
+        pauses = [max(0, chance.uniform(-1, 1)) * _LONGEST_PAUSE for _ in range(2)]  # half of them are none
+        before, between, after = (torch.zeros(round(pause * SAMPLE_RATE)) for pause in (*pauses, _CLOSING_PAUSE))
+        waveform = torch.cat([before, self._read(draw.row), between, self._read(other), after])
+        return waveform, None if text is None else f"{text} {self.utterances[other].text}"
 
     def _perturbed(self, waveform: Tensor, draw: Draw, target: list[int] | None) -> Tensor:
         if draw.seed is None:

@@ -49,6 +49,7 @@ class ClipDataModule(PlannedDataModule):
         narrowband: Sequence[str] = (),
         disk_cache: str | os.PathLike[str] | None = None,
         match_lengths: bool = False,
+        joined: float = 0.0,
     ) -> None:
         self.vocabulary = limits.vocabulary
         self.domains = tuple(dict.fromkeys([*(name for supply in supplies for name in supply.rows), *dev]))
@@ -74,6 +75,7 @@ class ClipDataModule(PlannedDataModule):
                 telephone=telephone,
                 narrowband=[self.domains.index(name) for name in narrowband],
                 disk_cache=disk_cache,
+                joined=joined,
             ),
             (MatchedPlan if match_lengths else BatchPlan)(pools, [u.duration for u in train], seed),
             SpeechDataset(_rows(dev), self.vocabulary, self._domain_ids(dev), cache_megabytes=cache_megabytes // 4),
@@ -121,6 +123,7 @@ class SpeechDataModule(ClipDataModule):
         telephone: float = 0.0,
         disk_cache: str | os.PathLike[str] | None = None,
         match_lengths: bool = False,
+        joined: float = 0.0,
     ) -> None:
         target = {accent: [replace(u, text=None) for u in rows] for accent, rows in (target or {}).items()}
         dev = dev or {}
@@ -144,6 +147,7 @@ class SpeechDataModule(ClipDataModule):
             telephone=telephone,
             disk_cache=disk_cache,
             match_lengths=match_lengths,
+            joined=joined,
         )
 
 

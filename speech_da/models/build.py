@@ -44,7 +44,7 @@ class ExportedNetwork:
 
 
 def build_augment(recipe: Recipe) -> SpecAugment:
-    return SpecAugment(**recipe.augment.model_dump(exclude={"speeds", "telephone"}))
+    return SpecAugment(**recipe.augment.model_dump(exclude={"speeds", "telephone", "joined"}))
 
 
 def build_encoder(recipe: Recipe) -> DeepSpeech2:

@@ -57,7 +57,7 @@ def build_data(
 def feeding(recipe: Recipe) -> dict[str, Any]:
     """The arguments with which every speech data module reads, batches and augments clips."""
     data = recipe.data.model_dump(include={"workers", "cache_megabytes", "disk_cache", "match_lengths"})
-    return {**data, **recipe.augment.model_dump(include={"speeds", "telephone"}), "seed": recipe.seed}
+    return {**data, **recipe.augment.model_dump(include={"speeds", "telephone", "joined"}), "seed": recipe.seed}
 
 
 def _divide_speakers(accent: str, rows: list[Utterance], share: float) -> tuple[list[Utterance], list[Utterance]]:

@@ -63,7 +63,7 @@ class ExampleCorpus:
             self.recipe = self.recipe.replace({"data.target": list(scored)})
         self._features = Features(0)  # sentences have their model's own
         if recipe.task == "images":
-            self._features = Features(settings.image_size**2, settings.image_size)
+            self._features = Features(settings.image_size**2, settings.image_size, light_on_dark=settings.light_on_dark)
         elif recipe.task == "texts":
             texts = Examples.join([splits["train"] for splits in self._splits.values()])
             self._features = Features.for_texts(texts, settings.vocabulary, settings.weighting == "tf-idf")
