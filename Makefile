@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test docs lint gpu-check
 
 demo: .venv/.demo
-	$(BIN)/speech-da demo
+	$(BIN)/speech-da demo --adapt
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -1,13 +1,16 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import jiwer
 import numpy as np
 import pytest
 import soundfile
 import torch
+from pretrained_support import save_tiny_model
 from support import TINY, command, edit_rows, read_rows, say, stored, tiny_recipe, write_rows
 
 import speech_da
@@ -120,12 +123,40 @@ def test_the_command_and_the_base_layer_load_no_torch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
-def test_demo_trains_both_methods_and_can_be_run_again(cli, tmp_path, monkeypatch):
+@pytest.fixture
+def small_demo(monkeypatch):
     from speech_da.cli import demo
     from speech_da.data_prep.corpora import synthetic
 
-    monkeypatch.setattr(synthetic, "_CLIPS", {a: {"train": 12, "dev": 2, "test": 6} for a in ("US", "CN", "IN")})
+    clips = {accent: {"train": 12, "dev": 2, "test": 6} for accent in ("US", "CN", "IN")}
+    for name in ("FEW_WORDS", "REQUESTS"):
+        monkeypatch.setattr(synthetic, name, replace(getattr(synthetic, name), clips=clips))
     monkeypatch.setattr(demo, "_METHODS", {name: [*own, *TINY] for name, own in demo._METHODS.items()})
+    return demo
+
+
+def test_demo_goes_on_to_a_pretrained_model_or_says_why_not(cli, tmp_path, small_demo, monkeypatch):
+    out = tmp_path / "demo"
+    (out / "synthetic-speech").mkdir(parents=True)  # as an earlier release left it
+    monkeypatch.setattr(small_demo, "_PRETRAINED", str(tmp_path / "model"))
+    status, said, _ = cli("demo", "--out", out, "--adapt")
+    assert status == 0 and "Baseline WER" in said and "could not be fetched" in said
+    save_tiny_model(tmp_path / "model", "granite")
+    monkeypatch.setattr(small_demo, "_ADAPTING", [*small_demo._ADAPTING, "trainer={max_steps: 1, precision: 32}"])
+    status, said, _ = cli("demo", "--out", out, "--adapt")
+    results = json.loads((out / "seed-0/pretrained/results.json").read_text())
+    assert status == 0 and f"{results['overall']['wer']:.1%} after" in said and "--target YOUR_FOLDER" in said
+    assert results["adaptation"]["rule"] == "label-free" and str(out / "seed-0/pretrained/report.html") in said
+
+
+def test_accents_change_sounds_and_leave_words():
+    from speech_da.data_prep.corpora.pronunciation import pronounced
+
+    said = [re.sub(r"['|]", "", pronounced("three milk", accent)) for accent in ("US", "CN", "IN")]
+    assert [text.replace(";", "") for text in said] == ["[[Tri: mIlk]]", "[[sri: milk@]]", "[[t[@*i: mIl@k]]"]
+
+
+def test_demo_trains_both_methods_and_can_be_run_again(cli, tmp_path, small_demo):
     status, out, _ = cli("demo", "--out", tmp_path)
     assert status == 0 and "synthetic" in out and "Baseline WER" in out and "speech-da transcribe" in out
     assert cli("demo", "--out", tmp_path)[:2] == (0, out)

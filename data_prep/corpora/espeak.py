@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from speech_da.errors import missing_extra
 
 # From espeak-ng's speak_lib.h.
-_SYNCHRONOUS, _UTF8, _BY_CHARACTER = 2, 1, 1
+_SYNCHRONOUS, _UTF8, _BY_CHARACTER, _PHONEMES = 2, 1, 1, 0x100
 _RATE, _PITCH = 1, 3
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_short), ctypes.c_int, ctypes.c_void_p)
 
 
 def speak(text: str, voice: str, words_per_minute: int, pitch: int) -> tuple[NDArray[np.int16], int]:
-    """`[samples]` and their rate. `voice` is a language and a variant, such as "en-us+f2"; pitch is 0 to 99."""
+    """`[samples]` and their rate. `voice` is a language and a variant, such as "en-us+f2"; pitch is 0 to 99.
+
+    What `text` holds in double square brackets is read as phonemes.
+    """
     library, rate = _start()
     chunks = []
 
@@ -30,10 +33,19 @@ def speak(text: str, voice: str, words_per_minute: int, pitch: int) -> tuple[NDA
         raise RuntimeError(f"espeak-ng has no voice {voice}")
     library.espeak_SetParameter(_RATE, words_per_minute, 0)
     library.espeak_SetParameter(_PITCH, pitch, 0)
-    encoded = text.encode()
-    if library.espeak_Synth(encoded, ctypes.c_size_t(len(encoded) + 1), 0, _BY_CHARACTER, 0, _UTF8, None, None):
+    encoded, flags = text.encode(), _UTF8 | _PHONEMES
+    if library.espeak_Synth(encoded, ctypes.c_size_t(len(encoded) + 1), 0, _BY_CHARACTER, 0, flags, None, None):
         raise RuntimeError(f"espeak-ng could not say {text!r}")
     return np.concatenate(chunks), rate
+
+
+def phonemes_of(clause: str) -> list[list[str]]:
+    """Each word's, in American English. A stressed one starts with ' or a comma."""
+    library, _ = _start()
+    library.espeak_SetVoiceByName(b"en-us")
+    library.espeak_TextToPhonemes.restype = ctypes.c_char_p
+    found = library.espeak_TextToPhonemes(ctypes.byref(ctypes.c_char_p(clause.encode())), _UTF8, ord("|") << 8)
+    return [word.split("|") for word in found.decode().split()]
 
 
 @cache
