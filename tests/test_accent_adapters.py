@@ -13,7 +13,7 @@ from support import TINY, assert_same_weights, command, read_rows, say, stored, 
 
 import speech_da
 from speech_da import InputError
-from speech_da.adaptation import adapt
+from speech_da.adaptation import adapt, variances
 from speech_da.batch import Batch, Voice
 from speech_da.comparison import compare
 from speech_da.config import load_recipe
@@ -101,6 +101,28 @@ def test_one_model_serves_accents_that_contradict_each_other(trained, accents, t
     assert "has no effect" in cli("transcribe", trained, clip, "--accent", "XX")[2]
     with pytest.raises(InputError, match="adapters for its accents already"):
         adapt(tmp_path, tmp_path / "again", methods=["hierarchical"], **given)
+
+
+def test_adapt_chooses_each_levels_variance_on_held_out_clips(trained, accents, tmp_path, monkeypatch):
+    assert variances.walk_downhill(lambda v: abs(v[0] - 4.4) + abs(v[1] - 0.2) + abs(v[2] - 1), [1, 1, 1]) == [
+        4,
+        0.25,
+        1,
+    ]
+    costs = {}
+
+    def without_the_accents(cost, start):
+        costs.update(kept=cost(start), without=cost(chosen := [start[0], 1e-12]))
+        return chosen
+
+    monkeypatch.setattr(variances, "walk_downhill", without_the_accents)
+    settings = [*CPU, "trainer.max_steps=60", "adapt.batch_seconds=6", "pooling.variances=0.02"]
+    given = {"labelled": manifests(accents, "train"), "dev": manifests(accents, "dev"), "overrides": settings}
+    results = adapt(trained, tmp_path, methods=["hierarchical"], **given)
+    assert costs["kept"] < costs["without"] == pytest.approx(results["overall"]["cer"])
+    assert "0.02, 1e-12" in results["selection"]
+    monkeypatch.setattr(variances, "walk_downhill", None)
+    assert adapt(trained, tmp_path, methods=["hierarchical"], **given, resume=True) == results
 
 
 def test_it_joins_self_training_on_a_pretrained_model(accents, tmp_path):

@@ -62,6 +62,8 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channe
     raise_problems(
         [f"{u.name}: is in --dev and is trained on. Remove it from one." for u in dev_rows if u in trained_on]
     )
+    barred = Spans(set_aside)
+    source_rows = [u for u in source_rows if u not in barred]
     rates = check_audio(labelled_rows + source_rows + dev_rows)
     target_rows, target_rates = read_recordings(target, channel, {u.accent for u in labelled_rows})
     return Given(target_rows, labelled_rows, source_rows, dev_rows, set_aside, rates | target_rates)
@@ -121,7 +123,9 @@ def choose(given: Given, recipe: Recipe, limits: Limits, segments: Segments) -> 
     if target and not held_out:
         held_out, target = set_clips_aside(target, held_out_seconds, generator, "--target")
     if not held_out and not dev:
-        dev, rest = set_speakers_aside(labelled, held_out_seconds, generator) if settings.by_speaker else ([], [])
+        # A speaker's own adapters can be judged only on that speaker.
+        by_speaker = settings.by_speaker and not (recipe.pools and recipe.pooling.speakers)
+        dev, rest = set_speakers_aside(labelled, held_out_seconds, generator) if by_speaker else ([], [])
         dev, labelled = (dev, rest) if dev else set_clips_aside(labelled, held_out_seconds, generator, "--labelled")
     # A batch gives a row's name, by which its speaker is found again.
     held_out = [replace(u, origin=u.origin or f"row {row}") for row, u in enumerate(held_out, start=1)]

@@ -26,6 +26,7 @@ from speech_da.adaptation.settings import check_overrides
 from speech_da.adaptation.style import in_own_style
 from speech_da.adaptation.summary import describe_plan
 from speech_da.adaptation.teacher import with_teacher_labels
+from speech_da.adaptation.variances import choose_variances
 from speech_da.adaptation.verdict import adaptation_rule
 from speech_da.decoding.hot_words import phrases_in
 from speech_da.errors import InputError
@@ -86,6 +87,8 @@ def adapt(
         scorer = _fit(plan, network, _label(plan, network), began, resume, wandb)
         if not is_first_rank():
             return None
+        if plan.recipe.pools and plan.recipe.pooling.learn_variances and plan.recipe.selection.rule == "target-dev":
+            choose_variances(plan, network)
         del network
         plan.limits = replace(plan.limits, output_frames=None)  # which is a method of the encoder
         gc.collect()  # the network and the optimiser's state, before two more models are opened

@@ -39,12 +39,17 @@ class PartiallyPooled(nn.Module):
         levels = [level for level, _ in hierarchy.groups]
         self.units = nn.Parameter(centre.new_zeros(len(levels), *centre.shape))
         self.register_buffer("centre", centre.detach().clone())
-        self.register_buffer("root", centre.new_tensor([variances[level] for level in levels]).sqrt().diag())
+        self.register_buffer("root", None)
+        self.set_variances(variances)
         scales = None
         if feature_variances is not None:
             own = feature_variances.to(centre).sqrt().expand_as(centre)
             scales = torch.stack([own if hierarchy.levels[level] else torch.ones_like(own) for level in levels])
         self.register_buffer("feature_scales", scales)
+
+    def set_variances(self, variances: Sequence[float]) -> None:
+        """One for each level. `units` stay, so the offsets grow or shrink with their standard deviations."""
+        self.root = self.centre.new_tensor([variances[level] for level, _ in self.hierarchy.groups]).sqrt().diag()
 
     def forward(self, domains: Iterable[Domain], units: Tensor | None = None) -> Tensor:
         """`[domains, ...]`, the weights of each. `units` stands in for the module's own."""
