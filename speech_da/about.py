@@ -67,13 +67,13 @@ class About(UserDict[str, Any]):
     lm_digest = _Field[str | None]()
     hot_words_digest = _Field[str | None]()
     blend = _Field[float | None]()
+    variances = _Field[list[float]]()  # by level, once chosen on held-out rows; a linear model has them too
     # A classifier:
     features = _Field[Plain]()
     classes = _Field[Sequence[str]]()
     # A linear model:
     linear = _Field[Plain]()
     hierarchy = _Field[Plain]()
-    variances = _Field[list[float]]()
     covariance = _Field[list[list[float]] | None]()
     trained_on = _Field[Any]()  # a tensor of the rows' fingerprints
     data_digest = _Field[str]()

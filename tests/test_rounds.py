@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from pretrained_support import save_tiny_model
@@ -207,6 +208,8 @@ def test_a_review_trains_on_its_corrections_and_never_on_what_it_set_aside(cli, 
         row["clip_id"] for row in read_rows(tmp_path / "run/segments.jsonl") if row["use"] in ("target", "held_out")
     }
     assert used and not used & set(aside)
+    replayed = read_given([], [folder], [audio], []).source
+    assert set(map(clip_id, replayed)) & set(review.queue) == set(picked)
     by_manifest = read_given([], [folder / "labelled.jsonl"], [], [])
     assert (len(by_manifest.labelled), len(by_manifest.dev)) == (len(picked) - 1, len(aside) - 1)
     assert (
@@ -255,3 +258,23 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
 def test_a_pass_needs_every_measure_or_a_sure_one_and_no_lost_stability(score, cross_check, instability, passed):
     figures = {"label_free_change_ci": score, "cross_check_change_ci": cross_check, "collapse": None}
     assert passes(figures | {"instability_change_ci": instability}) == passed
+
+
+def test_frozen_weights_held_in_bfloat16_train_and_are_stored_as_if_they_were_not(corpus, tmp_path, monkeypatch):
+    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("This processor has no bfloat16.")
+    model, narrow, kinds = save_tiny_model(tmp_path / "model", "granite"), plan.narrow_frozen_weights, set()
+    stock = transformers.AutoModelForCTC.from_pretrained(model)
+    stock.float().encoder.layers[0].self_attn.q_proj.weight.data += 1e-6  # which bfloat16 cannot hold
+    stock.save_pretrained(model)
+
+    def noting(encoder):
+        narrow(encoder)
+        kinds.update(layer.weight.dtype for layer in encoder.eight_bit_layers())
+
+    for name, way in (("narrow", noting), ("wide", lambda encoder: None)):
+        monkeypatch.setattr(plan, "narrow_frozen_weights", way)
+        settings = [*QUICK, "selection.rule=last", "trainer={max_steps: 3, precision: bf16-mixed}"]
+        adapt(model, tmp_path / name, labelled=[corpus / "CN/train.jsonl"], overrides=settings)
+    assert kinds == {torch.bfloat16, torch.float32}
+    torch.testing.assert_close(*(stored(tmp_path / name, "best.ckpt")["state_dict"] for name in ("narrow", "wide")))

@@ -9,6 +9,10 @@ examples:
 classifier:
   hidden_sizes: [1024, 512]
   dropout: 0.3
+objectives:
+  start: 0.5
+  adversarial:
+    conditional: true # SVHN's digits are not equally common, so aligning whole domains would mix classes
 trainer:
   max_steps: 300
   validate_every_steps: 30
