@@ -46,9 +46,9 @@ def test_a_layer_is_close_to_float_at_any_loudness(inputs, outputs, frames):
     weight, bias = torch.randn(outputs, inputs), torch.randn(outputs)
     loudness = torch.logspace(-6, 6, frames)[:, None]
     rows = torch.randn(frames, inputs)
-    found = EightBitLinear(weight, None, eight_bit._OneDnn)(rows * loudness) / loudness
+    found = EightBitLinear(weight, None, eight_bit._one_dnn)(rows * loudness) / loudness
     assert 0 < error(found, rows @ weight.T) < 0.02
-    assert EightBitLinear(weight * 0, bias, eight_bit._OneDnn)(rows * 0).equal(bias.expand(frames, -1))
+    assert EightBitLinear(weight * 0, bias, eight_bit._one_dnn)(rows * 0).equal(bias.expand(frames, -1))
 
 
 def test_a_few_large_channels_do_not_drown_the_rest():
@@ -58,16 +58,26 @@ def test_a_few_large_channels_do_not_drown_the_rest():
     weight[:, [3, 200]] /= 100
     step = rows.abs().amax(dim=1, keepdim=True) / 127
     assert error((rows / step).round() * step @ weight.T, rows @ weight.T) > 0.3
-    assert error(EightBitLinear(weight, None, eight_bit._OneDnn)(rows), rows @ weight.T) < 0.03
+    assert error(EightBitLinear(weight, None, eight_bit._one_dnn)(rows), rows @ weight.T) < 0.03
 
 
-def test_the_largest_sums_do_not_overflow():
+@pytest.mark.parametrize("kernel", [eight_bit._MatrixProduct, eight_bit._Convolution])
+def test_the_largest_sums_do_not_overflow(kernel):
     torch.manual_seed(0)
     weight = torch.cat([torch.ones(1, 64), -torch.ones(1, 64), torch.randn(30, 64).sign(), torch.randn(32, 64)])
     steps, scales = eight_bit._rounded(weight)
     inputs = torch.cat([torch.full((1, 64), 255), torch.randint(2, (20, 64)) * 254 + 1]).to(torch.uint8)
     exact = (inputs.long() - 128) @ steps.long().T * scales
-    torch.testing.assert_close(eight_bit._OneDnn(steps, scales)(inputs), exact, atol=0.01, rtol=0)
+    torch.testing.assert_close(kernel(steps, scales)(inputs), exact, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("frames", [1, 20, 64, 500])
+def test_no_call_packs_the_weights_again(frames, capfd):
+    layer = EightBitLinear(torch.randn(1024, 1024), None, eight_bit._one_dnn)
+    with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+        layer(torch.randn(frames, 1024))
+    on_weights = [line for line in capfd.readouterr().out.splitlines() if ",exec," in line and "s8" in line]
+    assert on_weights and not [line for line in on_weights if ",reorder," in line]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -25,6 +25,8 @@ Kernel = Callable[[Tensor, Tensor], Product]
 ZERO = 128  # the uint8 that stands for 0
 _BLOCK = 32  # larger ones cost more time, and remove little more error
 _WEIGHTS_AT_ONCE = 2**17  # a piece that stays in the processor's cache
+_USUAL_FRAMES = 64
+_PLAIN_FLOAT: tuple[Any, ...] = (1.0, 0, torch.float32, "none", [], "")  # oneDNN's output: unscaled, with no activation
 
 
 def to_eight_bit(encoder: nn.Module, *, training: bool = False) -> bool:
@@ -43,7 +45,7 @@ def to_eight_bit(encoder: nn.Module, *, training: bool = False) -> bool:
         return True
     for layer in layers:
         weight = layer.weight.detach().flatten(1)
-        linear = _FrozenLinear(weight, layer.bias) if training else EightBitLinear(weight, layer.bias, _OneDnn)
+        linear = _FrozenLinear(weight, layer.bias) if training else EightBitLinear(weight, layer.bias, _one_dnn)
         replace_product(layer, linear)
         if not training:
             del layer.weight
@@ -105,33 +107,54 @@ class EightBitLinear:
         return (rows.reshape(-1, self._block) @ self._rotation).reshape(-1, self._inputs).float()
 
 
-class _OneDnn:
-    """A 1x1 convolution: with AVX2, oneDNN's matrix product packs its weights anew at each call, and this does not."""
+def _one_dnn(steps: Tensor, scales: Tensor) -> Product:
+    """Whichever keeps its packed weights on this processor. The other packs them anew, up to 300 times as slowly."""
+    features = torch.cpu.get_capabilities()
+    kernel = _MatrixProduct if features.get("avx512_bw") or features.get("avx_vnni") else _Convolution
+    return kernel(steps, scales)
 
+
+class _MatrixProduct:
+    def __init__(self, steps: Tensor, scales: Tensor) -> None:
+        packed = torch.ops.onednn.qlinear_prepack(steps, [_USUAL_FRAMES, steps.shape[1]])
+        self._weights = (packed, *_scaling(steps, scales))
+
+    def __call__(self, steps: Tensor) -> Tensor:
+        return torch.ops.onednn.qlinear_pointwise(_as_bytes(steps), 1.0, 0, *self._weights, *_PLAIN_FLOAT)
+
+
+class _Convolution:
     _GEOMETRY = ([1, 1], [0, 0], [1, 1], 1)  # stride, padding, dilation, groups
 
     def __init__(self, steps: Tensor, scales: Tensor) -> None:
-        usual_shape = [1, steps.shape[1], 1, 64]
+        usual_shape = [1, steps.shape[1], 1, _USUAL_FRAMES]
         packed = torch.ops.onednn.qconv_prepack(steps[..., None, None], scales, 1.0, 0, *self._GEOMETRY, usual_shape)
-        offsets = -ZERO * steps.sum(dim=1, dtype=torch.int32) * scales
-        self._weights = (packed, scales, torch.zeros(len(scales), dtype=torch.long), offsets)
+        self._weights = (packed, *_scaling(steps, scales))
 
     def __call__(self, steps: Tensor) -> Tensor:
-        image = steps.to(torch.int16).to(torch.uint8)[None, None].permute(0, 3, 1, 2)  # one cast takes longer
-        plain_float: tuple[Any, ...] = (1.0, 0, torch.float32, "none", [], "")
-        outputs = torch.ops.onednn.qconv_pointwise(image, 1.0, 0, *self._weights, *self._GEOMETRY, *plain_float)
+        image = _as_bytes(steps)[None, None].permute(0, 3, 1, 2)
+        outputs = torch.ops.onednn.qconv_pointwise(image, 1.0, 0, *self._weights, *self._GEOMETRY, *_PLAIN_FLOAT)
         return outputs[0, :, 0].T
+
+
+def _scaling(steps: Tensor, scales: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights' scales and zero points, and a bias that takes the inputs' `ZERO` off again."""
+    return scales, torch.zeros(len(scales), dtype=torch.long), -ZERO * steps.sum(dim=1, dtype=torch.int32) * scales
+
+
+def _as_bytes(steps: Tensor) -> Tensor:
+    return steps.to(torch.int16).to(torch.uint8)  # one cast takes longer
 
 
 class _FrozenLinear:
     """Its backward pass is in 8 bits too, by a transposed copy that is made when it is first needed."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._weight, self.forward = weight, EightBitLinear(weight, bias, _OneDnn)
+        self._weight, self.forward = weight, EightBitLinear(weight, bias, _one_dnn)
 
     @cached_property
     def backward(self) -> EightBitLinear:
-        return EightBitLinear(self._weight.T.contiguous(), None, _OneDnn)
+        return EightBitLinear(self._weight.T.contiguous(), None, _one_dnn)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         return _ThroughFrozen.apply(inputs, self)
