@@ -1,6 +1,7 @@
 """Files that earlier releases wrote must go on opening."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -10,9 +11,11 @@ from support import stored
 
 from speech_da import checkpoint
 from speech_da.config import load_recipe
+from speech_da.data_prep.formats.review import Review, read_review
 from speech_da.evaluation import results
 from speech_da.evaluation.tables import format_results
 from speech_da.report import write_evaluation_report
+from speech_da.review import rounds
 from speech_da.training import train
 
 STORED = Path(__file__).parent / "stored"
@@ -68,3 +71,15 @@ def test_a_run_resumes_on_its_corpus(path, tmp_path):
     run = shutil.copytree(path.parent, tmp_path / "run")
     train(load_recipe(run / "recipe.yaml", ["trainer.max_steps=3"]), path.parents[1] / "corpus", run, resume=True)
     assert (stored(path.parent)["global_step"], stored(run)["global_step"]) == (2, 3)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="clips are known by their absolute paths, which here have no drive")
+@pytest.mark.parametrize("version", range(1, rounds.FORMAT_VERSION + 1))
+def test_a_review_keeps_every_decision(version):
+    folder = STORED / f"review-{version}"
+    train_rows, dev_rows, _ = read_review(folder)
+    assert [row.text for row in train_rows] == ["The cat sat down.", "by the café"]  # from the page, and the sheet
+    assert [row.text for row in dev_rows] == ["on a mat"]
+    review = Review(folder)
+    assert review.decision(list(review.queue)[3]).status == "unusable"
+    assert rounds.reviews_before(folder) == []

@@ -6,15 +6,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from speech_da import checkpoint
 from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.config.loading import recipe_yaml
 from speech_da.config.schema import flatten
 from speech_da.errors import InputError, bullet_list
-from speech_da.files import write_atomically
+from speech_da.files import locked_folder, write_atomically
 from speech_da.training.hardware import is_first_rank
 
 log = logging.getLogger(__name__)
@@ -59,11 +57,7 @@ def require_usable(folder: Path, resume: bool) -> None:
 
 def lock(folder: Path) -> AbstractContextManager[Any]:
     """The system frees the lock when its process dies, so a killed run leaves none behind."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{folder} is in use by another run. Wait for it, or pass another --out.") from None
+    return locked_folder(folder, _LOCK, f"{folder} is in use by another run. Wait for it, or pass another --out.")
 
 
 @contextmanager
