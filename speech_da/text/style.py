@@ -19,6 +19,12 @@ _I = re.compile(r"i('(m|d|ll|ve))?")
 _DAY_OR_MONTH = re.compile(
     "(mon|tues|wednes|thurs|fri|satur|sun)days?|(jan|febr)uary|april|june|july|october|(sept|nov|dec)ember"
 )
+_NUMBER_WORDS = (
+    "(zero|oh|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred|thousand"
+    "|(twen|thir|for|four|fif|six|seven|eigh|nine)(ty|teen))+"
+)
+# As in "eight44": a CTC model that is torn between words and digits writes some of each.
+_TORN_NUMBER = re.compile(rf"(?<![a-z]){_NUMBER_WORDS}[0-9]|[0-9]{_NUMBER_WORDS}(?![a-z])", re.IGNORECASE)
 _SAME_NAME = 0.7  # "Smyth" for "smith", but not "Jabs" for "just"
 
 
@@ -42,7 +48,7 @@ def restyled(label: str, heard: str) -> str:
     """The words of `label`, written as the model that wrote `heard` for the same clip would write them.
 
     Where the two agree when read aloud, the model's writing stands. Elsewhere the label's words go in, spelled out,
-    between the model's marks.
+    between the model's marks. So do all numbers of a clip in which the model glued digits to number words.
     """
     label = lower_case(label) if label.isupper() else label
     english = may_be_english(f"{label} {heard}")
@@ -57,9 +63,12 @@ def restyled(label: str, heard: str) -> str:
 
     result: list[_Piece] = []
     next_word = next_piece = 0
+    is_torn = _TORN_NUMBER.search(heard)
     for place, start, end in _agreed(said_readings, heard_readings):
-        _mend(result, words[next_word:start], pieces[next_piece:place])
         piece = pieces[place]
+        if is_torn and any(map(str.isdigit, piece.text)):
+            continue
+        _mend(result, words[next_word:start], pieces[next_piece:place])
         if piece.opens and not piece.is_name and words[start].islower():  # it may no longer open the sentence
             piece = piece if _is_opening(result) else replace(piece, text=piece.text.lower())
         result.append(piece)
