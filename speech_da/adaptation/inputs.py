@@ -58,12 +58,12 @@ def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channe
     require_transcripts(source_rows, "--source")
     if any(u.text is not None for u in dev_rows):
         require_transcripts(dev_rows, "--dev")
+    barred = Spans(set_aside)
+    source_rows = [u for u in source_rows if u not in barred]
     trained_on = Spans(labelled_rows + source_rows)
     raise_problems(
         [f"{u.name}: is in --dev and is trained on. Remove it from one." for u in dev_rows if u in trained_on]
     )
-    barred = Spans(set_aside)
-    source_rows = [u for u in source_rows if u not in barred]
     rates = check_audio(labelled_rows + source_rows + dev_rows)
     target_rows, target_rates = read_recordings(target, channel, {u.accent for u in labelled_rows})
     return Given(target_rows, labelled_rows, source_rows, dev_rows, set_aside, rates | target_rates)
