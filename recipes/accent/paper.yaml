@@ -1,5 +1,5 @@
 # The paper gives the sizes and the form of the loss. It gives no optimiser, lambda or mu for speech,
-# so those are starting points that have not been tuned at this size.
+# so those are starting points with which it learns, and no more.
 description: The paper's sizes and its plain equation 8. Meant for GPUs.
 data:
   source: US
@@ -16,7 +16,7 @@ objectives:
   reconstruction:
     weight: 1e-4
   adversarial:
-    weight: 0.1
+    weight: 0.01 # at 0.1, the encoder outruns the discriminator from the first steps
     hidden_size: 0
     ramp: false
 optimizer:
