@@ -3,6 +3,7 @@
 import logging
 import os
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from speech_da.manifest import Utterance, accent_key, clip_id, default_accent
 log = logging.getLogger(__name__)
 
 _MEASURED_SECONDS = 3 * 3600
+_JUDGING_SPLIT = re.compile("(dev|test)(?![a-z])", re.IGNORECASE)
 
 
 def read_recordings(
@@ -29,7 +31,7 @@ def read_recordings(
 ) -> tuple[list[Utterance], dict[str, int]]:
     """The rows of folders, recordings and manifests, without any text, and the sample rates that were seen."""
     measured, named = _Measurer(channel), {accent_key(accent or ""): accent for accent in accents}
-    listings = [listing for name in paths for listing in read_listings(Path(name), measured)]
+    listings = [listing for name in paths for listing in _for_learning(read_listings(Path(name), measured))]
     return distinct(_with_accent(_target_rows(each, channel), each.path, named) for each in listings), measured.rates
 
 
@@ -113,6 +115,15 @@ class _Measurer:
         self._seconds += audio.seconds
         self.rates[str(path)] = audio.rate
         return audio
+
+
+def _for_learning(listings: list[Listing]) -> list[Listing]:
+    """A prepared corpus gives its training split alone, or the others could no longer judge the result."""
+    judging = [each.path for each in listings if _JUDGING_SPLIT.match(each.path.stem)]
+    if not judging or not any(each.path.stem.lower() == "train" for each in listings):
+        return listings
+    log.info("Leaving out the dev and test manifests. To use one, name it:%s", bullet_list(list(map(str, judging))))
+    return [each for each in listings if each.path not in judging]
 
 
 def _target_rows(listing: Listing, channel: Choice) -> list[Utterance]:
