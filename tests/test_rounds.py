@@ -278,3 +278,20 @@ def test_frozen_weights_held_in_bfloat16_train_and_are_stored_as_if_they_were_no
         adapt(model, tmp_path / name, labelled=[corpus / "CN/train.jsonl"], overrides=settings)
     assert kinds == {torch.bfloat16, torch.float32}
     torch.testing.assert_close(*(stored(tmp_path / name, "best.ckpt")["state_dict"] for name in ("narrow", "wide")))
+
+
+def test_a_prepared_corpus_gives_only_its_training_audio(corpus, tmp_path):
+    rows = {split: read_manifest(corpus / f"CN/{split}.jsonl") for split in ("train", "dev", "test")}
+    for name, split in {"train": "train", "dev": "dev", "Test-unseen": "test"}.items():
+        write_manifest(tmp_path / f"{name}.jsonl", map(segments.portable, rows[split]))
+    for path, split in ((tmp_path, "train"), (tmp_path / "Test-unseen.jsonl", "test")):
+        assert list(map(clip_id, read_given([path], [], [], []).target)) == list(map(clip_id, rows[split]))
+
+
+def test_a_run_resumes_under_the_defaults_that_it_began_with(trained, corpus, tmp_path):
+    options, earlier = {"target": [corpus / "US/train.jsonl"], "rounds": 2}, "objectives.self_training.blank_penalty=3"
+    adapt(trained, tmp_path, overrides=[*QUICK, earlier], **options)
+    adapt(trained, tmp_path, overrides=QUICK, resume=True, **options)
+    assert load_recipe(tmp_path / "recipe.yaml").objectives.self_training.blank_penalty == 3
+    with pytest.raises(InputError, match="blank_penalty was 3"):
+        adapt(trained, tmp_path, overrides=[*QUICK, earlier.replace("3", "4")], resume=True, **options)

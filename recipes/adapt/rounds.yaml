@@ -3,4 +3,4 @@ adapt:
   rounds: 3
 objectives:
   self_training:
-    blank_penalty: 0 # a round's teacher stands still, and does not grow hesitant
+    blank_penalty: 1 # or the language model drops the words that it dislikes, and the student learns to

@@ -32,6 +32,7 @@ INCIDENTAL = (
     "trainer.precision",
 )
 _OFF_BEFORE_THEY_EXISTED = ("adapt.vad", "adapt.match_bandwidth", "adapt.by_speaker")
+_RETUNED = ("objectives.self_training.blank_penalty",)  # `adapt`'s defaults for these differ between releases
 _MAY_CHANGE = (
     *INCIDENTAL,
     "adapt.validations",
@@ -112,10 +113,12 @@ def require_same_settings(folder: Path, about: About, recipe: Recipe) -> None:
 
 
 def settings_to_resume(folder: Path) -> list[str]:
-    """Overrides under which a run goes on as it began, if it began before some keys existed."""
-    path = folder / checkpoint.LAST
-    about = checkpoint.about_in(checkpoint.read_checkpoint(path)) if path.exists() else None
-    return [f"{key}=false" for key in _predated(about)] if about else []
+    """Overrides under which a run goes on as it began, if it began before some keys existed or were retuned."""
+    if not (path := folder / checkpoint.LAST).exists():
+        return []
+    about = checkpoint.about_in(checkpoint.read_checkpoint(path))
+    kept = [f"{key}={about.recipe.flat()[key]}" for key in _RETUNED]
+    return kept + [f"{key}=false" for key in _predated(about)]
 
 
 def _predated(about: About) -> list[str]:
