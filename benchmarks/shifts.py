@@ -21,9 +21,8 @@ from pathlib import Path
 import numpy as np
 import scipy.signal
 import soundfile
+import verdicts
 
-from speech_da.adaptation.labels import LABELS, model_at
-from speech_da.adaptation.verdict import passes
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.audio.telephone import through_telephone
 from speech_da.data_prep.formats.review import Review
@@ -32,7 +31,7 @@ from speech_da.evaluation.results import summarise
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, clip_id, read_manifest, take, write_manifest
 from speech_da.terminal import format_table
-from speech_da.text.scoring import error_rates, score_transcript
+from speech_da.text.scoring import score_transcript
 from speech_da.text.style import style_kept
 
 MODELS = {
@@ -40,13 +39,16 @@ MODELS = {
     "parakeet": "nvidia/parakeet-ctc-0.6b",
     "wav2vec2": "facebook/wav2vec2-base-960h",
 }
+_BRIEFLY = ["--target", "all.jsonl", "--set", "adapt.minutes=8"]
 GIVEN = {
     "audio": ["--target", "all.jsonl"],
     "teacher": ["--target", "all.jsonl", "--teacher", MODELS["granite"]],
     "transcripts": ["--labelled", "ten-minutes.jsonl"],
     "review": ["--labelled", "review"],  # five minutes that `review` picks, corrected with the corpus's transcripts
     "both": ["--target", "all.jsonl", "--labelled", "ten-minutes.jsonl"],
-    "harm": ["--target", "all.jsonl", "--set", "optimizer.learning_rate=0.002"],  # to see the verdict catch it
+    # These are made to do harm, to see whether the verdict catches it.
+    "high-rate": [*_BRIEFLY, "--set", "optimizer.learning_rate=0.004"],
+    "bad-teacher": [*_BRIEFLY, "--teacher", MODELS["wav2vec2"]],
 }
 ROOM_SECONDS, ROOM_SNR_DB = 0.5, 10
 
@@ -107,7 +109,8 @@ class Benchmark:
             if status:
                 sys.exit(f"{cell} failed.")
         results = json.loads((folder / "run/results.json").read_text())["adaptation"]
-        figures = cost | {"settings": self.settings, "verdicts": verdicts(folder / "run", results["candidates"], train)}
+        checkpoints = verdicts.with_true_wer(folder / "run", results["candidates"], train)
+        figures = cost | {"settings": self.settings, "checkpoints": checkpoints}
         for key, name, split in (("us", "us", "test-unseen"), ("shift", shift, self.split)):
             rows = self.rows(name, split)
             before = after = transcripts(MODELS[model], rows, self.out / model / f"{name}-{split}.json")
@@ -125,13 +128,9 @@ class Benchmark:
         print(
             format_table(header, [[" ".join([name, *cell["settings"]]), *row_of(cell)] for name, cell in cells.items()])
         )
-        judged = [verdict for cell in cells.values() for verdict in cell["verdicts"]]
-        worse, better = [v for v in judged if v["change"] > 0.005], [v for v in judged if v["cut"] > 0.1]
-        print(
-            f"\nOf {len(judged)} checkpoints, by their true WER on the held-out audio: the verdict passed "
-            f"{sum(v['passed'] for v in worse)} of the {len(worse)} that are over 0.5 points worse, and rejected "
-            f"{sum(not v['passed'] for v in better)} of the {len(better)} with over 10% fewer errors."
-        )
+        if runs := [cell["checkpoints"] for cell in cells.values() if cell["checkpoints"]]:
+            for describe in (verdicts.mistakes, verdicts.latest_against_lowest, verdicts.as_estimates):
+                print(f"\n{describe(runs)}")
 
 
 def play_the_reviewer(model: str, folder: Path, train: list[Utterance]) -> None:
@@ -141,27 +140,6 @@ def play_the_reviewer(model: str, folder: Path, train: list[Utterance]) -> None:
     with Review.changing(folder / "review") as review:
         for clip in review.queue:  # one that was cut from a longer row has no transcript of its own
             review.decide(clip, Decision("checked", truth[clip]) if clip in truth else Decision("skipped"))
-
-
-def verdicts(run: Path, candidates: list[dict], train: list[Utterance]) -> list[dict]:
-    """For each checkpoint that was judged without transcripts, what the transcripts that it never saw say."""
-    truth, labels = {clip_id(row): row.text for row in train}, read_manifest(run / LABELS)
-    held_out = {row.extra["clip_id"] for row in segments(run) if row.extra["use"] == "held_out"} & truth.keys()
-
-    def wer(step: int) -> float:
-        heard = {clip_id(row): row.text for row in labels if row.extra["by"] == model_at(step)}
-        return error_rates([score_transcript(truth[clip], heard[clip], 0) for clip in held_out])["wer"]
-
-    start = wer(0) if held_out else 0
-    return [
-        {"step": c["step"], "passed": passes(c), "change": (d := wer(c["step"]) - start), "cut": -d / start}
-        for c in candidates[1:]
-        if start
-    ]
-
-
-def segments(run: Path) -> list[Utterance]:
-    return read_manifest(path) if (path := run / "segments.jsonl").exists() else []
 
 
 def transcripts(model: str, rows: list[Utterance], kept: Path) -> list[str]:

@@ -1,0 +1,72 @@
+"""Holds `adapt`'s label-free evidence against transcripts that it never saw. `shifts.py` prints the result."""
+
+from pathlib import Path
+from statistics import mean, median
+
+from speech_da.adaptation.labels import LABELS, model_at
+from speech_da.adaptation.segments import SEGMENTS
+from speech_da.adaptation.verdict import passes
+from speech_da.manifest import Utterance, clip_id, read_manifest
+from speech_da.terminal import format_table
+from speech_da.text.scoring import error_rates, score_transcript
+
+Run = list[dict]  # each checkpoint's evidence and its `true_wer`, from the starting model on
+
+WORSE_POINTS, BETTER_SHARE = 0.005, 0.1
+# A measure is taken out of the rule by putting the label-free score in its place.
+RULES = {
+    "As it is": [],
+    "Without the cross-check": ["cross_check_change_ci"],
+    "Without instability": ["instability_change_ci"],
+    "Without either": ["cross_check_change_ci", "instability_change_ci"],
+}
+
+
+def with_true_wer(folder: Path, candidates: list[dict], train: list[Utterance]) -> Run:
+    """On the held-out audio. A run that had none gives nothing."""
+    truth, labels = {clip_id(row): row.text for row in train}, read_manifest(folder / LABELS)
+    segments = read_manifest(folder / SEGMENTS) if (folder / SEGMENTS).exists() else []
+    held_out = {row.extra["clip_id"] for row in segments if row.extra["use"] == "held_out"} & truth.keys()
+
+    def wer(step: int) -> float:
+        heard = {clip_id(row): row.text for row in labels if row.extra["by"] == model_at(step)}
+        return error_rates([score_transcript(truth[clip], heard[clip], 0) for clip in held_out])["wer"]
+
+    return [candidate | {"true_wer": wer(candidate["step"])} for candidate in candidates if held_out]
+
+
+def mistakes(runs: list[Run]) -> str:
+    pairs = [(run[0]["true_wer"], checkpoint) for run in runs for checkpoint in run[1:]]
+    worse = [c for start, c in pairs if c["true_wer"] > start + WORSE_POINTS]
+    better = [c for start, c in pairs if c["true_wer"] < (1 - BETTER_SHARE) * start]
+
+    def passed(checkpoints: list[dict], without: list[str]) -> int:
+        return sum(passes(c | dict.fromkeys(without, c["label_free_change_ci"])) for c in checkpoints)
+
+    header = [f"Of {len(pairs)} checkpoints", f"Passes, of {len(worse)} worse", f"Rejects, of {len(better)} better"]
+    rows = [[name, str(passed(worse, out)), str(len(better) - passed(better, out))] for name, out in RULES.items()]
+    return format_table(header, rows)
+
+
+def latest_against_lowest(runs: list[Run]) -> str:
+    """What `selection.prefer_latest` is worth, in the runs where it changes the choice."""
+    passing = [sound for run in runs if (sound := list(filter(passes, run[1:])))]
+    choices = [(sound[-1], min(sound, key=lambda c: c["label_free_score"])) for sound in passing]
+    changes = [latest["true_wer"] - lowest["true_wer"] for latest, lowest in choices if latest is not lowest]
+    if not changes:
+        return "The latest checkpoint that passes always has the lowest score."
+    return (
+        f"The latest that passes is not the lowest in {len(changes)} of {len(choices)} runs. It is better in "
+        f"{sum(change < 0 for change in changes)}, and changes WER by {100 * mean(changes):+.1f} points on average."
+    )
+
+
+def as_estimates(runs: list[Run]) -> str:
+    """Whether a multiple of a measure could stand for WER. The multiple is fitted to these runs, which flatters it."""
+    checkpoints, rows = [c for run in runs for c in run if c["true_wer"] and not c.get("collapse")], []
+    for measure in ("label_free_score", "instability"):
+        ratios = [c["true_wer"] / max(c[measure], 1e-3) for c in checkpoints]
+        near = sum(abs(median(ratios) / ratio - 1) <= 1 / 3 for ratio in ratios)
+        spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
+        rows.append([measure, f"{median(ratios):.1f}", spread, f"{near} of {len(ratios)}"])
+    return format_table(["Measure", "True WER over it: median", "Range", "Within a third"], rows)
