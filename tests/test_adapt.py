@@ -95,6 +95,12 @@ def test_each_sign_of_collapse(now, cause):
     assert cause in found if cause else found is None
 
 
+@pytest.mark.parametrize(("now", "collapsed"), [("please call extension 152", False), ("please call extension", True)])
+def test_writing_digits_for_words_is_no_collapse(now, collapsed):
+    start, now = ([Evidence(text, 40, 20, 1, 4)] * 3 for text in ("please call extension one five two", now))
+    assert bool(LabelFreeScorer(head=None, search=None).against(start, now)["collapse"]) == collapsed
+
+
 def test_the_cross_check_sees_a_gain_that_the_score_misses():
     start = [Evidence("the kat sad down", 40, 20, 1, 4, "the cat sad down")] * 3
     now = [Evidence("the cat sat down", 40, 20, 1, 4, "a cat sat down")] * 3

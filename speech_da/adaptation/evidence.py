@@ -22,6 +22,7 @@ from speech_da.text.scoring import score_transcript
 _SHORTEST, _LONGEST = 0.8, 2.0  # the ratio of characters put out; dropping hard words would flatter the score
 _FEWEST_SPOKEN_FRAMES = 0.5  # the ratio of non-blank frames
 _MAX_DRIFT = 0.6  # CER between their transcripts
+_DIGIT_CHARACTERS = 5  # of its word, with a space
 _SLOWER = 9, 10  # a change of pace and pitch that these models are not trained with
 
 
@@ -70,7 +71,7 @@ class LabelFreeScorer:
         return {
             "label_free_score": sum(clip.doubt for clip in scores) / extent if extent else 1.0,
             "blank_rate": sum(clip.blank_frames for clip in scores) / sum(clip.frames for clip in scores),
-            "characters": float(sum(len(clip.hypothesis) for clip in scores)),
+            "characters": float(sum(_spoken_length(clip.hypothesis) for clip in scores)),
         }
 
     def against(self, start: Sequence[Evidence], now: Sequence[Evidence]) -> dict[str, Any]:
@@ -110,6 +111,11 @@ class LabelFreeScorer:
             return Evidence(*output, float((1 - spoken.exp()).sum()), len(spoken))
         corrected = score_transcript(hypothesis, self.search(log_probs.numpy()), 0)
         return Evidence(*output, corrected.word_errors, corrected.words, corrected.hypothesis)
+
+
+def _spoken_length(text: str) -> int:
+    """A model that comes to write "152" for "one five two" has dropped nothing."""
+    return len(text) + (_DIGIT_CHARACTERS - 1) * sum(map(str.isdigit, text))
 
 
 def _instability(clip: Evidence) -> tuple[float, float]:
