@@ -74,6 +74,7 @@ def test_a_run_that_does_harm_keeps_the_starting_model(cli, trained, corpus, tmp
     settings = flags([*QUICK, "optimizer={learning_rate: 5, warmup: 0}"])
     status, out, _ = cli("adapt", trained, "--target", corpus / "CN", "--out", tmp_path, *settings)
     assert status == 0 and "starting model was kept" in out and "looked collapsed" in out and "not WER" in out
+    assert "last.ckpt too" not in out
     start = {k: v for k, v in stored(trained, "best.ckpt")["state_dict"].items() if not k.startswith("objectives")}
     torch.testing.assert_close(stored(tmp_path, "best.ckpt")["state_dict"], start, atol=0, rtol=0)
 

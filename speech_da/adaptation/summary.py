@@ -68,6 +68,6 @@ def format_summary(results: Results) -> str:
     parts += [format_table(header, rows), "", *label_free_change(run)]
     parts.append(f"Checkpoint: {results['selection']}")
     parts.append("This is not WER. To measure that, transcribe a few minutes and run `evaluate` with --baseline.")
-    if not run["selected_step"]:
+    if not run["selected_step"] and not run["candidates"][-1].get("collapse"):
         parts.append("Label-free evidence can miss a small gain. Evaluate the run's last.ckpt too.")
     return "\n".join(parts)
