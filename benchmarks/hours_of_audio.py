@@ -9,7 +9,6 @@ has random weights, so what is measured is the work around it: finding speech, s
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import torch
+from adapt_process import run_adapt
 from random_models import FAMILIES, save_random_model
 
 from speech_da.audio.clips import SAMPLE_RATE
@@ -38,10 +38,8 @@ def write_folder(folder: Path, hours: float) -> None:
 
 
 def measure(model: Path, audio: Path, run: Path, settings: list[str]) -> list[str]:
-    command = [sys.executable, "-m", "speech_da", "adapt", str(model), "--target", str(audio), "--out", str(run)]
-    command += ["--rounds", "3", *(part for setting in settings for part in ("--set", setting))]
     began = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+    status, usage = run_adapt([str(model), "--target", str(audio), "--out", str(run), "--rounds", "3"], settings)
     if status:
         sys.exit("`adapt` failed.")
     minutes = (time.perf_counter() - began) / 60

@@ -28,12 +28,13 @@ Labels = dict[int, str]  # by row
 def heard_by(model: Recognizer, clips: list[Utterance]) -> tuple[Labels, dict[int, Labels], list[int]]:
     """Greedy labels, the language model's for each blank penalty, and the rows from the surest on."""
     vocabulary, greedy, doubt, searched = model.head.vocabulary, {}, {}, {0: {}, 1: {}}
+    search = BeamSearch(vocabulary, english())
     for rows, _, encoded in model.encode(clips):
         greedy.update(zip(rows, model.head.transcripts(encoded), strict=True))
         for row, log_probs, frames in zip(rows, encoded.log_probs.cpu(), encoded.lengths, strict=True):
             doubt[row] = doubt_of(log_probs[:frames], vocabulary.blank)
             for penalty, labels in searched.items():
-                labels[row] = BeamSearch(vocabulary, english(), blank_penalty=penalty)(log_probs[:frames].numpy())
+                labels[row] = search.with_blank_penalty(penalty)(log_probs[:frames].numpy())
     return greedy, searched, sorted(doubt, key=doubt.get)
 
 

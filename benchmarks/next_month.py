@@ -8,10 +8,10 @@ Each month's run hears `--minutes`, and the fresh one twice that. Every model is
 
 import argparse
 import random
-import subprocess
 import sys
 from pathlib import Path
 
+from adapt_process import run_adapt
 from shifts import MODELS, Benchmark, opened, transcripts
 
 from speech_da.manifest import take, write_manifest
@@ -54,8 +54,9 @@ def main() -> None:
     for name, (options, months) in RUNS.items():
         if not (out / name / "results.json").exists():
             settings = f"adapt={{minutes: {months * minutes}, held_out_minutes: {HELD_OUT_MINUTES}}}"
-            command = [sys.executable, "-m", "speech_da", "adapt", *options, "--out", name, "--resume"]
-            subprocess.run([*command, "--set", settings], cwd=out, stdout=sys.stderr, check=True)
+            status, _ = run_adapt([*options, "--out", name, "--resume"], [settings], out)
+            if status:
+                sys.exit(f"{name} failed.")
         score(name, str(out / name))
     print(format_table(["Model", "May's speech", "June's speech"], table))
 

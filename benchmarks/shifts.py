@@ -22,6 +22,7 @@ import numpy as np
 import scipy.signal
 import soundfile
 import verdicts
+from adapt_process import run_adapt
 
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.audio.telephone import through_telephone
@@ -100,9 +101,7 @@ class Benchmark:
             write_manifest(folder / "ten-minutes.jsonl", take(random.Random(0).sample(train, len(train)), 600))
             if given == "review":
                 play_the_reviewer(MODELS[model], folder, train)
-            command = [sys.executable, "-m", "speech_da", "adapt", MODELS[model], *GIVEN[given], "--out", "run"]
-            command += ["--resume", *(part for setting in self.settings for part in ("--set", setting))]
-            _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=sys.stderr).pid, 0)
+            status, usage = run_adapt([MODELS[model], *GIVEN[given], "--out", "run", "--resume"], self.settings, folder)
             cost["processor"] += (usage.ru_utime + usage.ru_stime) / 60
             cost["gigabytes"] = max(cost["gigabytes"], usage.ru_maxrss / 2**20)
             kept.write_text(json.dumps(cost | {"finished": not status}))
