@@ -307,12 +307,9 @@ def test_a_damaged_export_is_named(exported, tmp_path, name, old, new, message):
         speech_da.load(folder)
 
 
-@pytest.mark.parametrize("library", ["onnx", "onnxruntime"])
-def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch, library):
-    monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delattr(speech_da.models, "onnx_runtime", raising=False)
-    for importer in ("speech_da.export.onnx_files", "speech_da.models.onnx_runtime"):
-        monkeypatch.delitem(sys.modules, importer, raising=False)
+def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "speech_da.export.onnx_files", raising=False)
     with pytest.raises(InputError, match=r'pip install "\.\[onnx\]"'):
         export(trained, tmp_path / "out")
 

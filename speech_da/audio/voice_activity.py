@@ -2,14 +2,10 @@
 
 import copy
 import math
-import threading
-import warnings
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain, pairwise
 from typing import Any
-
-import numpy as np
 
 from speech_da.audio.clips import SAMPLE_RATE, Samples, read_clip
 from speech_da.audio.pauses import part_of
@@ -21,7 +17,6 @@ _POSSIBLE, _SURE = 0.3, 0.6  # a stretch runs while speech is possible, and need
 _SURE_FRAMES = 3
 _MARGIN_SECONDS = 0.4  # the detector is late on soft onsets
 _PAUSE_SECONDS = 2 * _MARGIN_SECONDS  # a shorter silence is part of the speech around it
-_IN_USE = threading.Lock()  # the detector keeps a state from frame to frame
 
 
 class _Stretches:
@@ -57,8 +52,7 @@ class LiveDetector:
     """Finds the same stretches a frame at a time. Each is a start and an end, in samples."""
 
     def __init__(self) -> None:
-        with _IN_USE:
-            self._detector = copy.deepcopy(_detector())
+        self._detector = copy.copy(_detector(sequence=False))  # with a state of its own, and the same network
         self._stretches, self._position = _Stretches(), 0
 
     @property
@@ -72,8 +66,7 @@ class LiveDetector:
 
         if self._position % (_BLOCK_SECONDS * SAMPLE_RATE) == 0:
             self._detector.reset_states()
-        with _IN_USE, torch.no_grad():
-            probability = float(self._detector(torch.from_numpy(frame)[None], SAMPLE_RATE))
+        probability = float(self._detector(torch.from_numpy(frame)[None], SAMPLE_RATE))
         self._position += FRAME
         return _in_samples(self._stretches.add((self._position - FRAME / 2) / SAMPLE_RATE, probability))
 
@@ -84,24 +77,19 @@ def _in_samples(stretch: tuple[float, float] | None) -> tuple[int, int] | None:
 
 def _probabilities(recording: Utterance) -> Iterator[tuple[float, float]]:
     """The middle of each frame, in seconds from the recording's start, and the probability that it is speech."""
-    import torch
-
     blocks = max(1, round(recording.duration / _BLOCK_SECONDS))
     for start, end in pairwise([*range(0, blocks * _BLOCK_SECONDS, _BLOCK_SECONDS), recording.duration]):
-        samples = read_clip(part_of(recording, start, end))
-        whole_frames = torch.from_numpy(np.pad(samples, (0, -len(samples) % FRAME)))
-        with _IN_USE, torch.no_grad():
-            probabilities = _detector().audio_forward(whole_frames[None], SAMPLE_RATE)[0].tolist()
+        probabilities = _detector().audio_forward(read_clip(part_of(recording, start, end)), SAMPLE_RATE).tolist()
         yield from ((start + (n + 0.5) * FRAME / SAMPLE_RATE, p) for n, p in enumerate(probabilities))
 
 
 @cache
-def _detector() -> Any:
+def _detector(sequence: bool = True) -> Any:
+    """With `sequence` it takes many frames in a call, which is several times as fast, and keeps no state after it."""
     import torch
 
     threads = torch.get_num_threads()
-    with warnings.catch_warnings(action="ignore"):  # of deprecations inside the package
-        import silero_vad
+    import silero_vad
 
-        torch.set_num_threads(threads)  # importing it leaves the whole process with one
-        return silero_vad.load_silero_vad()
+    torch.set_num_threads(threads)  # importing it leaves the whole process with one
+    return silero_vad.load_silero_vad(onnx=True, sequence=sequence)

@@ -79,9 +79,8 @@ def _require_possible(format: str, int8: bool, batched: bool) -> None:
         raise InputError("--int8 applies to --format onnx and sherpa-onnx. Leave it out.")
     if batched and format != "onnx":
         raise InputError("--batched applies to --format onnx. Leave it out.")
-    if format != "huggingface":  # each names the extra if it is missing
+    if format != "huggingface":  # names the extra if it is missing
         import_module("speech_da.export.onnx_files")
-        import_module("speech_da.models.onnx_runtime")
 
 
 def _to_onnx(network: Network, voice: Voice, folder: Path, int8: bool, batched: bool) -> Listener:

@@ -1,16 +1,11 @@
-"""Runs ONNX graphs. The only file that imports onnxruntime, which is an extra."""
+"""Opens exported ONNX graphs. The only file that imports onnxruntime."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-from speech_da.errors import InputError, missing_extra
+import onnxruntime
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds otherwise report their use to Microsoft
-try:
-    import onnxruntime
-except ImportError:
-    raise missing_extra("An ONNX model", "onnx") from None
+from speech_da.errors import InputError
 
 _FATAL_ONLY = 4  # an error also comes as an exception
 

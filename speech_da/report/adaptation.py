@@ -20,7 +20,8 @@ def outcome(run: Results, start: str) -> list[str]:
         doubt = "may not be" if passed is None else "is not"
         lines.append(f"Once blended with the starting model, it {doubt} clearly better. Measure WER before using it.")
     if run["model_labelled_by"]:
-        lines.append(f"It trained on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
+        learner = "It trained" if run["selected_step"] else "The checkpoints that were rejected trained"
+        lines.append(f"{learner} on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
     return lines
 
 
