@@ -74,6 +74,12 @@ def test_a_windows_text_goes_back_to_its_clips():
     assert unpack("Un café. Déjà 2.", ["UN CAFE", "DEJA DEUX"], english=False) == ["un café", "déjà 2"]
 
 
+def test_capitals_are_letters_where_the_student_heard_letters():
+    guesses = ["ERASE G W T K F SIX EIGHTY EIGHT", "S T E P E N", "STEVEN WORKS AT NASA", "T V A H"]
+    parts = ["erase g w d k f six eighty eight", "s t e p h e n", "stephen works at nasa", "t v a h"]
+    assert unpack("Erase GWDKF688 STEPHEN STEPHEN works at NASA. TV-A-H", guesses) == parts
+
+
 @pytest.mark.parametrize(
     ("text", "guess", "trusted"),
     [

@@ -1,6 +1,7 @@
 """Whisper as a teacher. It pads every input to 30 s, so short clips share a window."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from speech_da.text.transcript import text_of
 _GAP_SECONDS = 0.4
 _WINDOWS_A_BATCH = 6
 _SENTENCE_END_BONUS = 3  # in character edits
+_CAPITALS = re.compile("[A-Z]{2,}")
 
 
 class WhisperTeacher:
@@ -58,12 +60,12 @@ def pack(durations: Sequence[float]) -> list[list[int]]:
 def unpack(text: str, guesses: Sequence[str], english: bool = True) -> list[str]:
     """Cuts a window's text into a part for each clip, with the fewest character edits from the guesses.
 
-    In English, a number is spelled in the way that is closest to its clip's guess.
+    In English, numbers and capitals are read in the way that is closest to their clip's guess.
     """
     written = written_words(text) if english else text.split()
     guesses = [normalise(guess) for guess in guesses]
     letters = () if english else set(text.lower())  # diacritics are the student's to keep or drop
-    options = [[normalise(way, letters) for way in (readings(word) if english else [word])] for word in written]
+    options = [[normalise(way, letters) for way in (_readings(word) if english else [word])] for word in written]
     # best[n]: the cost of giving the first n words to the clips so far, and the parts that they got.
     best: list[tuple[float, list[str]]] = [(0, []), *[(math.inf, [])] * len(written)]
     for guess in guesses:
@@ -75,6 +77,12 @@ def unpack(text: str, guesses: Sequence[str], english: bool = True) -> list[str]
             extended.append(min((cost + edits - bonus, [*before, part]) for (cost, before), (edits, part) in parts))
         best = extended
     return best[-1][1]
+
+
+def _readings(word: str) -> list[str]:
+    """Whisper runs dictated letters together, so "GWD688" and "STEPHEN" may have been said one at a time."""
+    apart = _CAPITALS.sub(lambda run: " ".join(run[0]), word)
+    return readings(word) + (readings(apart) if apart != word else [])
 
 
 def _closest(options: Sequence[Sequence[str]], guess: str) -> tuple[int, str]:
