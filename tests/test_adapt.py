@@ -16,13 +16,15 @@ from speech_da import InputError
 from speech_da.adaptation import adapt
 from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse
-from speech_da.adaptation.inputs import Chosen, choose, read_given
+from speech_da.adaptation.inputs import Chosen, Given, choose, read_given
 from speech_da.adaptation.mixture import Mixture
 from speech_da.adaptation.segments import Segments
+from speech_da.adaptation.settings import adaptation_recipe
 from speech_da.adaptation.verdict import adaptation_rule
 from speech_da.config import load_recipe
 from speech_da.data.checks import Limits
 from speech_da.manifest import Utterance, seconds
+from speech_da.models.build import load_network
 from speech_da.text import Vocabulary
 from speech_da.training.checkpoints import AtomicCheckpointIO
 from speech_da.training.pseudo_labels import CTCLabeller
@@ -266,6 +268,16 @@ def test_with_little_audio_the_kept_model_is_halfway_back_to_the_start(tiny, cor
     torch.testing.assert_close(kept, {name: (start[name] + end[name]) / 2 for name in start})
     score = f"{results['adaptation']['blended']['label_free_score']:.1%}"
     assert "50% of the way back" in results["selection"] and score in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("transcribed", "overrides", "share"),
+    [(None, [], 0.5), ("source", [], 1), ("labelled", [], 0.8), (None, ["adapt.weights=adapters"], 1)],
+)
+def test_an_hour_of_audio_is_blended_unless_something_holds_the_weights_in_place(tiny, transcribed, overrides, share):
+    rows = [Utterance(f"{number}.wav", 10, text="a") for number in range(360)]
+    given = Given(rows, rows * (transcribed == "labelled"), rows * (transcribed == "source"), [], [], {})
+    assert adaptation_recipe(load_network(tiny), {"self_training"}, given, overrides).adapt.blend == share
 
 
 def test_resuming_may_run_longer_but_not_on_another_dev(tiny, corpus, tmp_path):

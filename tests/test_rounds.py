@@ -290,8 +290,10 @@ def test_a_prepared_corpus_gives_only_its_training_audio(corpus, tmp_path):
 
 def test_a_run_resumes_under_the_defaults_that_it_began_with(trained, corpus, tmp_path):
     options, earlier = {"target": [corpus / "US/train.jsonl"], "rounds": 2}, "objectives.self_training.blank_penalty=3"
-    adapt(trained, tmp_path, overrides=[*QUICK, earlier], **options)
-    adapt(trained, tmp_path, overrides=QUICK, resume=True, **options)
-    assert load_recipe(tmp_path / "recipe.yaml").objectives.self_training.blank_penalty == 3
+    quick = [setting.replace(", blend: 1", "") for setting in QUICK]
+    adapt(trained, tmp_path, overrides=[*quick, earlier, "adapt.blend=0.9"], **options)
+    adapt(trained, tmp_path, overrides=quick, resume=True, **options)
+    recipe = load_recipe(tmp_path / "recipe.yaml")
+    assert (recipe.objectives.self_training.blank_penalty, recipe.adapt.blend) == (3, 0.9)
     with pytest.raises(InputError, match="blank_penalty was 3"):
-        adapt(trained, tmp_path, overrides=[*QUICK, earlier.replace("3", "4")], resume=True, **options)
+        adapt(trained, tmp_path, overrides=[*quick, earlier.replace("3", "4")], resume=True, **options)

@@ -72,14 +72,15 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
     pretrained, has_heads = bool(network.about.pretrained), bool(objectives - {"self_training"})
     name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
     own = [f"adapt/{layer}" for layer in getattr(network.encoder, "recipes", ())]
-    trains_adapters = bool(own) and load_recipes(own, overrides).adapt.weights == "adapters"
-    asked = load_recipe("adapt/objectives", overrides).objectives.self_training
-    self_trains = "self_training" in objectives and bool(asked.weight)
+    asked = load_recipes(["adapt/objectives", *own], overrides)
+    trains_adapters = asked.adapt.weights == "adapters"
+    self_trains = "self_training" in objectives and bool(asked.objectives.self_training.weight)
     applies = {
-        "adapters": trains_adapters,
-        "adapters-unlabelled": trains_adapters and not given.labelled,
+        "adapters": own and trains_adapters,
+        "adapters-unlabelled": own and trains_adapters and not given.labelled,
         "rounds": "adapt/conformer" in own and self_trains,
         "heads-alone": pretrained and has_heads and not (given.labelled or "self_training" in objectives),
+        "no-source": pretrained and not (trains_adapters or given.labelled or given.source),
         "little-audio": pretrained
         and not (given.labelled or has_dev)
         and seconds(given.target) < _LITTLE_AUDIO_SECONDS,

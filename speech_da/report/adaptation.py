@@ -4,8 +4,8 @@ from speech_da.report.page import Results
 
 _CHANGES = {
     "label_free_change_ci": "The first row's change is",
-    "cross_check_change_ci": "Against both models' corrected transcripts, word errors change by",
     "instability_change_ci": "The second row's change is",
+    "cross_check_change_ci": "Against both models' corrected transcripts, word errors change by",
 }
 
 

@@ -32,7 +32,8 @@ INCIDENTAL = (
     "trainer.precision",
 )
 _OFF_BEFORE_THEY_EXISTED = ("adapt.vad", "adapt.match_bandwidth", "adapt.by_speaker")
-_RETUNED = ("objectives.self_training.blank_penalty",)  # `adapt`'s defaults for these differ between releases
+# `adapt`'s defaults for these differ between releases.
+_RETUNED = ("objectives.self_training.blank_penalty", "adapt.blend")
 _MAY_CHANGE = (
     *INCIDENTAL,
     "adapt.validations",
