@@ -19,6 +19,7 @@ from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, read_manifest
 from speech_da.terminal import format_table
 from speech_da.text.scoring import error_rates, score_transcript
+from speech_da.text.style import restyled
 
 WHISPER = "openai/whisper-large-v3-turbo"
 
@@ -51,7 +52,7 @@ def kinds_of_label(clips: list[Utterance], whisper: bool) -> dict[str, Labels]:
     }
     if whisper:
         texts = WhisperTeacher(WHISPER, torch.device("cpu"), english=True)(clips, [own[row] for row in sorted(own)])
-        kinds[WHISPER] = {row: text or "" for row, text in enumerate(texts)}
+        kinds[WHISPER] = {row: restyled(text, own[row]) if text else "" for row, text in enumerate(texts)}
     return kinds
 
 
