@@ -113,7 +113,7 @@ def test_a_ctc_teacher_labels_once_and_the_student_learns(trained, corpus, tmp_p
     student, manifest = save_tiny_model(tmp_path / "student"), corpus / "US" / "train.jsonl"
     monkeypatch.setattr(teacher, "_MAX_CER", 99)  # a random student's guesses say nothing
     settings = ["trainer={max_steps: 12, accelerator: cpu}", "optimizer.learning_rate=0.003"]
-    settings += ["selection.metric=ctc_loss", "objectives.self_training.language_model=none"]
+    settings += ["selection.metric=ctc_loss", "objectives.self_training.language_model=none", "adapt.blend=1"]
     options = {"target": [manifest], "dev": [corpus / "US/dev.jsonl"], "overrides": settings, "resume": True}
     results = adapt(student, tmp_path / "a", teacher=str(trained), **options)
     assert results["overall"]["ctc_loss"] < 0.8 * results["overall"]["baseline"]["ctc_loss"]
