@@ -13,13 +13,6 @@ from speech_da.text.scoring import error_rates, score_transcript
 Run = list[dict]  # each checkpoint's evidence and its `true_wer`, from the starting model on
 
 WORSE_POINTS, BETTER_SHARE = 0.005, 0.1
-# A measure is taken out of the rule by putting the label-free score in its place.
-RULES = {
-    "As it is": [],
-    "Without the cross-check": ["cross_check_change_ci"],
-    "Without instability": ["instability_change_ci"],
-    "Without either": ["cross_check_change_ci", "instability_change_ci"],
-}
 
 
 def with_true_wer(folder: Path, candidates: list[dict], train: list[Utterance]) -> Run:
@@ -40,12 +33,13 @@ def mistakes(runs: list[Run]) -> str:
     worse = [c for start, c in pairs if c["true_wer"] > start + WORSE_POINTS]
     better = [c for start, c in pairs if c["true_wer"] < (1 - BETTER_SHARE) * start]
 
-    def passed(checkpoints: list[dict], without: list[str]) -> int:
-        return sum(passes(c | dict.fromkeys(without, c["label_free_change_ci"])) for c in checkpoints)
+    def score_alone(checkpoint: dict) -> bool:
+        return passes(checkpoint | {"instability_change_ci": checkpoint["label_free_change_ci"]})
 
     header = [f"Of {len(pairs)} checkpoints", f"Passes, of {len(worse)} worse", f"Rejects, of {len(better)} better"]
-    rows = [[name, str(passed(worse, out)), str(len(better) - passed(better, out))] for name, out in RULES.items()]
-    return format_table(header, rows)
+    rules = {"As it is": passes, "Without instability": score_alone}
+    rows = [[name, sum(map(rule, worse)), len(better) - sum(map(rule, better))] for name, rule in rules.items()]
+    return format_table(header, [list(map(str, row)) for row in rows])
 
 
 def latest_against_lowest(runs: list[Run]) -> str:

@@ -270,6 +270,23 @@ def test_with_little_audio_the_kept_model_is_halfway_back_to_the_start(tiny, cor
     assert "50% of the way back" in results["selection"] and score in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.parametrize("weights", ["all", "adapters"])
+def test_the_verdict_judges_the_blended_model_and_training_goes_on_unblended(tiny, corpus, tmp_path, weights):
+    given = {"target": [corpus / "CN/train.jsonl"], "dev": [corpus / "CN/dev.jsonl"]}
+    settings = [*LAST, f"adapt.weights={weights}", "optimizer.learning_rate=0.01"]
+    half, whole = (
+        adapt(tiny, tmp_path / share, overrides=[*settings, f"adapt.blend={share}"], **given) for share in ("0.5", "1")
+    )
+    judged, unblended = (run["adaptation"]["candidates"][-1]["ctc_loss"] for run in (half, whole))
+    assert judged == pytest.approx(half["overall"]["ctc_loss"], rel=1e-4)
+    assert judged != pytest.approx(unblended, rel=1e-2)
+    torch.testing.assert_close(*(stored(tmp_path / share)["state_dict"] for share in ("0.5", "1")), atol=0, rtol=0)
+    if weights == "adapters":
+        kept, trained = (stored(tmp_path / share, "best.ckpt")["state_dict"] for share in ("0.5", "1"))
+        halved = {k: v / 2 if ".up." in k else v for k, v in trained.items() if "adapter." in k}
+        torch.testing.assert_close({k: kept[k] for k in halved}, halved)
+
+
 @pytest.mark.parametrize(
     ("transcribed", "overrides", "share"),
     [(None, [], 0.5), ("source", [], 1), ("labelled", [], 0.8), (None, ["adapt.weights=adapters"], 1)],
@@ -333,23 +350,20 @@ def test_mistakes_are_refused_before_anything_is_written(cli, tiny, corpus, tmp_
 @pytest.mark.parametrize(
     ("recipe", "offered", "kept"),
     [("pretrained", [0, 1, 2, 3, 4], 1), ("labelled", [0, 1, 2, 3, 4], 2)]
-    + [(recipe, [0, 3, 4, 6], 0) for recipe in ("pretrained", "labelled")]
-    + [("pretrained", [0, 3, 5], 5), ("pretrained", [0, 1, 5], 1)],
+    + [(recipe, [0, 3, 4], 0) for recipe in ("pretrained", "labelled")],
 )
 def test_the_label_free_rule_keeps_only_what_clearly_beats_the_start(recipe, offered, kept):
     candidates = Candidates(scorer=None)
     rule = adaptation_rule(load_recipe(f"adapt/{recipe}").selection, candidates, [])
-    validations = [  # score, the interval of its change, collapse, and the cross-check's interval
+    validations = [  # score, the interval of its change, and collapse
         (0.35, (0, 0), None),
         (0.20, (-0.2, -0.1), None),
         (0.21, (-0.2, -0.1), None),
         (0.15, (-0.4, 0.01), None),
         (0.05, (-0.4, -0.2), "its output is too short"),
-        (0.36, (-0.02, 0.04), None, (-0.09, -0.03)),
-        (0.30, (-0.1, 0.01), "its output is too short", (-0.09, -0.03)),
     ]
-    keys = ("label_free_score", "label_free_change_ci", "collapse", "cross_check_change_ci")
-    candidates.history = {step: dict(zip(keys, row, strict=False)) for step, row in enumerate(validations)}
+    keys = ("label_free_score", "label_free_change_ci", "collapse")
+    candidates.history = {step: dict(zip(keys, row, strict=True)) for step, row in enumerate(validations)}
     assert min(offered, key=lambda step: rule.score(SimpleNamespace(global_step=step))) == kept
 
 

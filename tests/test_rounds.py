@@ -230,7 +230,7 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
     monkeypatch.setattr(plan, "_EIGHT_BIT_WEIGHTS", 0)
     monkeypatch.setattr(hardware, "has_fast_bfloat16", lambda device: False)
     monkeypatch.setattr(run, "make_plan", noting)
-    monkeypatch.setattr(run, "blend_with_start", lambda *_: encoders[-1][1]() and pytest.fail("It is still held."))
+    monkeypatch.setattr(run.Blend, "apply_to", lambda *_: encoders[-1][1]() and pytest.fail("It is still held."))
     for precision in ("32", "auto"):
         settings = [*QUICK, "logging.every_steps=1", f"trainer={{max_steps: 3, precision: {precision}}}"]
         adapt(model, tmp_path / precision, labelled=[corpus / "CN/train.jsonl"], overrides=settings)
@@ -245,17 +245,20 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
 
 
 @pytest.mark.parametrize(
-    ("score", "cross_check", "instability", "passed"),
+    ("score", "instability", "passed"),
     [
-        ((-7, 1), (-6, 1), (-5, 2), True),
-        ((-7, 1), (-1, 6), (-5, 2), False),
-        ((-7, 1), None, (-5, 2), False),
-        ((-7, -1), (-1, 6), (-5, 2), True),
-        ((-7, -1), (-6, -1), (-2, 5), False),
-        ((0, 0), (0, 0), (0, 0), False),
+        ((-7, 1), (-5, 2), True),
+        ((-1, 7), (-5, -2), False),
+        ((-7, -1), (-2, 5), False),
+        ((-7, 1), (0, 0), False),
+        ((-7, -1), (0, 0), True),
+        ((-7, -1), None, True),
+        ((0, 0), (0, 0), False),
+        (None, None, False),
     ],
 )
-def test_a_pass_needs_every_measure_or_a_sure_one_and_no_lost_stability(score, cross_check, instability, passed):
+@pytest.mark.parametrize("cross_check", [(-6, -1), (1, 6)])
+def test_a_pass_needs_the_score_and_instability_to_fall(score, instability, passed, cross_check):
     figures = {"label_free_change_ci": score, "cross_check_change_ci": cross_check, "collapse": None}
     assert passes(figures | {"instability_change_ci": instability}) == passed
 

@@ -1,4 +1,6 @@
 description: What `speech-da adapt` adds while a model whose default is adapters trains them.
+adapt:
+  blend: 1 # the frozen model under them forgets next to nothing
 optimizer:
   learning_rate: 3e-4
   objective_rate_factor: 15

@@ -15,10 +15,13 @@ log = logging.getLogger(__name__)
 
 
 class Candidates(Callback):
-    """`history` holds the figures of each validation by step, from step 0. `store` gets the held-out transcripts."""
+    """`history` holds the figures of each validation by step, from step 0. `store` gets the held-out transcripts.
 
-    def __init__(self, scorer: LabelFreeScorer, store: LabelStore | None = None) -> None:
-        self.scorer, self._store = scorer, store
+    `blend` is the share of its change that each checkpoint is validated with.
+    """
+
+    def __init__(self, scorer: LabelFreeScorer, store: LabelStore | None = None, blend: float = 1.0) -> None:
+        self.scorer, self._store, self._blend = scorer, store, blend
         self.history: dict[int, dict[str, Any]] = {}
         self._start: list[Evidence] = []
         self._start_errors: list[tuple[float, float]] = []
@@ -49,7 +52,7 @@ class Candidates(Callback):
             )
             if figures["collapse"]:
                 log.warning("The model at step %d looks collapsed: %s.", step, figures["collapse"])
-        self.history[step] = figures
+        self.history[step] = figures | {"blend": self._blend}
         for logger in trainer.loggers:  # Lightning logs nothing of the validation before the first step
             numbers = {f"candidate/{key}": value for key, value in figures.items() if isinstance(value, float)}
             logger.log_metrics(numbers, step=max(0, step - 1))

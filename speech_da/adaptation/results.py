@@ -1,25 +1,22 @@
 """The results of a finished adaptation: the kept model against the starting one."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from speech_da import checkpoint
 from speech_da.adaptation.candidates import Candidates
-from speech_da.adaptation.evidence import Evidence, LabelFreeScorer
 from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.verdict import passes
 from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate
 from speech_da.inference import Recognizer
-from speech_da.manifest import Utterance, seconds
+from speech_da.manifest import seconds
 from speech_da.training.hardware import own_device
 
 
-def judge(plan: Plan, scorer: LabelFreeScorer) -> Results:
+def judge(plan: Plan, score_name: str) -> Results:
     model, out, chosen, device = plan.request.model, plan.request.out, plan.chosen, str(own_device(plan.hardware))
     best, last = (checkpoint.read_checkpoint(out / name) for name in (checkpoint.BEST, checkpoint.LAST))
-    about = checkpoint.about_in(best)
+    about, history = checkpoint.about_in(best), last["callbacks"][Candidates.__qualname__]["history"]
     model_labelled = sorted({u.model_labelled for u in chosen.target + chosen.labelled if u.model_labelled})
     adaptation: dict[str, Any] = {
         "model": model,
@@ -32,19 +29,12 @@ def judge(plan: Plan, scorer: LabelFreeScorer) -> Results:
         "selected_step": best["global_step"],
         "minutes": {name: seconds(rows) / 60 for name, rows in vars(chosen).items()},
         "target_minutes_given": seconds(plan.given.target) / 60,
-        "label_free_score": scorer.name,
-        "candidates": list(last["callbacks"][Candidates.__qualname__]["history"].values()),
+        "label_free_score": score_name,
+        "candidates": list(history.values()),
     }
     results = {"format_version": FORMAT_VERSION, "selection": about.selection}
     if chosen.dev:
         results = evaluate(Recognizer.load(out, device), chosen.dev, Recognizer.load(model, device))
-    elif about.blend:  # no candidate is quite the model that was kept
-        heard = (_evidence(Recognizer.load(name, device), scorer, chosen.held_out) for name in (model, out))
-        figures = scorer.against(*heard)
-        adaptation["blended"] = figures | {"clearly_better": passes(figures)}
+    elif about.blend and (kept := history[best["global_step"]]).get("blend"):  # an older run judged it unblended
+        adaptation["blended"] = kept | {"clearly_better": passes(kept)}
     return {**results, "adaptation": adaptation}
-
-
-def _evidence(model: Recognizer, scorer: LabelFreeScorer, clips: Sequence[Utterance]) -> list[Evidence]:
-    scorer = replace(scorer, encoder=model.encoder, head=model.head)
-    return [clip for _, batch, encoded in model.encode(clips) for clip in scorer.score(encoded, batch)]

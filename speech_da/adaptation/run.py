@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 
 from speech_da import checkpoint
-from speech_da.adaptation.blend import blend_with_start
+from speech_da.adaptation.blend import Blend, BlendedValidation
 from speech_da.adaptation.candidates import Candidates
 from speech_da.adaptation.deadline import Deadline
 from speech_da.adaptation.evidence import LabelFreeScorer
@@ -84,7 +84,8 @@ def adapt(
     plan, network = make_plan(request)
     log.info("%s", describe_plan(plan, network))
     with run_folder.claim(out, resume):
-        scorer = _fit(plan, network, _label(plan, network), began, resume, wandb)
+        blend = Blend(network, plan.recipe.adapt.blend)
+        score_name = _fit(plan, network, _label(plan, network), blend, began, resume, wandb)
         if not is_first_rank():
             return None
         if plan.recipe.pools and plan.recipe.pooling.learn_variances and plan.recipe.selection.rule == "target-dev":
@@ -93,8 +94,8 @@ def adapt(
         plan.limits = replace(plan.limits, output_frames=None)  # which is a method of the encoder
         gc.collect()  # the network and the optimiser's state, before two more models are opened
         return_freed_memory()
-        blend_with_start(out / checkpoint.BEST, model, plan.recipe.adapt.blend)
-        results = judge(plan, scorer)
+        blend.apply_to(out / checkpoint.BEST)
+        results = judge(plan, score_name)
         write_results(out / checkpoint.RESULTS, results)
         write_evaluation_report(results, out / REPORT, str(out), private)
         return results
@@ -126,8 +127,8 @@ def _label(plan: Plan, network: Network) -> LabelStore:
     return store
 
 
-def _fit(plan: Plan, network: Network, store: LabelStore, began: float, resume: bool, wandb: bool) -> LabelFreeScorer:
-    """Returns what scored the held-out audio."""
+def _fit(plan: Plan, network: Network, store: LabelStore, blend: Blend, began: float, resume: bool, wandb: bool) -> str:
+    """Returns the name of the label-free score."""
     recipe, mixture, request = plan.recipe, plan.mixture, plan.request
     in_rounds = bool(recipe.adapt.rounds)
     data = Rounds(plan, network, store) if in_rounds else mixture.data_module(recipe, plan.limits, plan.narrow_source)
@@ -135,14 +136,14 @@ def _fit(plan: Plan, network: Network, store: LabelStore, began: float, resume: 
         module = assemble_module(recipe, network, data.domains, plan.label_search, in_rounds).train()
     held_out = {clip.name: clip for clip in plan.chosen.held_out}
     scorer = module.scorers[HELD_OUT] = LabelFreeScorer(network.head, plan.search, network.encoder, held_out)
-    candidates = Candidates(scorer, store)
+    candidates = Candidates(scorer, store, blend.share)
     selection = recipe.selection
     if in_rounds and not selection.patience:
         selection = selection.model_copy(update={"patience": IDLE_ROUNDS})
     rule = adaptation_rule(selection, candidates, mixture.validation, has_dev=bool(request.dev))
-    watchers = [candidates, ReturnFreedMemory()]
+    watchers = [BlendedValidation(blend), candidates, ReturnFreedMemory()]
     if request.time_limit:
         watchers.append(Deadline(began + 60 * request.time_limit))
     run = partial(fit, resume=resume, wandb=wandb, watchers=watchers, validate_first=True)
     run(recipe, module, data, rule, request.out, plan.hardware)
-    return replace(scorer, encoder=None)
+    return scorer.name

@@ -11,8 +11,6 @@ from speech_da.config.sections import Selection
 from speech_da.training.module import AdaptationModule
 from speech_da.training.selection import DevRule, Rule, named
 
-_MEASURES = ("label_free", "cross_check", "instability")
-
 
 def adaptation_rule(
     selection: Selection, candidates: Candidates, validated: Iterable[str], has_dev: bool = True
@@ -31,15 +29,16 @@ def adaptation_rule(
 
 
 def passes(figures: Mapping[str, Any]) -> bool:
-    """Whether a candidate has not collapsed or lost stability, and either all measures fall or one does beyond doubt.
+    """Whether a candidate has not collapsed, and both its label-free score and its instability fall.
 
-    Training pulls the model towards its language model, which flatters two of them. Nothing trains on slowed clips.
-    A strong model's gain is seldom beyond doubt on a few minutes, so to demand that would throw most gains away.
+    Training pulls the model towards its language model, which flatters the score. Nothing trains on slowed clips.
+    A strong model's gain is seldom beyond doubt on a few minutes, so that is demanded only where instability is silent.
     """
-    *flattered, stability = intervals = [figures.get(f"{name}_change_ci") for name in _MEASURES]
-    if figures["collapse"] or sum(stability or ()) > 0:  # an interval's middle is the change itself
+    score = figures.get("label_free_change_ci")
+    instability = sum(figures.get("instability_change_ci") or ())  # an interval's middle is the change itself
+    if figures["collapse"] or not score or instability > 0:
         return False
-    return all(ci and sum(ci) < 0 for ci in intervals) or any(ci and ci[1] < 0 for ci in flattered)
+    return bool(sum(score) < 0 if instability else score[1] < 0)
 
 
 @dataclass(frozen=True)
