@@ -98,6 +98,8 @@ def test_rounds_end_once_they_bring_nothing(trained, corpus, tmp_path):
     settings = [*QUICK, "selection.rule=label-free", "optimizer.learning_rate=1e-9"]
     found = adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=6, overrides=settings)["adaptation"]
     assert [c["step"] for c in found["candidates"]] == [0, 1, 2] and found["selected_step"] == 0
+    assert 60 * found["target_minutes_heard"] == pytest.approx(2 * 2, rel=0.25)  # two steps of two seconds
+    assert found["target_minutes_heard"] < found["minutes"]["target"] / 2
 
 
 def test_a_time_limit_sets_how_much_is_heard_and_ends_a_run_that_overruns(trained, corpus, tmp_path, caplog):

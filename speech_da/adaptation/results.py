@@ -18,6 +18,7 @@ def judge(plan: Plan, score_name: str) -> Results:
     best, last = (checkpoint.read_checkpoint(out / name) for name in (checkpoint.BEST, checkpoint.LAST))
     about, history = checkpoint.about_in(best), last["callbacks"][Candidates.__qualname__]["history"]
     model_labelled = sorted({u.model_labelled for u in chosen.target + chosen.labelled if u.model_labelled})
+    batches = last["global_step"] * plan.recipe.trainer.accumulate  # a run may end before it has heard all
     adaptation: dict[str, Any] = {
         "model": model,
         "teacher": next(iter(plan.request.teachers), None),
@@ -29,6 +30,7 @@ def judge(plan: Plan, score_name: str) -> Results:
         "selected_step": best["global_step"],
         "minutes": {name: seconds(rows) / 60 for name, rows in vars(chosen).items()},
         "target_minutes_given": seconds(plan.given.target) / 60,
+        "target_minutes_heard": min(seconds(chosen.target), batches * plan.mixture.seconds_a_batch("target")) / 60,
         "label_free_score": score_name,
         "candidates": list(history.values()),
     }

@@ -54,7 +54,7 @@ def describe_plan(plan: Plan, network: Network) -> str:
 def format_summary(results: Results) -> str:
     run = results["adaptation"]
     parts = outcome(run, run["model"])
-    if used := run["minutes"]["target"]:
+    if used := run["target_minutes_heard"]:
         parts.append(f"It drew on {used:.0f} of the {run['target_minutes_given']:.0f} minutes of untranscribed audio.")
     if "overall" in results:
         parts += ["", f"Measured on {run['minutes']['dev']:.1f} min of dev speech:", "", format_results(results)]
