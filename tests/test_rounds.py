@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import weakref
 from collections import Counter
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pretrained_support import save_tiny_model
 from scipy import stats
-from support import assert_same_weights, logged, read_rows, stored
+from support import assert_same_weights, logged, read_rows, stored, write_rows
 
 import speech_da
 from speech_da import InputError
@@ -24,6 +25,7 @@ from speech_da.adaptation.inputs import read_given
 from speech_da.adaptation.labels import PERSON, Label, LabelStore
 from speech_da.adaptation.rounds import clips_of_round, surest
 from speech_da.adaptation.speakers import in_turn, set_speakers_aside
+from speech_da.adaptation.summary import format_summary
 from speech_da.adaptation.teacher import most_agreed
 from speech_da.adaptation.verdict import adaptation_rule, passes
 from speech_da.config import load_recipe
@@ -302,3 +304,26 @@ def test_a_run_resumes_under_the_defaults_that_it_began_with(trained, corpus, tm
     assert (recipe.objectives.self_training.blank_penalty, recipe.adapt.blend) == (3, 0.9)
     with pytest.raises(InputError, match="blank_penalty was 3"):
         adapt(trained, tmp_path, overrides=[*quick, earlier.replace("3", "4")], resume=True, **options)
+
+
+def test_a_run_that_began_on_every_split_of_a_corpus_resumes_if_each_is_named(trained, corpus, tmp_path, monkeypatch):
+    named, out = [tmp_path / "CN" / f"{split}.jsonl" for split in ("dev", "test", "train")], tmp_path / "run"
+    for path in named:
+        write_manifest(path, map(segments.portable, read_manifest(corpus / "CN" / path.name)))
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("speech_da.adaptation.audio._for_learning", list)
+        adapt(trained, out, target=[tmp_path / "CN"], overrides=QUICK)
+    adapt(trained, out, target=named, overrides=[*QUICK, "trainer.max_steps=7"], resume=True)
+    assert stored(out)["global_step"] == 7
+
+
+@pytest.mark.parametrize("familiar", [0, 2])
+def test_the_summary_counts_the_dev_speakers_who_were_trained_on(trained, own_corpus, tmp_path, familiar):
+    rows, names = (
+        read_rows(dev := own_corpus / "CN/dev.jsonl"),
+        {f"CN-dev-{n}": f"US-train-{n}" for n in range(familiar)},
+    )
+    write_rows(dev, [row | {"speaker": names.get(row["speaker"], row["speaker"])} for row in rows])
+    results = adapt(trained, tmp_path / "run", target=[own_corpus / "US/train.jsonl"], dev=[dev], overrides=QUICK)
+    for text in (format_summary(results), (tmp_path / "run/report.html").read_text()):
+        assert re.findall(r"Training heard (\d) of the 3 speakers", text) == ["2"] * bool(familiar)

@@ -9,7 +9,7 @@ from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.verdict import passes
 from speech_da.evaluation.results import FORMAT_VERSION, Results, evaluate
 from speech_da.inference import Recognizer
-from speech_da.manifest import seconds
+from speech_da.manifest import seconds, speaker_of
 from speech_da.training.hardware import own_device
 
 
@@ -19,6 +19,8 @@ def judge(plan: Plan, score_name: str) -> Results:
     about, history = checkpoint.about_in(best), last["callbacks"][Candidates.__qualname__]["history"]
     model_labelled = sorted({u.model_labelled for u in chosen.target + chosen.labelled if u.model_labelled})
     batches = last["global_step"] * plan.recipe.trainer.accumulate  # a run may end before it has heard all
+    judging = set(map(speaker_of, chosen.dev or chosen.held_out))
+    trained_on = set(map(speaker_of, chosen.target + chosen.labelled + chosen.source))
     adaptation: dict[str, Any] = {
         "model": model,
         "teacher": next(iter(plan.request.teachers), None),
@@ -31,6 +33,8 @@ def judge(plan: Plan, score_name: str) -> Results:
         "minutes": {name: seconds(rows) / 60 for name, rows in vars(chosen).items()},
         "target_minutes_given": seconds(plan.given.target) / 60,
         "target_minutes_heard": min(seconds(chosen.target), batches * plan.mixture.seconds_a_batch("target")) / 60,
+        "judging_speakers": len(judging),
+        "judging_speakers_trained_on": len(judging & trained_on),
         "label_free_score": score_name,
         "candidates": list(history.values()),
     }

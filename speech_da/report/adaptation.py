@@ -19,6 +19,11 @@ def outcome(run: Results, start: str) -> list[str]:
     if "blended" in run and not (passed := run["blended"].get("clearly_better")):  # older results do not say
         doubt = "may not be" if passed is None else "is not"
         lines.append(f"Once blended with the starting model, it {doubt} clearly better. Measure WER before using it.")
+    if run["selected_step"] and (familiar := run.get("judging_speakers_trained_on")):  # older results do not say
+        lines.append(
+            f"Training heard {familiar} of the {run['judging_speakers']} speakers or recordings that judged it, "
+            "so new ones may gain less."
+        )
     if run["model_labelled_by"]:
         learner = "It trained" if run["selected_step"] else "The checkpoints that were rejected trained"
         lines.append(f"{learner} on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
