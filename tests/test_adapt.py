@@ -288,13 +288,22 @@ def test_the_verdict_judges_the_blended_model_and_training_goes_on_unblended(tin
 
 
 @pytest.mark.parametrize(
-    ("transcribed", "overrides", "share"),
-    [(None, [], 0.5), ("source", [], 1), ("labelled", [], 0.8), (None, ["adapt.weights=adapters"], 1)],
+    ("minutes", "transcribed", "weights", "share"),
+    [
+        (60, [], "all", 0.5),
+        (60, ["labelled"], "all", 0.5),
+        (60, ["source"], "all", 1),
+        (60, ["source", "labelled"], "all", 0.8),
+        (9, ["source"], "all", 0.5),
+        (60, [], "adapters", 1),
+        (9, [], "adapters", 1),
+    ],
 )
-def test_an_hour_of_audio_is_blended_unless_something_holds_the_weights_in_place(tiny, transcribed, overrides, share):
-    rows = [Utterance(f"{number}.wav", 10, text="a") for number in range(360)]
-    given = Given(rows, rows * (transcribed == "labelled"), rows * (transcribed == "source"), [], [], {})
-    assert adaptation_recipe(load_network(tiny), {"self_training"}, given, overrides).adapt.blend == share
+def test_a_model_is_blended_unless_something_holds_its_weights_in_place(tiny, minutes, transcribed, weights, share):
+    rows = [Utterance(f"{number}.wav", 10, text="a") for number in range(6 * minutes)]
+    given = Given(rows, rows * ("labelled" in transcribed), rows * ("source" in transcribed), [], [], {})
+    recipe = adaptation_recipe(load_network(tiny), {"self_training"}, given, [f"adapt.weights={weights}"])
+    assert recipe.adapt.blend == share
 
 
 def test_resuming_may_run_longer_but_not_on_another_dev(tiny, corpus, tmp_path):

@@ -75,15 +75,14 @@ def adaptation_recipe(network: Network, objectives: set[str], given: Given, over
     asked = load_recipes(["adapt/objectives", *own], overrides)
     trains_adapters = asked.adapt.weights == "adapters"
     self_trains = "self_training" in objectives and bool(asked.objectives.self_training.weight)
+    # A few minutes teach their own words at the cost of all others, which only transcripts could show.
+    is_little = not (given.labelled or has_dev) and seconds(given.target) < _LITTLE_AUDIO_SECONDS
     applies = {
         "adapters": own and trains_adapters,
         "adapters-unlabelled": own and trains_adapters and not given.labelled,
         "rounds": "adapt/conformer" in own and self_trains,
         "heads-alone": pretrained and has_heads and not (given.labelled or "self_training" in objectives),
-        "no-source": pretrained and not (trains_adapters or given.labelled or given.source),
-        "little-audio": pretrained
-        and not (given.labelled or has_dev)
-        and seconds(given.target) < _LITTLE_AUDIO_SECONDS,
+        "half-blend": pretrained and not trains_adapters and (is_little or not given.source),
         "pooling": pooling,
     }
     layers = ["adapt/objectives", *own, *(f"adapt/{layer}" for layer, used in applies.items() if used)]
