@@ -22,7 +22,8 @@ START, CORRECTED_SECONDS, HELD_OUT_MINUTES = MODELS["granite"], 120, 2
 MONTHS = {"may": "mandarin", "june": "spelling"}
 JUNE = ["--target", "june.jsonl", "--labelled", "corrections.jsonl"]
 RUNS = {  # the arguments, and how many months' audio is heard
-    "may": ([START, "--target", "may.jsonl"], 1),
+    # Two held-out minutes can miss May's gain, and there must be something to forget.
+    "may": ([START, "--target", "may.jsonl", "--set", "selection.rule=last"], 1),
     "continued": (["may", *JUNE], 1),
     "continued-with-replay": (["may", *JUNE, "--source", "may/trained-on.jsonl"], 1),
     "afresh": ([START, "--target", "may.jsonl", *JUNE], 2),
