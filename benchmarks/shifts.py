@@ -25,12 +25,13 @@ import verdicts
 from adapt_process import run_adapt
 
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
+from speech_da.audio.identity import clip_id
 from speech_da.audio.telephone import through_telephone
 from speech_da.data_prep.formats.review import Review
 from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.evaluation.results import summarise
 from speech_da.inference import Recognizer
-from speech_da.manifest import Utterance, clip_id, read_manifest, take, write_manifest
+from speech_da.manifest import Utterance, read_manifest, take, write_manifest
 from speech_da.terminal import format_table
 from speech_da.text.scoring import score_transcript
 from speech_da.text.style import style_kept

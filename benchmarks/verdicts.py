@@ -6,7 +6,8 @@ from statistics import mean, median
 from speech_da.adaptation.labels import LABELS, model_at
 from speech_da.adaptation.segments import SEGMENTS
 from speech_da.adaptation.verdict import passes
-from speech_da.manifest import Utterance, clip_id, read_manifest
+from speech_da.audio.identity import clip_id
+from speech_da.manifest import Utterance, read_manifest
 from speech_da.terminal import format_table
 from speech_da.text.scoring import error_rates, score_transcript
 

@@ -57,6 +57,7 @@ class About(UserDict[str, Any]):
     adapter_rank = _Field[int | None]()
     accent_adapters = _Field[Plain | None]()
     lineage = _Field[list[Ancestor] | None]()  # the models that it descends from, oldest first
+    learned = _Field[str | None]()  # the `Speech` that it and they were trained on, as JSON
     training_labels = _Field[int]()  # over which the prior of those adapters is shared out
     frozen_in = _Field[str | None]()  # the checkpoint beside this one that holds the weights which did not learn
     frozen_digest = _Field[str | None]()

@@ -1,7 +1,6 @@
 """Manifests: JSON Lines with one utterance a line, and corpora made of them."""
 
 import gc
-import hashlib
 import json
 import math
 import os
@@ -55,13 +54,6 @@ class Utterance:
     def name(self) -> str:
         clip = f"{self.audio_filepath} at {self.offset:g} s" if self.offset else self.audio_filepath
         return f"{self.origin} ({clip})" if self.origin else clip
-
-
-def clip_id(utterance: Utterance) -> str:
-    """The same wherever, and however, this stretch of this file is named."""
-    path = os.path.abspath(utterance.audio_filepath)  # noqa: PTH100  (resolving links would touch every file)
-    key = f"{path}|{utterance.channel}|{utterance.offset:.3f}|{utterance.duration:.3f}"
-    return hashlib.sha256(os.fsencode(key)).hexdigest()[:16]
 
 
 def is_manifest(path: Path) -> bool:

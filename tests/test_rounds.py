@@ -28,12 +28,13 @@ from speech_da.adaptation.speakers import in_turn, set_speakers_aside
 from speech_da.adaptation.summary import format_summary
 from speech_da.adaptation.teacher import most_agreed
 from speech_da.adaptation.verdict import adaptation_rule, passes
+from speech_da.audio.identity import clip_id
 from speech_da.config import load_recipe
 from speech_da.data_prep.formats.review import Review
 from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.heads import CTCHead
 from speech_da.intervals import jackknife_change_interval
-from speech_da.manifest import Utterance, clip_id, read_manifest, seconds, write_manifest
+from speech_da.manifest import Utterance, read_manifest, seconds, write_manifest
 from speech_da.precision import has_fast_eight_bit
 from speech_da.training import hardware
 from speech_da.training.checkpoints import AtomicCheckpointIO

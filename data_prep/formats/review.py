@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
+from speech_da.audio.identity import clip_id
 from speech_da.data_prep.formats.review_sheet import Decision, read_sheet, sheets_in
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import read_lines, write_atomically
-from speech_da.manifest import Utterance, clip_id, parse_row, read_manifest, require_transcripts, write_manifest
+from speech_da.manifest import Utterance, parse_row, read_manifest, require_transcripts, write_manifest
 
 log = logging.getLogger(__name__)
 

@@ -14,11 +14,12 @@ from speech_da.adaptation.request import Paths
 from speech_da.audio.channels import Choice, chosen_channels, count_channels
 from speech_da.audio.clips import check_bounds
 from speech_da.audio.files import AudioInfo, glance_at, measure
+from speech_da.audio.identity import clip_id
 from speech_da.audio.listings import Listing, read_listings
 from speech_da.audio.pauses import cut_at_pauses, cut_section, section, sections
 from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.errors import InputError, bullet_list, raise_problems
-from speech_da.manifest import Utterance, accent_key, clip_id, default_accent
+from speech_da.manifest import Utterance, accent_key, default_accent
 
 log = logging.getLogger(__name__)
 

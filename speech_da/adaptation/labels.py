@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from speech_da.adaptation.segments import portable
-from speech_da.manifest import Utterance, clip_id, format_row, read_manifest, seconds
+from speech_da.audio.identity import clip_id
+from speech_da.manifest import Utterance, format_row, read_manifest, seconds
 from speech_da.terminal import progress_bar
 from speech_da.training.distributed import from_first_rank, rank_count, shared_out
 from speech_da.training.hardware import is_first_rank

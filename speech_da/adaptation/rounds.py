@@ -11,9 +11,10 @@ from pytorch_lightning import LightningDataModule
 from speech_da.adaptation.labels import Label, Labeller, LabelStore, model_at
 from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.segments import portable
+from speech_da.audio.identity import clip_id
 from speech_da.batch import Batch
 from speech_da.decoding.doubt import doubt_of
-from speech_da.manifest import Utterance, clip_id, read_manifest, seconds, take, write_manifest
+from speech_da.manifest import Utterance, read_manifest, seconds, take, write_manifest
 from speech_da.models.build import Network
 from speech_da.training.build import ctc_labeller
 from speech_da.training.fit import ENDLESS

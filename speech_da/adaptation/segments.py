@@ -8,8 +8,9 @@ from pathlib import Path
 
 from speech_da.adaptation.audio import Section, pieces_in, shuffled_sections
 from speech_da.adaptation.speakers import in_turn
+from speech_da.audio.identity import clip_id
 from speech_da.audio.pauses import SECTION_SECONDS, part_of
-from speech_da.manifest import Utterance, clip_id, read_manifest, speaker_of, write_manifest
+from speech_da.manifest import Utterance, read_manifest, speaker_of, write_manifest
 from speech_da.training.distributed import rank_count, shared_out
 
 SEGMENTS = "segments.jsonl"

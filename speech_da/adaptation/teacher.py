@@ -13,12 +13,13 @@ from rapidfuzz.distance import Levenshtein
 from speech_da.adaptation.labels import Label, Labeller, LabelStore
 from speech_da.adaptation.segments import portable
 from speech_da.adaptation.style import own_transcripts
+from speech_da.audio.identity import clip_id
 from speech_da.data.checks import Limits
 from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.english import english as english_model
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
-from speech_da.manifest import Utterance, clip_id, read_manifest, write_manifest
+from speech_da.manifest import Utterance, read_manifest, write_manifest
 from speech_da.models.whisper import is_whisper
 from speech_da.text import normalise
 from speech_da.text.style import restyled

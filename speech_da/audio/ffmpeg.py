@@ -48,6 +48,12 @@ def open_live(pipe: Any, name: str) -> Iterator["FFmpegPipe"]:
         yield FFmpegPipe(Path(name), container, _LIVE, math.inf)
 
 
+def stored_packets(path: Path) -> Iterator[bytes]:
+    """The first sound track, not decoded, and without the file's tags."""
+    with _container(path, {}) as container:
+        yield from map(bytes, container.demux(audio=0))
+
+
 @contextmanager
 def _container(path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
     with path.open("rb") as file, _opened(file, path, options) as container:

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from speech_da import checkpoint
 from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, check_audio, read_clip, seekable
+from speech_da.audio.identity import Speech
 from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
@@ -33,6 +34,7 @@ from speech_da.inference.windows import Window, joined, windows_of
 from speech_da.manifest import Utterance, require_transcripts
 from speech_da.models.build import load_network
 from speech_da.models.eight_bit import to_eight_bit
+from speech_da.models.learned import learned_by
 from speech_da.models.whisper import is_whisper
 from speech_da.precision import has_fast_bfloat16
 from speech_da.text.scoring import Score, score_transcript
@@ -58,6 +60,7 @@ class Recognizer(Transcriber):
 
     has_loss = True
     eight_bit = False
+    _loaded_from: str | None = None
 
     def __init__(
         self,
@@ -96,7 +99,13 @@ class Recognizer(Transcriber):
         network = load_network(model)
         loaded = cls(network.encoder, network.head, device, network.about.selection, suta, vad=vad, fast=fast)
         loaded.eight_bit = fast and not (loaded.bfloat16 or suta) and to_eight_bit(loaded.encoder)
+        loaded._loaded_from = os.path.abspath(model) if os.path.exists(model) else None  # noqa: PTH100, PTH110
         return loaded
+
+    @cached_property
+    def learned(self) -> Speech:
+        """The speech that it was trained on, as far as that was done with this package."""
+        return learned_by(self._loaded_from) if self._loaded_from else Speech()
 
     def use_language_model(
         self, path: str | os.PathLike[str], tune_on: Sequence[Utterance] = (), **settings: Any
