@@ -12,10 +12,12 @@ def sweep(rate, seconds=3.0):
     return 0.5 * np.sin(2 * np.pi * (200 * time + 100 * time**2))
 
 
-def encode(path, samples, rate, codec, container=None, picture_seconds=0, **options):
+def encode(path, samples, rate, codec, container=None, picture_seconds=0, title=None, **options):
     """`samples` are `[frames]` or `[frames, 2]`. `options` are the container's."""
     layout = "mono" if samples.ndim == 1 else "stereo"
     with path.open("wb") as file, av.open(file, "w", container, container_options=options) as out:
+        if title:
+            out.metadata["title"] = title
         sound = out.add_stream(codec, rate, layout=layout)
         sound.bit_rate = 48_000
         if picture_seconds:

@@ -48,6 +48,15 @@ def test_a_part_of_a_channel_is_the_sound_that_was_encoded(tmp_path, suffix, cod
         read_audio(path)
 
 
+@pytest.mark.parametrize(("suffix", "codec"), [("m4a", "aac"), ("mp3", "libmp3lame"), ("webm", "libopus")])
+def test_tags_that_are_not_utf8_change_nothing(tmp_path, suffix, codec):
+    clean = encode(tmp_path / f"a.{suffix}", sweep(RATE), RATE, codec, title="déjà")
+    content = clean.read_bytes()
+    assert "déjà".encode() in content
+    (tagged := tmp_path / f"b.{suffix}").write_bytes(content.replace("déjà".encode(), "déjà  ".encode("latin-1")))
+    np.testing.assert_array_equal(read_audio(tagged), read_audio(clean))
+
+
 def test_an_mp3_gives_the_samples_that_libsndfile_does(tmp_path):
     soundfile.write(path := tmp_path / "a.mp3", sweep(RATE, 5), RATE)
     reference = soundfile.read(path)[0]

@@ -31,6 +31,8 @@ _CONFINED = {"protocol_whitelist": "none", "format_whitelist": ",".join(av.forma
 _LIVE = {"analyzeduration": "100000", "max_probe_packets": "1", "ignore_length": "1"}
 # Bare samples can pass for rarer formats.
 _LIVE["format_whitelist"] = "aac,aiff,au,caf,flac,flv,matroska,mov,mp3,mpegts,nut,ogg,w64,wav"
+# Tags need not be UTF-8. PyAV 19 accepts any, and no longer has this option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 @contextmanager
@@ -63,7 +65,7 @@ def _container(path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
 @contextmanager
 def _opened(file: Any, path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
     try:
-        container = av.open(file, "r", container_options=_CONFINED | options, metadata_errors="replace")
+        container = av.open(file, "r", container_options=_CONFINED | options, **_ANY_TAGS)
     except (av.FFmpegError, OSError) as error:  # OSError: a damaged header sent it to before the file's start
         raise undecodable(path, error.strerror) from None
     with container:
