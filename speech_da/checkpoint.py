@@ -5,7 +5,7 @@ import os
 import pickle
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -39,19 +39,36 @@ def refuse_onnx(model: str | os.PathLike[str]) -> None:
         )
 
 
-def split_language(model: str | os.PathLike[str]) -> tuple[str, str | None]:
-    """`facebook/mms-1b-all:fra` names a model, and one of its languages."""
-    named = re.fullmatch(r"(.{2,}):([\w-]+)", str(model))
-    return (named[1], named[2]) if named and not Path(model).exists() else (str(model), None)
+class ModelName(NamedTuple):
+    place: str  # a folder, or a hub's `owner/name`
+    revision: str | None
+    language: str | None
+
+    def __str__(self) -> str:
+        return self.place + f"@{self.revision}" * bool(self.revision) + f":{self.language}" * bool(self.language)
+
+
+def split_name(model: str | os.PathLike[str]) -> ModelName:
+    """`facebook/mms-1b-all@v1:fra` names a model, its revision and one of its languages, those two in any order."""
+    place, marked = str(model), {}
+    while not os.path.exists(place):  # noqa: PTH110 (Path's own test raises on a name that is too long)
+        if not (named := re.fullmatch(r"(.{2,})(:[\w-]+|@[\w./+-]+)", place)) or named[2][0] in marked:
+            break
+        place, marked[named[2][0]] = named[1], named[2][1:]
+    return ModelName(place, marked.get("@"), marked.get(":"))
 
 
 def is_huggingface(model: str | os.PathLike[str]) -> bool:
     """A folder with a model's configuration, or a hub name such as `facebook/wav2vec2-base-960h`."""
-    path = Path(model := split_language(model)[0])
+    path = Path(model := split_name(model).place)
     if path.exists():
         return (path / "config.json").is_file() and not (path / BEST).exists()
     mistyped_path = path.suffix == ".ckpt" or path.parent.is_dir()
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(model))) and not mistyped_path
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model)) and not mistyped_path
+
+
+def is_on_hub(model: str | os.PathLike[str]) -> bool:
+    return is_huggingface(model) and not Path(split_name(model).place).exists()
 
 
 def kind_of(model: str | os.PathLike[str]) -> Kind:

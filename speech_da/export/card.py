@@ -69,7 +69,7 @@ def _header(lineage: Sequence[Ancestor], library: str) -> str:
     fields["tags"] = ["speech-da"]
     for ancestor in lineage:
         if ancestor.get("on_hub"):
-            fields["base_model"] = checkpoint.split_language(ancestor["name"])[0]
+            fields["base_model"] = checkpoint.split_name(ancestor["name"]).place
     fields |= next((ancestor["licence"] for ancestor in reversed(lineage) if ancestor.get("licence")), {})
     fields[CARD_KEY] = lineage
     return "\n".join(
@@ -93,6 +93,11 @@ def _lineage(lineage: Sequence[Ancestor]) -> list[str]:
         notes.append(f"{_text(lineage[0]['name'])} was not found, so what it came from is unknown.")
     if not lineage[0].get("licence") and lineage[0].get("method") is None:
         notes.append(f"**No licence is recorded for {_text(lineage[0]['name'])}**: look it up before you share this.")
+    for ancestor in lineage:
+        if ancestor.get("on_hub") and ancestor.get("licence") and not ancestor.get("revision"):
+            notes.append(
+                f"The revision of {_text(ancestor['name'])} is not recorded, and its licence may have differed."
+            )
     return ["\n".join(lines), " ".join(notes)]
 
 

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch.nn import functional as F
 from transformers.initialization import no_init_weights
 
 from speech_da.audio.clips import SAMPLE_RATE, Samples
-from speech_da.checkpoint import split_language
+from speech_da.checkpoint import ModelName, is_on_hub, split_name
 from speech_da.errors import InputError, nearest
 from speech_da.models.families import families
 from speech_da.models.pretrained import PretrainedEncoder
@@ -27,9 +28,33 @@ log = logging.getLogger(__name__)
 Settings = dict[str, Any]  # plain types that build an encoder and its preprocessing again, without the hub
 
 
+def pinned(name: str) -> ModelName:
+    """A hub's model with the commit that this process takes all its files from. Any other name is left as it is."""
+    named = split_name(name)
+    if is_on_hub(name):
+        with _opening(name):
+            return named._replace(revision=_commit(named.place, named.revision))
+    if named.revision:
+        raise InputError(
+            f"{name}: {named.place} is on this machine, and has no revisions. Leave @{named.revision} out."
+        )
+    return named
+
+
+@cache  # a branch may move while a run loads its model again and again
+def _commit(place: str, revision: str | None) -> str:
+    """The hub's cache keeps a file in a folder named after its commit, so this works offline too."""
+    return Path(str(transformers.utils.cached_file(place, "config.json", revision=revision))).parent.name
+
+
+def _load(kind: Any, name: str, **options: Any) -> Any:
+    place, revision, _ = pinned(name)
+    return kind.from_pretrained(place, revision=revision, trust_remote_code=False, **options)
+
+
 def model_kind(name: str) -> str:
     with _opening(name):
-        return transformers.AutoConfig.from_pretrained(split_language(name)[0], trust_remote_code=False).model_type
+        return _load(transformers.AutoConfig, name).model_type
 
 
 def load_ctc(name: str) -> tuple[PretrainedEncoder, dict[str, Tensor], Vocabulary, Settings]:
@@ -40,18 +65,16 @@ def load_ctc(name: str) -> tuple[PretrainedEncoder, dict[str, Tensor], Vocabular
             f"{name}: is a {kind} model, not a CTC model of a known kind. Name one of kind "
             f"{', '.join(sorted(families()))}, such as ibm-granite/granite-speech-5.0-470m-turboctc. {whisper}"
         )
-    family, (place, language) = families()[kind], split_language(name)
+    family = families()[kind]
     with _opening(name), torch.random.fork_rng(devices=[]):
-        model, report = transformers.AutoModelForCTC.from_pretrained(
-            place, dtype=torch.float32, output_loading_info=True
-        )
+        model, report = _load(transformers.AutoModelForCTC, name, dtype=torch.float32, output_loading_info=True)
         # The mask embedding serves transformers' own augmentation, and some checkpoints lack it.
         if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
             raise InputError(f"{name}: has no weights for {missing[0]}. Name a model that was fine-tuned with CTC.")
-        extractor = transformers.AutoFeatureExtractor.from_pretrained(place, trust_remote_code=False)
+        extractor = _load(transformers.AutoFeatureExtractor, name)
         # Decoding phonemes needs no phonemizer.
-        tokenizer = transformers.AutoTokenizer.from_pretrained(place, trust_remote_code=False, do_phonemize=False)
-        _choose_language(name, model, tokenizer, language)
+        tokenizer = _load(transformers.AutoTokenizer, name, do_phonemize=False)
+        _choose_language(name, model, tokenizer)
     if extractor.sampling_rate != SAMPLE_RATE:
         raise InputError(f"{name}: takes audio at {extractor.sampling_rate} Hz. Name a model for {SAMPLE_RATE} Hz.")
     try:
@@ -64,7 +87,7 @@ def load_ctc(name: str) -> tuple[PretrainedEncoder, dict[str, Tensor], Vocabular
     settings = {
         "config": json.loads(model.config.to_json_string(use_diff=False)),
         "extractor": json.loads(extractor.to_json_string()),
-        "revision": getattr(model.config, "_commit_hash", None),
+        "revision": pinned(name).revision,
     }
     settings["config"].pop("_name_or_path", None)
     settings["config"].get("encoder_config", {}).pop("_name_or_path", None)
@@ -124,8 +147,8 @@ def stock_pipeline(folder: Path, output_frames: Callable[[int], int]) -> Callabl
 def load_whisper(name: str) -> tuple[Any, Any]:
     """The model and its processor."""
     with _opening(name):
-        model = transformers.WhisperForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
-        return model, transformers.WhisperProcessor.from_pretrained(name)
+        model = _load(transformers.WhisperForConditionalGeneration, name, dtype=torch.float32)
+        return model, _load(transformers.WhisperProcessor, name)
 
 
 @contextmanager
@@ -181,8 +204,9 @@ def _extractor(settings: Mapping[str, Any]) -> Any:
     return transformers.Wav2Vec2FeatureExtractor(do_normalize=settings["normalise"], return_attention_mask=masked)
 
 
-def _choose_language(name: str, model: Any, tokenizer: Any, asked: str | None) -> None:
+def _choose_language(name: str, model: Any, tokenizer: Any) -> None:
     """MMS has a vocabulary and a file of weights for each language, and its main weights hold just one."""
+    _, revision, asked = pinned(name)
     own = getattr(tokenizer, "target_lang", None)
     if not (own and getattr(model.config, "adapter_attn_dim", None)):
         if asked:
@@ -192,7 +216,7 @@ def _choose_language(name: str, model: Any, tokenizer: Any, asked: str | None) -
         raise InputError(f"{name}: has no language {language}. Did you mean {nearest(language, tokenizer.vocab)}?")
     tokenizer.set_target_lang(language)
     try:
-        model.load_adapter(language, use_safetensors=True)
+        model.load_adapter(language, use_safetensors=True, revision=revision)
     except OSError:
         if len(tokenizer.vocab) > 1:  # or the main weights can only be that language's
             raise InputError(

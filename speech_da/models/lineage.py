@@ -69,14 +69,15 @@ def method_of(recipe: Recipe, run: dict[str, Any]) -> str:
 
 
 def labellers(run: dict[str, Any]) -> list[str]:
-    """The other models whose labels a run trained on."""
-    teachers = run.get("teachers") or filter(None, [run.get("teacher")])
-    return list(map(short_name, sorted({*run.get("model_labelled_by", ()), *teachers})))
+    """The other models whose labels a run trained on. Its teachers' names have their commits, which rows may lack."""
+    teachers = set(run.get("teachers") or filter(None, [run.get("teacher")]))
+    bare = {str(checkpoint.split_name(name)._replace(revision=None)) for name in teachers}
+    return list(map(short_name, sorted(set(run.get("model_labelled_by", ())) - bare | teachers)))
 
 
 def short_name(model: str, on_hub: bool = True) -> str:
     """A local model goes by the last part of its path, or by its run's. `on_hub` is whether it may be a hub's."""
-    if on_hub and _is_hub_name(model):
+    if on_hub and checkpoint.is_on_hub(model):
         return model
     path = PureWindowsPath(os.path.abspath(model))  # which takes both kinds of slash  # noqa: PTH100
     return (path.parent.name if path.name in (checkpoint.BEST, checkpoint.LAST) else path.name) or "unnamed"
@@ -92,7 +93,7 @@ def _ancestors(about: About, seen: tuple[str, ...]) -> list[Ancestor]:
     lost: list[Ancestor] = [{"name": short_name(start, bool(about.pretrained)), "revision": revision, "lost": True}]
     if about.pretrained and checkpoint.is_huggingface(start):
         found = _published(start, revision)
-        return found if not _is_hub_name(start) or _hub_file(start, "config.json", revision) else lost
+        return found if not checkpoint.is_on_hub(start) or _hub_file(start, "config.json", revision) else lost
     try:
         parent = checkpoint.about_in(checkpoint.read_checkpoint(checkpoint.find_checkpoint(start)))
     except InputError:
@@ -104,14 +105,15 @@ def _ancestors(about: About, seen: tuple[str, ...]) -> list[Ancestor]:
 
 def _published(model: str, revision: str | None) -> list[Ancestor]:
     """A Hugging Face model, after any that its card names."""
-    on_hub, folder = _is_hub_name(model), Path(checkpoint.split_language(model)[0])
-    header = _header(_hub_file(model, "README.md", revision) if on_hub else folder / "README.md")
-    own: Ancestor = {"name": short_name(model), "on_hub": on_hub, "revision": revision, "licence": _licence(header)}
+    on_hub, named = checkpoint.is_on_hub(model), checkpoint.split_name(model)
+    header = _header(_hub_file(model, "README.md", revision) if on_hub else Path(named.place, "README.md"))
+    name = short_name(str(named._replace(revision=None)))
+    own: Ancestor = {"name": name, "on_hub": on_hub, "revision": revision, "licence": _licence(header)}
     earlier, base = header.get(CARD_KEY), header.get("base_model")
     if isinstance(earlier, list) and earlier and all(map(_is_ancestor, earlier)):
         is_our_run = "method" in earlier[-1] and not earlier[-1].get("on_hub")  # which was exported as this model
         return [*earlier[:-1], earlier[-1] | own] if is_our_run else [*earlier, own]
-    if isinstance(base, str) and _is_hub_name(base) and not own["licence"]:
+    if isinstance(base, str) and checkpoint.is_on_hub(base) and not own["licence"]:
         return [_with_licence({"name": base, "on_hub": True}), own]
     return [own]
 
@@ -137,15 +139,11 @@ def _is_ancestor(value: Any) -> bool:
         return False
 
 
-def _is_hub_name(model: str) -> bool:
-    return checkpoint.is_huggingface(model) and not Path(checkpoint.split_language(model)[0]).exists()
-
-
 def _hub_file(model: str, name: str, revision: str | None) -> Path | None:
     import huggingface_hub
 
     try:
-        return Path(huggingface_hub.hf_hub_download(checkpoint.split_language(model)[0], name, revision=revision))
+        return Path(huggingface_hub.hf_hub_download(checkpoint.split_name(model).place, name, revision=revision))
     except Exception:  # the hub and its HTTP library share no error class
         return None
 

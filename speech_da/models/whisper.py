@@ -35,8 +35,8 @@ class Whisper:
     def __init__(self, name: str, device: torch.device, language: str | None) -> None:
         from speech_da.models import huggingface
 
-        place, asked = checkpoint.split_language(name)
-        self.model, self._processor = huggingface.load_whisper(place)
+        asked = checkpoint.split_name(name).language
+        self.model, self._processor = huggingface.load_whisper(name)
         self.model.to(device)
         settings, self._quietly = self.model.generation_config, huggingface.quietly
         is_multilingual = getattr(settings, "is_multilingual", False)
