@@ -12,8 +12,10 @@ from speech_da.text.style import restyled, style_kept
         ("see you on wednesday then", "See you on Wednesday, then.", "See you on Wednesday, then."),
         ("doctor smith paid twenty five dollars", "Dr. Smith paid $25.", "Dr. Smith paid $25."),
         ("one five two oh six", "15206.", "15206."),
-        ("six eight three three seven", "6 eight3-37.", "Six eight three three seven."),
-        ("enter sixty four", "Enter 6four.", "Enter sixty four."),
+        ("six eight three three seven", "6 eight3-37.", "68337."),
+        ("enter sixty four", "Enter 6four.", "Enter 64."),
+        ("enter sixty nine", "Enter sixt9.", "Enter 69."),
+        ("enter sixty nine", "Enter sixty nine.", "Enter 69."),
         ("an iphone twelve for five dollars", "An iPhone12 for $5.", "An iPhone12 for $5."),
         ("p i t t", "P-i-t-t.", "P-i-t-t."),
         ("worry is part of life", "Prayer is part of life.", "Worry is part of life."),
@@ -26,11 +28,11 @@ from speech_da.text.style import restyled, style_kept
         ("ask the man", "Ask Dr. man.", "Ask the man."),
         ("ask smith now", "Ask Smyth now.", "Ask Smith now."),
         ("i know you just as well", "I know you Jabz as well.", "I know you just as well."),
-        ("it cost twenty five dollars", "It cost $35.", "It cost twenty five dollars."),
+        ("it cost twenty five dollars", "It cost $35.", "It cost $25."),
         ("i think so", "we sink so", "i think so"),
         ("i think so", "", "I think so"),
         ("", "Hello.", ""),
-        ("on may third or wednesday", "On May 4th or when stay.", "On May third or Wednesday."),
+        ("on may third or wednesday", "On May 4th or when stay.", "On May 3rd or Wednesday."),
         ("he said go away", 'He said, "No way."', 'He said, "Go away."'),
         ("go to the u s now", "Go to the U.S.", "Go to the U.S. now."),
         ("e l g i n", "Elgon.", "E l g i n."),
@@ -46,6 +48,10 @@ def test_a_label_takes_the_models_style_however_it_was_typed(label, heard, expec
 def test_digits_and_words_give_the_same_label():
     for heard in ("Three red bags.", "Tree red bags.", "3 red bags.", "4 red bags."):
         assert restyled("3 red bags!", heard) == restyled("three red bags", heard)
+
+
+def test_a_model_without_digits_gets_the_reading_that_it_heard():
+    assert restyled("Enter 131.", "Enter one thirty won.", digits=False) == "Enter one thirty one."
 
 
 def test_another_languages_number_is_not_spelled_in_english():

@@ -26,7 +26,7 @@ _UNITS = {
     "lbs": "pounds", "lb": "pounds", "oz": "ounces", "ft": "feet", "gb": "gigabytes", "mb": "megabytes",
     "°c": "degrees celsius|degrees centigrade", "°f": "degrees fahrenheit",
 }  # fmt: skip
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _FRACTIONS = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4"}
 _DIGITS = "0123456789"
 _MOST_READINGS = 64
@@ -36,7 +36,7 @@ _AMOUNT = rf"(?:{_WHOLE}(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
 _CURRENCY = f"[{''.join(_CURRENCIES)}]"
 _MONEY = rf"({_CURRENCY}) ?({_AMOUNT})(?: ?(thousand|million|billion|trillion|k|m|bn)\b)?"
 _MEASURE = rf"({_AMOUNT}) ?({'|'.join(_UNITS)})\b"
-_MONTH = rf"\b(?:{'|'.join(_MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)(?![a-z])"
+_MONTH = rf"\b(?:{'|'.join(MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)(?![a-z])"
 _DAY = r"(?<![0-9])(3[01]|[12][0-9]|0?[1-9])(st|nd|rd|th)?(?![\w%]|[.,:/][0-9])"
 _FRACTION = rf"([0-9]{{1,2}}/[0-9]{{1,2}}(?![0-9/])|[{''.join(_FRACTIONS)}])"
 
@@ -129,7 +129,7 @@ def _time(hours: str, minutes: str, half_day: str = "") -> Choices:
 
 
 def _month_names(written: str) -> list[str]:
-    return [month for month in _MONTHS if month.startswith(written[:3])] + [written]
+    return [month for month in MONTHS if month.startswith(written[:3])] + [written]
 
 
 def _month_and_day(month: str, day: str, suffix: str) -> Choices:
@@ -147,7 +147,7 @@ def _date(month: str, day: str, year: str) -> Choices:
     if int(month) > 12:
         month, day = day, month
     if 1 <= int(month) <= 12:
-        name, nth = _MONTHS[int(month) - 1], ordinal(day)[0]
+        name, nth = MONTHS[int(month) - 1], ordinal(day)[0]
         ways = [f"{name} {nth}", f"{name} the {nth}", f"the {nth} of {name}", f"{nth} of {name}", *ways]
     return [ways, any_number(year)]
 

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Indel
 
+from speech_da.text.digits import in_digits, is_torn
 from speech_da.text.matching import closest_readings
 from speech_da.text.normalising import bare_words, lower_case
 from speech_da.text.scripts import is_unspaced, may_be_english
@@ -19,12 +20,6 @@ _I = re.compile(r"i('(m|d|ll|ve))?")
 _DAY_OR_MONTH = re.compile(
     "(mon|tues|wednes|thurs|fri|satur|sun)days?|(jan|febr)uary|april|june|july|october|(sept|nov|dec)ember"
 )
-_NUMBER_WORDS = (
-    "(zero|oh|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred|thousand"
-    "|(twen|thir|for|four|fif|six|seven|eigh|nine)(ty|teen))+"
-)
-# As in "eight44": a CTC model that is torn between words and digits writes some of each.
-_TORN_NUMBER = re.compile(rf"(?<![a-z]){_NUMBER_WORDS}[0-9]|[0-9]{_NUMBER_WORDS}(?![a-z])", re.IGNORECASE)
 _SAME_NAME = 0.7  # "Smyth" for "smith", but not "Jabs" for "just"
 
 
@@ -44,11 +39,12 @@ class _Piece:
         return any(map(str.isupper, self.text[1:] if self.opens else self.text))
 
 
-def restyled(label: str, heard: str) -> str:
+def restyled(label: str, heard: str, digits: bool = True) -> str:
     """The words of `label`, written as the model that wrote `heard` for the same clip would write them.
 
-    Where the two agree when read aloud, the model's writing stands. Elsewhere the label's words go in, spelled out,
-    between the model's marks. So do all numbers of a clip in which the model glued digits to number words.
+    Where the two agree when read aloud, the model's writing stands. Elsewhere the label's words go in, between the
+    model's marks. So do all numbers of a clip in which the model tore one. For a model that writes `digits`, the
+    numbers of every label then take that form.
     """
     label = lower_case(label) if label.isupper() else label
     english = may_be_english(f"{label} {heard}")
@@ -63,10 +59,10 @@ def restyled(label: str, heard: str) -> str:
 
     result: list[_Piece] = []
     next_word = next_piece = 0
-    is_torn = _TORN_NUMBER.search(heard)
+    torn = is_torn(heard)
     for place, start, end in _agreed(said_readings, heard_readings):
         piece = pieces[place]
-        if is_torn and any(map(str.isdigit, piece.text)):
+        if torn and any(map(str.isdigit, piece.text)):
             continue
         _mend(result, words[next_word:start], pieces[next_piece:place])
         if piece.opens and not piece.is_name and words[start].islower():  # it may no longer open the sentence
@@ -78,7 +74,8 @@ def restyled(label: str, heard: str) -> str:
         text = result[-1].text
         result[-1] = replace(result[-1], text=text + "." * is_abbreviation(text), after="")
     _mend(result, words[next_word:], pieces[next_piece:])
-    return _joined(result, capitals=not heard.lstrip()[:1].islower())
+    text = _joined(result, capitals=not heard.lstrip()[:1].islower())
+    return in_digits(text) if digits and english else text
 
 
 def style_kept(before: str, after: str) -> tuple[int, int]:

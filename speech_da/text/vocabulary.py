@@ -48,6 +48,12 @@ class Vocabulary:
         return has_cases or bool(self.tokenizer and written & set(".,?"))
 
     @cached_property
+    def writes_digits(self) -> bool:
+        """Bytes can spell any digit, so there it takes a piece such as "20" to show that the model learned them."""
+        has_numbers = not self._has_bytes or any(re.search("[0-9]{2}", text) for text in self.spellings)
+        return self.has_style and has_numbers and self.alphabet >= set("0123456789")
+
+    @cached_property
     def alphabet(self) -> frozenset[str]:
         """The characters that the symbols hold, in lower case."""
         return frozenset("".join(self.spellings).lower())

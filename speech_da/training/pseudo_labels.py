@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from speech_da.batch import Encoded
 from speech_da.data.dataset import frames_needed
 from speech_da.heads import CTCHead
-from speech_da.text import normalise
+from speech_da.text import Vocabulary, normalise
+from speech_da.text.digits import in_digits, is_torn
 
 
 class LabelSearch(Protocol):
@@ -26,12 +27,15 @@ class CTCLabeller:
 
     Confidence is the mean probability of the likeliest symbol on non-blank frames. Disagreement is the CER
     between the search's text and the greedy one: where it is high, the language model made the words up.
+    A label with a torn number is left out. The others have their numbers in digits if the `student`, by default
+    the model itself, writes digits.
     """
 
     head: CTCHead
     search: LabelSearch | None = None
     min_confidence: float = 0.0
     max_disagreement: float = 1.0
+    student: Vocabulary | None = None
 
     def __call__(self, encoded: Encoded, student_frames: Sequence[int]) -> list[list[int] | None]:
         labels = [self.head.vocabulary.encode(text or "") for text in self.texts(encoded)]
@@ -54,4 +58,5 @@ class CTCLabeller:
                 texts.append(text if jiwer.cer(normalise(greedy), normalise(text)) <= self.max_disagreement else None)
             else:
                 texts.append(greedy)
-        return texts
+        in_form = in_digits if (self.student or self.head.vocabulary).writes_digits else str
+        return [None if text is None or is_torn(text) else in_form(text) for text in texts]
