@@ -21,6 +21,7 @@ from speech_da.audio.files import AudioInfo, measure, open_audio
 from speech_da.audio.listings import is_audio
 from speech_da.audio.reader import DURATION_SLACK_SECONDS, Reader
 from speech_da.audio.reader import Samples as Samples
+from speech_da.audio.scratch import scratch_file
 from speech_da.errors import InputError, raise_problems
 from speech_da.files import visible_files
 from speech_da.manifest import Utterance
@@ -89,11 +90,11 @@ def seekable(recording: Utterance) -> Iterator[Utterance]:
 @contextmanager
 def temporary_copy(row: Utterance) -> Iterator[Utterance]:
     """A row's audio as a whole file of its own, with one channel at `SAMPLE_RATE`."""
-    with tempfile.TemporaryDirectory(prefix="speech-da-") as folder:
+    with scratch_file() as copy:
         try:
             with (
                 open_audio(row.audio_filepath, until=row.offset + row.duration) as file,
-                soundfile.SoundFile(copy := Path(folder, "copy.w64"), "w", SAMPLE_RATE, 1, "FLOAT") as out,
+                soundfile.SoundFile(copy, "w", SAMPLE_RATE, 1, "FLOAT", format="W64") as out,
             ):
                 resampler = soxr.ResampleStream(file.samplerate, SAMPLE_RATE, 1)
                 for samples in sample_blocks(file, row):

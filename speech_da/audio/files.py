@@ -66,6 +66,8 @@ def measure(path: str | os.PathLike[str]) -> AudioInfo:
         status = Path(path).stat()
     except (OSError, ValueError):
         return _measure(os.fspath(path), None)  # for its message
+    if not status.st_nlink:  # a scratch file, whose path and inode the next one takes over
+        return _measure.__wrapped__(os.fspath(path), None)
     return _measure(os.fspath(path), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 

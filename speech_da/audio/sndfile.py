@@ -10,6 +10,7 @@ import soundfile
 
 from speech_da.audio.reader import Reader, Samples, truncated, undecodable
 
+_MP3_START = re.compile(rb"ID3|\xff[\xe0-\xff]")
 _BLOCK_FRAMES = 2**20
 _UNKNOWN_FRAMES = 2**62
 _UNKNOWN_SIZE = 0x7FFF0000  # a program that writes WAV to a pipe puts about 2 or 4 GB in the header
@@ -27,7 +28,7 @@ class SndfileReader(Reader):
     @classmethod
     def open(cls, path: Path, max_seconds: float) -> Self | None:
         """None for a format that libsndfile lacks, and for MP3, where it stops at a guess of the length."""
-        if path.suffix.lower() == ".mp3":  # merely opening one may print its decoder's notes
+        if _seems_mp3(path):  # merely opening one may print its decoder's notes
             return None
         try:  # as bytes, since soundfile cannot encode a name that is not UTF-8
             file = soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path))
@@ -77,3 +78,10 @@ class SndfileReader(Reader):
             return stated is not None and self.frames < int(stated[1]) != self.frames * self.channels
         sizes = re.search(r"(?:data|SSND|Data Size|riff) +: (\d+) \(should be (\d+)\)", log)
         return sizes is not None and int(sizes[2]) * 1.01 < int(sizes[1]) < _UNKNOWN_SIZE
+
+
+def _seems_mp3(path: Path) -> bool:
+    if path.suffix:
+        return path.suffix.lower() == ".mp3"
+    with path.open("rb") as file:
+        return bool(_MP3_START.match(file.read(3)))

@@ -2,9 +2,7 @@
 
 import io
 import os
-import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
@@ -16,9 +14,8 @@ import soundfile
 from speech_da.audio.arrays import Buffer, checked_rate, is_array, samples_of
 from speech_da.audio.clips import SAMPLE_RATE
 from speech_da.audio.reader import Samples
+from speech_da.audio.scratch import scratch_file
 from speech_da.errors import InputError
-
-_MP3_START = re.compile(rb"ID3|\xff[\xe0-\xff]")
 
 
 class Array(Protocol):
@@ -64,7 +61,7 @@ def as_file(file: IO[bytes], name: str) -> Iterator[Path]:
         raise InputError(f'{name}: is closed, or open as text. Open it with "rb".')
     if not (start := file.read(4)):
         raise InputError(f"{name}: is empty, or has been read to its end. Give a file with audio, from its start.")
-    with _temporary("audio.mp3" if _MP3_START.match(start) else "audio", name) as path:
+    with _temporary(name) as path:
         with path.open("wb") as copy:
             copy.write(start)
             shutil.copyfileobj(file, copy)
@@ -74,15 +71,14 @@ def as_file(file: IO[bytes], name: str) -> Iterator[Path]:
 @contextmanager
 def written(samples: Samples, name: str) -> Iterator[Path]:
     """A temporary file of `[samples]` at `SAMPLE_RATE`."""
-    with _temporary("audio.w64", name) as path:
-        soundfile.write(path, samples, SAMPLE_RATE, "FLOAT")
+    with _temporary(name) as path:
+        soundfile.write(path, samples, SAMPLE_RATE, "FLOAT", format="W64")
         yield path
 
 
 @contextmanager
-def _temporary(file_name: str, name: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="speech-da-") as folder:
-        path = Path(folder, file_name)
+def _temporary(name: str) -> Iterator[Path]:
+    with scratch_file() as path:
         try:
             yield path
         except InputError as error:

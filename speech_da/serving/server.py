@@ -8,6 +8,7 @@ from types import FrameType
 
 import uvicorn
 
+from speech_da.audio.scratch import remove_abandoned
 from speech_da.inference import Recognizer
 from speech_da.serving.address import url_of
 from speech_da.serving.app import build_app
@@ -55,5 +56,6 @@ class Server(uvicorn.Server):
 
 
 def run(recognizer: Recognizer, settings: Settings, listener: socket.socket) -> None:
+    remove_abandoned()
     with closing(Service(recognizer, settings)) as service:
         Server(service).run([listener])
