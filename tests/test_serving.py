@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import re
 import shutil
 import signal
 import socket
@@ -18,6 +19,7 @@ from contextlib import closing, contextmanager
 from importlib import resources
 from itertools import product
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import httpx
 import numpy as np
@@ -36,6 +38,7 @@ from websockets.sync.client import connect
 from speech_da.audio.ffmpeg import FFmpegReader
 from speech_da.inference import Recognizer
 from speech_da.serving import address, realtime, transcriptions
+from speech_da.serving.prompts import listed_in
 from speech_da.serving.server import Server
 from speech_da.serving.service import Service
 from speech_da.serving.settings import Settings
@@ -64,7 +67,8 @@ def until(condition):
 
 @contextmanager
 def running(model, **settings):
-    with address.listen("127.0.0.1", 0, True) as listener, closing(Service(model, Settings(**settings))) as service:
+    chosen = Settings(**settings)
+    with address.listen("127.0.0.1", 0, chosen) as listener, closing(Service(model, chosen)) as service:
         server, url = Server(service), address.url_of(listener)
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()
         key = settings.get("api_key", "none")
@@ -151,10 +155,41 @@ def test_a_requests_hot_words_are_its_own(served, client):
     create = client.audio.transcriptions.create
     assert create(model="m", file=data, keywords=["CaB"]).text == "ab CaB bac"
     assert create(model="m", file=data, prompt="Names: BAC, Ω.").text == "ab cab BAC"
+    assert create(model="m", file=data, prompt="Cab, ab ba ca cb ac.\nBac. Ab.").text == "ab cab bac"
     assert post(served, data, hot_words="Cab, Bac").json()["text"] == "ab Cab Bac"
     assert create(model="m", file=data).text == "ab cab bac"
     for keywords in (["Cab", "Ω"], ["a" * 101], ["ab"] * 1001):
         assert post(served, data, keywords=keywords).json()["error"]["param"] == "keywords"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "entries"),
+    [
+        ("Xiaoming", "Xiaoming"),
+        ("U.S. Steel, J. Osei", "U.S. Steel|J. Osei"),
+        ("Metformin, warfarin; Dr. Osei\r\nNode.js", "Metformin|warfarin|Dr. Osei|Node.js"),
+        ("Kraków, iPhone, New York Times.", "Kraków|iPhone|New York Times"),
+        ("metformin, warfarin.", "metformin|warfarin"),
+        ("Glossary: Xiaoming.", "Xiaoming"),
+        ("The callers on this line ask about these drugs: Ozempic, warfarin", "Ozempic|warfarin"),
+        ("This is a call about a loan.\nXiaoming\nOsei", "Xiaoming|Osei"),
+        ("Osei, Royal College of General Practitioners, Leeds", "Osei|Leeds"),
+        ("Meanwhile.", ""),
+        ("No. Thank you", ""),
+        ("Hmm... Indeed", ""),
+        ("Nein, danke.", ""),
+        ("Sorry, Osei?", ""),
+        ("Yes. I see. No.", ""),
+        ("Right, we had better start on the figures. Thanks, Bill. Nonetheless, we", ""),
+        ("Anyway, it had rained all day\nand so\nBill left", ""),
+        ("well, it had rained all day, so", ""),
+        ("Doctor: Hello.\nPatient: Morning, Doctor.\nDoctor: Indeed", ""),
+        ('"Stop, Bill."', ""),
+        (" , :", ""),
+    ],
+)
+def test_a_prompts_lists_are_hot_words_and_its_prose_is_not(prompt, entries):
+    assert "|".join(listed_in(prompt)) == entries
 
 
 def test_accents_and_the_services_hot_words(trained, model):
@@ -166,8 +201,32 @@ def test_accents_and_the_services_hot_words(trained, model):
     (own := Recognizer(model.encoder, model.head)).use_hot_words("Cab")
     with running(own) as served:
         assert post(served, audio(say("ab cab bac")), keywords="BAC").json()["text"] == "ab Cab BAC"
-        assert served.http.get("/v1/models", headers={"Origin": served.url}).status_code == 200
-        assert served.http.get("/v1/models", headers={"Origin": "http://other.invalid"}).status_code == 403
+
+
+def statuses_under(served, host, origin=None):
+    """Of each route. The names are only headers: every connection goes to the test's own port."""
+    headers = {"Host": host} | ({"Origin": origin} if origin else {})
+    answers = [served.http.get(path, headers=headers) for path in ("/", "/health", "/v1/models")]
+    answers.append(served.http.post(PATH, files={"file": audio(say("ab"))}, headers=headers))
+    with socket.create_connection(("127.0.0.1", served.port), 30) as connection:
+        headers |= {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+        headers |= {"Sec-WebSocket-Key": "A" * 22 + "==", "Authorization": served.http.headers["Authorization"]}
+        connection.sendall(
+            "\r\n".join(["GET /v1/realtime HTTP/1.1", *map(": ".join, headers.items()), "", ""]).encode()
+        )
+        return {int(connection.recv(12)[-3:]), *(answer.status_code for answer in answers)}
+
+
+def test_without_a_key_only_this_machines_names_and_pages_get_in(model, served):
+    with running(model) as local, running(model, allow_anyone=True) as public:
+        for host in ("localhost", "LocalHost:9", "127.0.0.1:8000", "[::1]:8000"):
+            assert statuses_under(local, host) == statuses_under(local, host, f"http://{host}") == {101, 200}
+        for host in ("other.invalid:8000", "localhost.other.invalid", "127.0.0.1.other.invalid", "0.0.0.0"):
+            assert statuses_under(local, host) == statuses_under(local, host, f"http://{host}") == {403}
+        for origin in ("http://other.invalid", "http://localhost:9", "null"):
+            assert statuses_under(local, "localhost", origin) == statuses_under(public, "localhost", origin) == {403}
+        assert statuses_under(public, "own.invalid", "https://own.invalid") == {101, 200}
+    assert statuses_under(served, "own.invalid", "https://other.invalid") == {101, 200}
 
 
 def test_bad_requests_get_openais_error_bodies(served):
@@ -189,7 +248,7 @@ def test_bad_requests_get_openais_error_bodies(served):
     ):
         error = response.json()["error"]
         assert (response.status_code, set(error)) == (status, {"message", "type", "param", "code"}), error
-        assert message in error["message"] and "speech-da-" not in error["message"]
+        assert message in error["message"] and not re.search("speech-da-|/proc/", error["message"])
     assert served.http.get("/health", headers={"Authorization": ""}).json() == {"status": "ok"}
 
 
@@ -278,7 +337,7 @@ def test_fifty_clients_get_their_own_answers_among_bad_ones_and_nothing_said_is_
 @pytest.mark.parametrize("kind", ["audio/pcm", "audio/pcmu"])
 def test_live_captions_through_the_official_client(client, kind):
     data = pcm(say(TEXT, 24000)) if kind == "audio/pcm" else audio(say(TEXT, 8000), 8000, format="RAW", subtype="ULAW")
-    hints = {"model": "any", "keywords": ["CaB"], "delay": "low"}
+    hints = {"model": "any", "keywords": ["CaB"], "prompt": "Abc, ba cb. Bca?", "delay": "low"}
     settings = {"format": {"type": kind}, "transcription": hints, "turn_detection": None}
     with client.realtime.connect(model="any") as connection:
         connection.session.update(session={"type": "transcription", "audio": {"input": settings}})
@@ -350,13 +409,23 @@ def test_mistakes_are_reported_before_a_model_loads(cli, trained, served, monkey
         assert status == 2 and message in err
 
 
-@pytest.mark.parametrize(("host", "has_key"), [("127.0.0.1", False), ("0.0.0.0", False), ("0.0.0.0", True)])
-def test_a_warning_when_open_to_a_network_without_a_key(monkeypatch, host, has_key):
-    warnings, unbound = [], SimpleNamespace(getsockname=lambda: (host, 1), setsockopt=lambda *_: None)
+@pytest.mark.parametrize(
+    ("host", "key", "flags", "starts"),
+    [
+        ("::1", "", [], True),
+        ("0.0.0.0", "", [], False),
+        ("::", " ", [], False),
+        ("0.0.0.0", KEY, [], True),
+        ("0.0.0.0", "", ["--allow-anyone"], True),
+    ],
+)
+def test_a_network_needs_a_key_or_the_flag(cli, trained, monkeypatch, host, key, flags, starts):
+    unbound, started = MagicMock(**{"getsockname.return_value": (host, 1)}), []
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: unbound)
-    monkeypatch.setattr(address.log, "warning", lambda *parts: warnings.append(parts))
-    address.listen(host, 1, has_key)
-    assert bool(warnings) == (host == "0.0.0.0" and not has_key)
+    monkeypatch.setattr("speech_da.serving.server.run", lambda *given: started.append(given))
+    monkeypatch.setenv("SPEECH_DA_API_KEY", key)
+    status, _, err = cli("serve", trained, "--host", host, *flags)
+    assert (status, bool(started), "--allow-anyone" in err) == ((0, True, False) if starts else (2, False, True))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signal to send")

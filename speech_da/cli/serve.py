@@ -14,6 +14,9 @@ def serve(
         str, typer.Option(metavar="ADDRESS", help=f"0.0.0.0 opens it to the network: set ${KEY_VARIABLE} first.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 8000,
+    allow_anyone: Annotated[
+        bool, typer.Option("--allow-anyone", help="With no key set, serve all who can reach it, by any host name.")
+    ] = False,
     accent: decoding.Accent = None,
     lm: decoding.LanguageModel = None,
     lm_weight: decoding.LanguageWeight = None,
@@ -42,8 +45,8 @@ def serve(
     options = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], None, vad, fast, False, hot_words, device)
     key = os.environ.get(KEY_VARIABLE, "").strip() or None
     limits = (max_megabytes, max_minutes, max_requests, max_streams)
-    settings = Settings(key, accent, checked_delay(delay, "--delay"), *limits)
-    with listen(host, port, has_key=bool(key)) as listener:
+    settings = Settings(key, accent, checked_delay(delay, "--delay"), *limits, allow_anyone)
+    with listen(host, port, settings) as listener:
         recognizer = options.open(model)
         decoding.note_adapters(recognizer, model, accent)
 

@@ -2,16 +2,13 @@
 
 import errno
 import ipaddress
-import logging
 import socket
 
 from speech_da.errors import InputError
-from speech_da.serving.settings import KEY_VARIABLE
-
-log = logging.getLogger(__name__)
+from speech_da.serving.settings import KEY_VARIABLE, Settings
 
 
-def listen(host: str, port: int, has_key: bool) -> socket.socket:
+def listen(host: str, port: int, settings: Settings) -> socket.socket:
     """Clients that come early wait until the service runs."""
     bare = host.strip().strip("[]")
     try:
@@ -26,8 +23,12 @@ def listen(host: str, port: int, has_key: bool) -> socket.socket:
             f"--host {host}: is not an address of this machine. Give 127.0.0.1, or 0.0.0.0 for all, without a port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms for an ACK
-    if not has_key and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
-        log.warning("%s is open to the network without a key, so anyone there can use it. Set $%s.", host, KEY_VARIABLE)
+    if settings.is_local and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        listener.close()
+        raise InputError(
+            f"--host {host}: without a key, anyone on the network could use the service. "
+            f"Set ${KEY_VARIABLE}, or add --allow-anyone if that is what you want."
+        )
     return listener
 
 

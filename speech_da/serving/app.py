@@ -1,25 +1,31 @@
 """The service's routes, and who may use them."""
 
 import hmac
+import re
 from importlib import resources
 from urllib.parse import unquote
 
-from fastapi import FastAPI, Request, Response, WebSocket
+from fastapi import Depends, FastAPI, Request, Response, WebSocket
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from speech_da.serving import realtime, transcriptions
 from speech_da.serving.refusals import Refusal, refusal_for
 from speech_da.serving.service import Service
-from speech_da.serving.settings import KEY_VARIABLE
+from speech_da.serving.settings import KEY_VARIABLE, Settings
 
 _KEY_PROTOCOL = "openai-insecure-api-key."  # a browser can set no header on a WebSocket
+_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")  # at any port, for the sake of tunnels
 _PAGE = {"index.html": "text/html", "page.css": "text/css", "page.js": "text/javascript", "tap.js": "text/javascript"}
 _PAGE_POLICY = "default-src 'self'; media-src blob:; img-src data:; frame-ancestors 'none'"
 
 
 def build_app(service: Service) -> FastAPI:
-    app = FastAPI(openapi_url=None)  # its pages of documentation would load scripts from elsewhere
+    async def guard(connection: HTTPConnection) -> None:
+        _refuse_other_sites(connection, service.settings)
+
+    # FastAPI's pages of documentation would load scripts from elsewhere.
+    app = FastAPI(openapi_url=None, dependencies=[Depends(guard)])
     key = service.settings.api_key
 
     @app.exception_handler(Refusal)
@@ -45,11 +51,8 @@ def build_app(service: Service) -> FastAPI:
 
     @app.websocket("/v1/realtime")
     async def caption(socket: WebSocket) -> None:
-        try:
-            _admit(socket, key)
-            await realtime.caption(socket, service)
-        except Refusal as refusal:
-            await socket.send_denial_response(refusal.response)
+        _admit(socket, key)
+        await realtime.caption(socket, service)
 
     page = {name: (resources.files("speech_da.serving") / "page" / name).read_bytes() for name in _PAGE}
 
@@ -63,15 +66,22 @@ def build_app(service: Service) -> FastAPI:
     return app
 
 
-def _admit(connection: HTTPConnection, key: str | None) -> None:
-    """Without a key, any site that the user visits could use a service on loopback, so other sites are refused."""
-    headers = connection.headers
-    if key:
-        protocols = [each for each in connection.scope.get("subprotocols", ()) if each.startswith(_KEY_PROTOCOL)]
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        offered = [unquote(each.removeprefix(_KEY_PROTOCOL)) for each in protocols]
-        offered += [token.strip()] if scheme.lower() == "bearer" else []
-        if not any(hmac.compare_digest(each.encode(), key.encode()) for each in offered):
-            raise Refusal(401, "The API key is missing or wrong. Send `Authorization: Bearer KEY`.", "invalid_api_key")
-    elif "origin" in headers and headers["origin"].partition("://")[2].lower() != headers.get("host", "").lower():
+def _refuse_other_sites(connection: HTTPConnection, settings: Settings) -> None:
+    """Without a key, a site that the user visits could call loopback, or point its own name at it."""
+    host, origin = connection.headers.get("host", "").lower(), connection.headers.get("origin")
+    if settings.is_local and not _LOOPBACK.fullmatch(host):
+        advice = f"For another name, start it with ${KEY_VARIABLE} set, or with --allow-anyone."
+        raise Refusal(403, f"Without a key, this service answers only at localhost or 127.0.0.1. {advice}")
+    if not settings.api_key and origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
         raise Refusal(403, f"A page from another site may use this service only with a key. Set ${KEY_VARIABLE}.")
+
+
+def _admit(connection: HTTPConnection, key: str | None) -> None:
+    if not key:
+        return
+    protocols = [each for each in connection.scope.get("subprotocols", ()) if each.startswith(_KEY_PROTOCOL)]
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    offered = [unquote(each.removeprefix(_KEY_PROTOCOL)) for each in protocols]
+    offered += [token.strip()] if scheme.lower() == "bearer" else []
+    if not any(hmac.compare_digest(each.encode(), key.encode()) for each in offered):
+        raise Refusal(401, "The API key is missing or wrong. Send `Authorization: Bearer KEY`.", "invalid_api_key")

@@ -1,12 +1,11 @@
 """What requests share: the model, threads to wait for it in, and a limited number of places."""
 
 import asyncio
-import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -18,11 +17,11 @@ from speech_da.decoding.hot_words import MAX_CHARACTERS, HotWords
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
 from speech_da.inference.batching import Batcher
+from speech_da.serving.prompts import listed_in
 from speech_da.serving.refusals import Refusal
 from speech_da.serving.settings import Settings
 
 MAX_KEYWORDS = 1000
-_PHRASE_WORDS = 4  # a longer part of a prompt is prose
 
 Phrase = Annotated[str, StringConstraints(max_length=MAX_CHARACTERS)]
 Result = TypeVar("Result")
@@ -77,7 +76,7 @@ class Service:
         try:
             for phrase in keywords:
                 HotWords(phrase, recognizer.head.vocabulary)
-            if phrases := keywords + (_listed_in(hints.prompt or "", recognizer) if recognizer.has_loss else []):
+            if phrases := keywords + _writable(listed_in(hints.prompt or ""), recognizer):
                 own = recognizer.search.hot_words.by_letters if isinstance(recognizer.search, BeamSearch) else {}
                 recognizer.use_hot_words([*phrases, *own.values()])
         except InputError as error:
@@ -86,13 +85,11 @@ class Service:
         return recognizer
 
 
-def _listed_in(prompt: str, recognizer: Recognizer) -> list[str]:
-    """Whisper's users list names in the prompt. It is only a hint, so what is no such name is passed over."""
+def _writable(hints: list[str], recognizer: Recognizer) -> list[str]:
+    """What the model cannot take as a hot word is passed over."""
     phrases = []
-    for part in re.split(r"[,;:\n]", prompt)[:MAX_KEYWORDS]:
-        if len(phrase := part.strip().rstrip(".!?")) <= MAX_CHARACTERS and 0 < len(phrase.split()) <= _PHRASE_WORDS:
-            try:
-                phrases += HotWords(phrase, recognizer.head.vocabulary).phrases
-            except InputError:
-                continue
+    for hint in hints[:MAX_KEYWORDS]:
+        if recognizer.has_loss and len(hint) <= MAX_CHARACTERS:
+            with suppress(InputError):
+                phrases += HotWords(hint, recognizer.head.vocabulary).phrases
     return phrases

@@ -18,6 +18,12 @@ class Settings:
     max_minutes: int = 60
     max_requests: int = 32
     max_streams: int = 8
+    allow_anyone: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it is for this machine alone, as one without a key is unless its owner says otherwise."""
+        return not (self.api_key or self.allow_anyone)
 
     def __post_init__(self) -> None:
         if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
