@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import string
 
 import numpy as np
 import pytest
@@ -119,6 +120,36 @@ def test_windows_of_pieces_are_cut_between_words(seed):
 def test_hot_words_in_pieces(hot_word, frames, expected):
     vocabulary = Vocabulary((*PIECES.symbols, *"hzkbn"))
     assert BeamSearch(vocabulary, hot_words=hot_word)(heard(vocabulary, *frames)) == expected
+
+
+STYLED = Vocabulary(("", *f" .'{string.ascii_letters}"))
+TERMS = ["U.S.", "IT", ".NET", "C#", "Will", "The Who", "WeWork", "ZU", "AWS", "PostgreSQL", "Bank of China"]
+
+
+def spelled(vocabulary, text):
+    return heard(vocabulary, *(frame for letter in text for frame in (letter, "")))
+
+
+@pytest.mark.parametrize("has_model", [False, True])
+@pytest.mark.parametrize(
+    "said", ["Tell us about it.", "It's a net gain of vitamin C", "we work as we will", "ask the who and why", "zu"]
+)
+def test_ordinary_words_that_sound_like_hot_words_stay(said, has_model):
+    for vocabulary, text in ((STYLED, said), (LETTERS, said.upper().rstrip("."))):
+        search = BeamSearch(vocabulary, english() if has_model else None, weight=0.3, hot_words=TERMS)
+        assert search(spelled(vocabulary, text)) == text
+
+
+def test_a_term_is_respelled_where_it_is_rare_or_the_model_gave_it_capitals():
+    log_probs = spelled(STYLED, "the US bank of china runs postgresql on aws and NET")
+    assert BeamSearch(STYLED, hot_words=TERMS)(log_probs) == "the U.S. Bank of China runs PostgreSQL on AWS and .NET"
+
+
+@pytest.mark.parametrize(("chance", "expected"), [(0.001, "A CONVERSATION"), (0.1, "A CONSERVATION")])
+def test_a_long_hot_word_does_not_overrule_a_sure_common_one(chance, expected):
+    v, s = {"V": 1 - chance, "S": chance}, {"S": 1 - chance, "V": chance}
+    search = BeamSearch(LETTERS, hot_words="Conservation")
+    assert search(heard(LETTERS, *"A CON", v, *"ER", s, *"ATION")).upper() == expected
 
 
 def test_a_hot_phrase_in_letters_has_a_time_for_each_word():

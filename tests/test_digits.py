@@ -26,6 +26,7 @@ from speech_da.training.pseudo_labels import CTCLabeller
         ("It was thirty seven point five at nine thirty.", "It was 37.5 at 9:30."),
         ("five dollars, or twenty percent of twenty five million", "$5, or 20% of 25 million"),
         ("Take two twenty milligram tablets for two three days.", "Take two 20 milligram tablets for two three days."),
+        ("one twenty over eighty", "120 over 80"),
         ("How long? Ten fifteen.", "How long? 10 15."),
         ("I was twenty oh I see", "I was 20 oh I see"),
         ("3 days of 5 mg, and 1 of B12.", "Three days of 5 mg, and one of B12."),

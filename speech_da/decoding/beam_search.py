@@ -61,7 +61,8 @@ class BeamSearch:
 
     Every word costs language score and silence costs none, so without the penalty a hesitant model loses words.
     With too much, an overconfident model keeps words that were never said. None stands for a default that suits the
-    vocabulary. The text keeps the model's capitals, punctuation and digits, and hot words are written as given.
+    vocabulary. The text keeps the model's capitals, punctuation and digits, and hot words are written as given,
+    unless they were heard as ordinary words.
     """
 
     def __init__(

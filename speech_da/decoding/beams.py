@@ -47,11 +47,16 @@ class Beams:
         self._beams: list[_Beam] = [(0.0, ((START,), ""), _NO_SYMBOL, None)]  # best first
         self._spots: list[_Spot] = []
         self._likeliest = _NO_SYMBOL
+        self._greedy: list[Step] = []  # the likeliest steps, as far back as any spot
 
     def advance(self, choices: Sequence[Choice]) -> None:
         """By one frame, whose choices come best first."""
+        is_repeat = choices[0][0] == self._likeliest
         extended = self._extended(choices)
         if self._hot_words.by_letters:
+            *_, step, repeat = self._reading(choices[0][0], choices[0][2])
+            needed = max((len(spot[5]) for spot in self._spots), default=0)
+            self._greedy = [*self._greedy[len(self._greedy) - needed :], Step(*(repeat if is_repeat else step))]
             self._spot(choices, extended)
         beams = sorted(extended.values(), key=_score, reverse=True)
         rank, (best, *_) = next((rank, beam) for rank, beam in enumerate(beams) if _can_go_on(beam))
@@ -108,13 +113,15 @@ class Beams:
         for score, history, letters, symbol, trace, steps in self._spots:
             text, _, spoken = steps[-1]
             if text and spoken and (phrase := self._hot_words.by_letters.get(letters)):
+                if self._hot_words.overrules_sure_words(letters, self._greedy[-len(steps) :]):
+                    continue
                 heard = list(map(Step._make, steps))
                 extra_spaces = self._hot_words.extra_spaces(phrase, heard)
-                context, gain = self._language.after_hot_word(history, self._hot_words.words(phrase))
+                words, written = self._hot_words.written(phrase, heard)
+                context, gain = self._language.after_hot_word(history, words)
                 score += gain + self._hot_word_bonus * self._hot_words.worth(len(letters), extra_spaces)
                 if not (rival := beams.get((context, symbol))) or rival[0] < score:
-                    trace = _traced(self._hot_words.respelled(phrase, heard), trace)
-                    beams[context, symbol] = score, context, symbol, trace
+                    beams[context, symbol] = score, context, symbol, _traced(written, trace)
 
     def _next_spots(self, choices: Sequence[Choice], needed: float) -> Iterator[_Spot]:
         """Those that go on or begin here, and that their bonus could still lift to the score `needed`."""

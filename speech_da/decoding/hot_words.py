@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
+from speech_da.decoding.english import english
 from speech_da.decoding.letters import letters_of
 from speech_da.decoding.paths import Step
 from speech_da.errors import InputError, bullet_list, raise_problems
@@ -23,6 +24,7 @@ MAX_CHARACTERS = 100
 _CHANCE_LETTERS, _USUAL_LETTERS, _MOST_LETTERS = 3, 8, 12  # worth nothing, one bonus, and the most
 _USUAL_PHRASES = 1000
 _LEAST_WORTH = 0.001  # enough to respell a phrase that was heard exactly
+_SURE = math.log(0.99)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 
 
@@ -58,6 +60,7 @@ class HotWords:
 
     def __init__(self, hot_words: str | Iterable[str], vocabulary: Vocabulary) -> None:
         self.phrases, self._letters = phrases_in(hot_words), letters_of(vocabulary)
+        self._has_style = vocabulary.has_style
         self.by_letters: dict[str, str] = {}
         problems = []
         for phrase in self.phrases:
@@ -95,9 +98,28 @@ class HotWords:
 
     def extra_spaces(self, phrase: str, heard: Sequence[Step]) -> int:
         """How many more words were heard than the phrase has."""
-        return max(0, len(self.words("".join(step.text for step in heard))) - len(self.words(phrase)))
+        return max(0, len(self.words(_text(heard))) - len(self.words(phrase)))
 
-    def respelled(self, phrase: str, heard: Sequence[Step]) -> list[Step]:
+    def overrules_sure_words(self, letters: str, likeliest: Sequence[Step]) -> bool:
+        """Whether the model is sure of other, common words on those frames: "significant", for "Insignificant"."""
+        if any(step.log_prob < _SURE for step in likeliest if step.spoken):
+            return False
+        words = self.words(_text(likeliest))
+        return "".join(words) != letters and english().are_common(words)
+
+    def written(self, phrase: str, heard: Sequence[Step]) -> tuple[list[str], Sequence[Step]]:
+        """The words and steps to write. An ordinary word sounds just like the name, so it stays as the model wrote it.
+
+        That is "us" for "U.S.", but not "US", whose capitals show that the model took it for the name.
+        """
+        words, capitals = self.words(_text(heard)), _capitals(_text(heard))
+        is_named = self._has_style and len(capitals) > 1 and capitals == _capitals(phrase)
+        is_short = len(words) == 1 and len(words[0]) < _CHANCE_LETTERS  # and so a word in some language
+        if not is_named and (is_short or english().is_ordinary(words)):
+            return words, heard
+        return self.words(phrase), self._respelled(phrase, heard)
+
+    def _respelled(self, phrase: str, heard: Sequence[Step]) -> list[Step]:
         """The same steps, writing the phrase as it was given. Each word goes to the step that has its first letter."""
         letters_by = list(accumulate(len(self._letters.plain(step.text).replace(" ", "")) for step in heard))
         opening = self._letters.plain(heard[0].text)
@@ -107,6 +129,14 @@ class HotWords:
             texts[min(bisect_right(letters_by, position), len(heard) - 1)] += f" {word}" if position else word
             position += len("".join(self.words(word)))
         return [step._replace(text=text) for step, text in zip(heard, texts, strict=True)]
+
+
+def _text(steps: Sequence[Step]) -> str:
+    return "".join(step.text for step in steps)
+
+
+def _capitals(text: str) -> str:
+    return "".join(filter(str.isupper, text))
 
 
 @dataclass(frozen=True)

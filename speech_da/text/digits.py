@@ -33,6 +33,7 @@ _RUN = re.compile(
 )
 _LIST = re.compile(rf"\b(?:{_UNIT}|[0-9]+)(?:,? (?:{_UNIT}|[0-9]+)\b){{2,}}", re.IGNORECASE)
 _MONTH = re.compile(rf"\b(?:(?!may|march)(?i:{'|'.join(MONTHS)})) $")
+_NOUN = re.compile(r"[ -](?!(?:over|and|or|in|on|at|for|is|was)\b)\w")
 _OPENS = re.compile(r"(?:^|[.!?…] )\W*$")
 # Letters that number words have, glued to a digit. A code such as "fynp97" or "B12" has others, or capitals.
 _PART = "[ZOTFSEN]?(?:[efghilnorstuvwxyz]|(?<=hun)d|(?<=hundre)d|(?<=thous)and)+"
@@ -102,7 +103,7 @@ def _joined(numbers: list[int], before: str, after: str) -> str:
         if is_clock and 1 <= first <= 12 and re.fullmatch("[0-5][0-9]", minutes):
             return f"{first}:{minutes}"
         is_guess = not more and (second == first + 1 or first % 5 == second % 5 == 0 or first >= 10 > second)
-        if re.fullmatch("19..|20[012].", digits) or len(numbers) > 3 or not (is_guess or re.match(r"[ -]\w", after)):
+        if re.fullmatch("19..|20[012].", digits) or len(numbers) > 3 or not (is_guess or _NOUN.match(after)):
             return digits
     return " ".join(f"{number:,}" if number >= 10_000 else str(number) for number in numbers)
 
