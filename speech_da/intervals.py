@@ -5,7 +5,23 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from speech_da.manifest import Utterance, speaker_key
+
 RESAMPLES = 2000
+
+
+def resampling_groups(rows: Sequence[Utterance]) -> tuple[list[Hashable], str]:
+    """What an interval resamples, for each row, and its name: the widest unit of which there are two.
+
+    A row without a speaker goes by its recording, whose clips share a voice, a room and a subject.
+    """
+    recordings: list[Hashable] = [(row.audio_filepath,) for row in rows]
+    speakers = [speaker_key(row.speaker) or recording for row, recording in zip(rows, recordings, strict=True)]
+    for groups, name in ((speakers, "speakers"), (recordings, "recordings")):
+        if len(set(groups)) > 1:
+            is_named = any(row.speaker for row in rows)
+            return groups, name if is_named else "recordings"
+    return list(range(len(rows))), "utterances"
 
 
 def ratio_interval(

@@ -61,6 +61,30 @@ def verdict(change: Mapping[str, Any]) -> str:
     return "better" if high < 0 else "worse" if low > 0 else "not clearly different"
 
 
+def counted_rows(results: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
+    """The clips behind `overall`, by row: those that were not trained on, unless all were."""
+    rows = dict(enumerate(results.get("utterances", ())))
+    return {number: row for number, row in rows.items() if not row.get("trained_on")} or rows
+
+
+def describe_overlap(results: Mapping[str, Any]) -> list[str]:
+    """What the scored speech has in common with the training audio of the model, or of its baseline."""
+    lines, clips = [], len(results.get("utterances", ()))
+    if (seen := results.get("trained_on")) and seen["utterances"] == clips:
+        lines.append("Every one of these clips was trained on, so the figures say nothing about new speech.")
+    elif seen:
+        lines.append(
+            f"{seen['utterances']} of the {clips} clips were trained on. They are scored apart, at "
+            f"{METRICS['wer'].show(seen['wer'])}% WER, and count in no other figure."
+        )
+    if familiar := results.get("same_speaker"):
+        lines.append(
+            f"Same speaker: {familiar} of the {clips} clips share a speaker or a recording with the training audio, "
+            "so new speakers may do worse."
+        )
+    return lines
+
+
 def describe_normaliser(results: Mapping[str, Any]) -> str:
     """Results that name none were written when there was only the plain one."""
     name = results.get("normaliser", "plain")

@@ -4,19 +4,20 @@ import hashlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from enum import IntEnum
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-from speech_da.audio.files import open_audio
+from speech_da.audio.files import in_threads, open_audio
 from speech_da.audio.sndfile import SndfileReader
 from speech_da.manifest import Utterance, speaker_key
 
 SOUND_ID = "sound_id"  # a key of `Utterance.extra`, which stands in for audio that is not there
 _PROBES, _PROBE_SECONDS = 16, 2
+_FEW_FILES = 100
 _SHARED_MARGIN = 0.1  # of the shorter clip: neighbours often overlap a little
 
 
@@ -52,11 +53,17 @@ class Shared(IntEnum):
 class Speech:
     """Stretches of recordings, and who speaks in them. It holds no path, name or word, so a model can carry it."""
 
-    def __init__(self, rows: Iterable[Utterance] = ()) -> None:
+    def __init__(self, rows: Collection[Utterance] = ()) -> None:
         self._spans = defaultdict[str, set[tuple[int | None, float, float]]](set)  # channel, start and end
         self._speakers = set[str]()
+        files = {row.audio_filepath: row for row in rows}
+        sounds = dict(
+            zip(files, (in_threads if len(files) > _FEW_FILES else map)(sound_id, files.values()), strict=True)
+        )
         for row in rows:
-            self._spans[sound_id(row)].add((row.channel, round(row.offset, 2), round(row.offset + row.duration, 2)))
+            self._spans[sounds[row.audio_filepath]].add(
+                (row.channel, round(row.offset, 2), round(row.offset + row.duration, 2))
+            )
             if row.speaker:
                 self._speakers.add(_speaker_id(row))
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from speech_da.decoding.arpa import ArpaReader
-from speech_da.errors import InputError
+from speech_da.errors import InputError, bullet_list
 from speech_da.manifest import Utterance, read_with_accent
 from speech_da.terminal import stderr
 
@@ -81,12 +81,14 @@ class Decoding:
 
     def open(self, model: str, scored: Sequence[Utterance] = ()) -> "Recognizer":
         """`scored` holds the rows that the model will be measured on."""
+        from speech_da.audio.identity import Speech
         from speech_da.inference import Recognizer
 
         dev = read_with_accent(self.tune) if self.tune else []
-        if shared := len(set(map(_clip, dev)) & set(map(_clip, scored))):
-            stderr.print(
-                f"Warning: {shared} scored rows are in --tune too, which flatters them. Tune on other speakers."
+        if dev and (shared := [u.name for u in filter(Speech(dev).__contains__, scored)]):
+            raise InputError(
+                f"--tune {self.tune}: holds {len(shared)} of the clips that are scored, which would flatter them. "
+                f"Tune on other speech.{bullet_list(shared)}"
             )
         recognizer = Recognizer.load(model, self.device, suta=self.suta, vad=self.vad, fast=self.fast)
         if self.fast and not (recognizer.bfloat16 or recognizer.eight_bit):
@@ -109,7 +111,3 @@ def note_adapters(recognizer: "Recognizer", model: str, accent: str | None, spea
     elif speaker and not recognizer.knows_speaker(accent or "", speaker):
         stderr.print(f"Warning: {model} has no adapters for the speaker {speaker}, so --speaker has no effect.")
     recognizer.note_unknown([accent] if accent else [])
-
-
-def _clip(utterance: Utterance) -> tuple[Path, float]:
-    return Path(utterance.audio_filepath).resolve(), utterance.offset

@@ -11,9 +11,8 @@ from speech_da.comparison.plan import LAMBDA, MU, Cell
 from speech_da.comparison.search import Point, best_point
 from speech_da.comparison.trials import Trials, finish_cell
 from speech_da.errors import DivergedError
-from speech_da.evaluation.results import Results
-from speech_da.manifest import speaker_key
-from speech_da.metrics import metrics_in
+from speech_da.evaluation.results import Results, with_units
+from speech_da.metrics import counted_rows, metrics_in
 from speech_da.report.scores import SELECTIONS
 from speech_da.training.tasks import Task
 
@@ -71,8 +70,7 @@ def _errors(results: Results) -> list[float]:
     """One for each independent unit, in the same order for every method: an example, or a speaker's WER."""
     if "examples" in results:
         return [example["error"] for example in results["examples"]]
-    by_speaker = results["overall"]["resampled"] == "speakers"
     units: dict[Any, list[Results]] = defaultdict(list)
-    for row, clip in enumerate(results["utterances"]):
-        units[(by_speaker and speaker_key(clip["speaker"])) or row].append(clip)
+    for unit, clip in with_units(counted_rows(results).values()):
+        units[unit].append(clip)
     return [sum(c["word_errors"] for c in clips) / max(1, sum(c["words"] for c in clips)) for clips in units.values()]

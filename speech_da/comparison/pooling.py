@@ -17,11 +17,10 @@ from speech_da.config.fields import POOLING_METHODS
 from speech_da.config.schema import flatten
 from speech_da.config.sections import Compare
 from speech_da.errors import DivergedError, InputError
-from speech_da.evaluation.results import Results
+from speech_da.evaluation.results import Results, with_units
 from speech_da.hierarchy import Hierarchy, level_name
 from speech_da.intervals import resampled_ratios
-from speech_da.manifest import speaker_key
-from speech_da.metrics import metrics_in
+from speech_da.metrics import counted_rows, metrics_in
 from speech_da.report.scores import BASELINE, SELECTIONS
 from speech_da.training.linear import LinearTask
 from speech_da.training.tasks import AccentTask
@@ -165,12 +164,11 @@ def _by_target(results: Results) -> Scored:
     keys, scored = metrics_in(results["overall"]), {}
     for target, figures in results["domains"].items():
         units: dict[Any, Any] = defaultdict(lambda: np.zeros(2, dtype=int))
-        for number, row in enumerate(results.get("examples") or results["utterances"]):
+        for number, row in enumerate(results.get("examples", ())):
             if row.get("domain") == target:
                 units[number] += row[keys[0]]
-            elif row.get("accent") == target:
-                speaker = figures["resampled"] == "speakers" and speaker_key(row["speaker"])
-                units[speaker or number] += (row["word_errors"], row["words"])
+        for unit, row in with_units(row for row in counted_rows(results).values() if row["accent"] == target):
+            units[unit] += (row["word_errors"], row["words"])
         scored[target] = {
             "metrics": {key: figures[key] for key in keys},
             "intervals": {key: figures[f"{key}_ci"] for key in keys},

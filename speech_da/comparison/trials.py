@@ -13,6 +13,7 @@ from speech_da.errors import DivergedError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
 from speech_da.training.checkpoints import Choice
 from speech_da.training.fit import fit
+from speech_da.training.folder import mark_finished
 from speech_da.training.hardware import trainer_hardware
 from speech_da.training.msda import fit_msda
 from speech_da.training.selection import selection_rule
@@ -59,6 +60,7 @@ class Trials:
                 os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
             last = selection_rule(recipe, ())
             fit(recipe, module, data, last, out, self._hardware, resume=True, wandb=self._wandb, others=choices)
+            mark_finished(out)
         for step, choice in {choice.step: choice for choice in choices}.items():
             # Rules that choose one step share its file, which must own up to any of them that read labels.
             rules = dict.fromkeys(other.selection for other in choices if other.step == step)

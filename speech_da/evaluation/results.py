@@ -4,21 +4,22 @@ import json
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from speech_da.audio.clips import check_audio
+from speech_da.audio.identity import Shared, clip_id
 from speech_da.data.checks import warn_if_rows_stop_early
 from speech_da.decoding.hot_words import score_hot_words
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import write_atomically
 from speech_da.inference import Recognizer
 from speech_da.inference.recognizer import LOSS_SECONDS
-from speech_da.intervals import ratio_interval
+from speech_da.intervals import ratio_interval, resampling_groups
 from speech_da.manifest import Utterance, accent_key, require_transcripts, speaker_key
-from speech_da.metrics import NORMALISERS
+from speech_da.metrics import NORMALISERS, counted_rows
 from speech_da.terminal import progress_bar
 from speech_da.text import Vocabulary, describe_characters
 from speech_da.text.scoring import DEFAULT_NORMALISER, Score, error_rates, score_transcript
@@ -70,12 +71,13 @@ def evaluate_checked(
     before = before and _rescored(utterances, before, normaliser, vocabularies)
     unknown = vocabularies[0].unknown_characters((u.text or "" for u in utterances), spell=normaliser != "plain")
     _warn(utterances, scores, unknown, model.has_loss)
-    summary = summarise(utterances, scores, before, model.has_loss)
+    learned = model.learned | baseline.learned if baseline else model.learned
+    summary = summarise(utterances, scores, before, model.has_loss, list(map(learned.shared_with, utterances)))
     if phrases := _decoding(model).get("hot_words"):
         overall = summary["overall"]
-        overall |= _hot_word_figures(phrases, utterances, scores)
+        overall |= _hot_word_figures(phrases, utterances, counted_rows(summary), "transcript")
         if before:
-            overall["baseline"] |= _hot_word_figures(phrases, utterances, before)
+            overall["baseline"] |= _hot_word_figures(phrases, utterances, counted_rows(summary), "baseline_transcript")
     return {
         "format_version": FORMAT_VERSION,
         "normaliser": normaliser,
@@ -89,30 +91,49 @@ def evaluate_checked(
 
 
 def summarise(
-    utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None, has_loss: bool = True
+    utterances: Sequence[Utterance],
+    scores: Sequence[Score],
+    before: Sequence[Score] | None,
+    has_loss: bool = True,
+    shared: Sequence[Shared] = (),
 ) -> Results:
+    """`shared` is what each row has in common with the training audio. Rows that were trained on are scored apart."""
+
     def summary(rows: Sequence[int]) -> Results:
         chosen = [utterances[row] for row in rows]
         figures = _summary(chosen, [scores[row] for row in rows], [before[row] for row in rows] if before else None)
         return figures if has_loss else figures | {"too_short_for_ctc": 0}
 
+    shared = shared or [Shared.NOTHING] * len(utterances)
+    trained_on = [row for row, common in enumerate(shared) if common == Shared.SOUND]
+    counted = [row for row, common in enumerate(shared) if common != Shared.SOUND] or trained_on
     spellings: dict[str, str] = {}
     by_accent = defaultdict(list)
-    for row, utterance in enumerate(utterances):
-        accent = utterance.accent or NO_ACCENT
+    for row in counted:
+        accent = utterances[row].accent or NO_ACCENT
         by_accent[spellings.setdefault(accent_key(accent), accent)].append(row)
     return {
-        "overall": summary(range(len(utterances))),
+        "overall": summary(counted),
+        **({"trained_on": summary(trained_on)} if trained_on else {}),
+        "same_speaker": sum(common in (Shared.SPEAKER, Shared.RECORDING) for common in shared),
         "domains": {accent: summary(rows) for accent, rows in by_accent.items()},
         "utterances": [
             {
                 **{key: getattr(u, key) for key in _ROW_KEYS},
                 **asdict(scores[row]),
+                "trained_on": shared[row] == Shared.SOUND,
                 **({f"baseline_{key}": getattr(before[row], key) for key in _BASELINE_KEYS} if before else {}),
             }
             for row, u in enumerate(utterances)
         ],
     }
+
+
+def with_units(clips: Iterable[Results]) -> Iterable[tuple[Hashable, Results]]:
+    """Each of the results' `utterances`, after the unit that an interval resamples it with."""
+    clips = list(clips)
+    rows = [Utterance(clip["audio_filepath"], clip["duration"], speaker=clip["speaker"]) for clip in clips]
+    return zip(resampling_groups(rows)[0], clips, strict=True)
 
 
 def write_results(path: Path, results: Results) -> None:
@@ -138,8 +159,10 @@ def _rescored(
     ]
 
 
-def _hot_word_figures(phrases: Sequence[str], utterances: Sequence[Utterance], scores: Sequence[Score]) -> Results:
-    found = score_hot_words(phrases, (u.text or "" for u in utterances), (score.transcript for score in scores))
+def _hot_word_figures(
+    phrases: Sequence[str], utterances: Sequence[Utterance], rows: dict[int, Results], key: str
+) -> Results:
+    found = score_hot_words(phrases, (utterances[row].text or "" for row in rows), (row[key] for row in rows.values()))
     return {"hot_word_recall": found.recall, "hot_word_precision": found.precision, "hot_words_missed": found.missed}
 
 
@@ -150,16 +173,14 @@ def _decoding(model: Recognizer) -> Results:
 
 
 def _summary(utterances: Sequence[Utterance], scores: Sequence[Score], before: Sequence[Score] | None) -> Results:
-    speakers: list[Hashable] = [speaker_key(u.speaker) or row for row, u in enumerate(utterances)]
-    lone_speaker = len(set(speakers)) == 1
-    groups: Sequence[Hashable] = range(len(utterances)) if lone_speaker else speakers
+    groups, unit = resampling_groups(utterances)
     summary = {
         **_figures(scores, groups),
         "utterances": len(scores),
         "speakers": len({speaker_key(u.speaker) for u in utterances if u.speaker}),
         "words": sum(score.words for score in scores),
         "too_short_for_ctc": sum(map(_is_too_short, utterances, scores)),
-        "resampled": "utterances" if len(set(groups)) == len(utterances) else "speakers",
+        "resampled": unit,
     }
     if before:
         summary["baseline"] = _figures(before, groups)
@@ -213,5 +234,5 @@ def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Cou
             len(too_short),
             bullet_list(too_short),
         )
-    if repeats := len(utterances) - len({(u.audio_filepath, u.channel, u.offset, u.duration) for u in utterances}):
+    if repeats := len(utterances) - len(set(map(clip_id, utterances))):
         log.warning("%d rows repeat another row's audio, and are scored again.", repeats)

@@ -1,12 +1,16 @@
 """A results document as text for the terminal."""
 
 from speech_da.evaluation.results import Results
-from speech_da.metrics import METRICS, describe_decoding, describe_normaliser, metrics_in, verdict
+from speech_da.metrics import METRICS, describe_decoding, describe_normaliser, describe_overlap, metrics_in, verdict
 from speech_da.terminal import format_table
 
 
 def format_results(results: Results) -> str:
     summaries = [*results["domains"].items(), ("overall", results["overall"])]
+    if seen := results.get("trained_on"):
+        is_all = seen["utterances"] == len(results["utterances"])
+        summaries = [(name + " (trained on)" * is_all, figures) for name, figures in summaries]
+        summaries += [] if is_all else [("trained on", seen)]
     keys = metrics_in(results["overall"])
     headline, titles, is_speech = METRICS[keys[0]], [METRICS[key].title for key in keys], "wer" in keys
     domain = "Accent" if is_speech else "Domain"
@@ -21,9 +25,11 @@ def format_results(results: Results) -> str:
         ]
         parts += [format_table([*header, f"{headline.title.removesuffix(' %')} is"], rows), ""]
     if is_speech:
-        by_clip = [name for name, s in summaries if s["resampled"] == "utterances"]
-        exception = f" (over clips for {', '.join(by_clip)})" if by_clip else ""
-        parts.append(f"Brackets: 95% bootstrap intervals over speakers{exception}. CTC loss: nats per clip.")
+        usual = results["overall"]["resampled"]
+        others = [f"{_units(s['resampled'])} for {name}" for name, s in summaries if s["resampled"] != usual]
+        exception = f" (over {', '.join(others)})" if others else ""
+        parts.append(f"Brackets: 95% bootstrap intervals over {_units(usual)}{exception}. CTC loss: nats per clip.")
+        parts += describe_overlap(results)
         parts.append(describe_normaliser(results))
     else:
         parts.append("Brackets: 95% bootstrap intervals over examples.")
@@ -33,6 +39,10 @@ def format_results(results: Results) -> str:
         if results.get(key):
             parts.append(f"{label}: {results[key]}")
     return "\n".join([*parts, *describe_decoding(results)])
+
+
+def _units(resampled: str) -> str:
+    return resampled.replace("utterances", "clips")
 
 
 def _cells(figures: Results, sign: str = "") -> list[str]:

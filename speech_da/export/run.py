@@ -21,8 +21,10 @@ from speech_da.export.destination import require_empty, staged
 from speech_da.models.build import Network, load_network
 from speech_da.models.exported import ExportedEncoder, ExportSettings
 from speech_da.models.finetuning import merged_weights
+from speech_da.models.learned import LEARNED, learned_by
 from speech_da.models.lineage import results_of
 from speech_da.models.pretrained import PretrainedEncoder
+from speech_da.unfinished import require_finished
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ def export(
     """
     _require_possible(format, int8, batched)
     require_empty(out := Path(out))
+    require_finished(model)
     named = named_clips(check) if check else None
     network = load_network(model, trainable=True)
     voice, results = _voice(network, str(model), accent), results_of(model, network.about)
@@ -69,6 +72,8 @@ def export(
             raise InputError(
                 f"{model}: its export differs from it past a limit, so {out} was not written. {remedy}\n{result}"
             )
+        if learned := learned_by(model):  # so that the export is never judged on them either
+            (folder / LEARNED).write_text(learned.to_json(with_speakers=False), encoding="utf-8")
     return result
 
 

@@ -17,7 +17,7 @@ LEARNED = "learned.json"  # in an export's folder
 
 def learned_by(model: str | os.PathLike[str], seen: tuple[Path, ...] = ()) -> Speech:
     """It is empty for a published model, whose training audio we cannot know."""
-    folder = checkpoint.onnx_folder(model) or Path(checkpoint.split_language(model)[0])
+    folder = checkpoint.onnx_folder(model) or Path(checkpoint.split_name(model).place)
     if checkpoint.onnx_folder(model) or checkpoint.is_huggingface(model):
         try:
             return Speech.from_json((folder / LEARNED).read_bytes()) if (folder / LEARNED).exists() else Speech()

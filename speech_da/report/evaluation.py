@@ -14,7 +14,7 @@ from speech_da.audio.clips import SAMPLE_RATE, read_audio
 from speech_da.errors import InputError
 from speech_da.intervals import ratio_interval
 from speech_da.manifest import speaker_key
-from speech_da.metrics import METRICS, describe_decoding, describe_normaliser, verdict
+from speech_da.metrics import METRICS, counted_rows, describe_decoding, describe_normaliser, describe_overlap, verdict
 from speech_da.report import adaptation
 from speech_da.report.page import Results, data_uri, write_page
 
@@ -28,7 +28,7 @@ def write_evaluation_report(
     results: Results, path: str | os.PathLike[str], model: str, private: bool = False, baseline: str | None = None
 ) -> None:
     """`model` and `baseline` name the models. With `private`, the page holds only figures and accents' names."""
-    run, clips = results.get("adaptation"), results.get("utterances", [])
+    run, clips = results.get("adaptation"), list(counted_rows(results).values())
     if private:
         model, baseline = "the model", None
         run = run and {**run, "model": "the model", "model_labelled_by": run["model_labelled_by"] and ["a teacher"]}
@@ -46,6 +46,7 @@ def write_evaluation_report(
         run=run,
         decoding=describe_decoding(results, private),
         normaliser=describe_normaliser(results),
+        overlap=describe_overlap(results),
         adaptation=adaptation,
         wer=METRICS["wer"],
         verdict=verdict,
