@@ -3,9 +3,9 @@
 from pathlib import Path
 from statistics import mean, median
 
-from speech_da.adaptation.labels import LABELS, model_at
-from speech_da.adaptation.segments import SEGMENTS
-from speech_da.adaptation.verdict import passes
+from speech_da.adaptation.segment import SEGMENTS
+from speech_da.adaptation.store import LABELS, model_at
+from speech_da.adaptation.verdict import label_free_objection
 from speech_da.audio.identity import clip_id
 from speech_da.manifest import Utterance, read_manifest
 from speech_da.terminal import format_table
@@ -16,10 +16,14 @@ Run = list[dict]  # each checkpoint's evidence and its `true_wer`, from the star
 WORSE_POINTS, BETTER_SHARE = 0.005, 0.1
 
 
+def passes(checkpoint: dict) -> bool:
+    return not label_free_objection(checkpoint)
+
+
 def with_true_wer(folder: Path, candidates: list[dict], train: list[Utterance]) -> Run:
     """On the held-out audio. A run that had none gives nothing."""
     truth, labels = {clip_id(row): row.text for row in train}, read_manifest(folder / LABELS)
-    segments = read_manifest(folder / SEGMENTS) if (folder / SEGMENTS).exists() else []
+    segments = read_manifest(folder / SEGMENTS)
     held_out = {row.extra["clip_id"] for row in segments if row.extra["use"] == "held_out"} & truth.keys()
 
     def wer(step: int) -> float:

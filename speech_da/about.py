@@ -64,6 +64,7 @@ class About(UserDict[str, Any]):
     # One made by `adapt`:
     adapted_from = _Field[str | None]()
     start_digest = _Field[str | None]()
+    teachers = _Field[list[str] | None]()
     lm = _Field[str | None]()
     lm_digest = _Field[str | None]()
     hot_words_digest = _Field[str | None]()

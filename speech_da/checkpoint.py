@@ -1,6 +1,7 @@
 """The stored form of a run: its folder's file names, and what we add to a Lightning checkpoint."""
 
 import errno
+import logging
 import os
 import pickle
 import re
@@ -12,7 +13,9 @@ import torch
 from speech_da.about import About, Kind
 from speech_da.errors import InputError
 from speech_da.files import write_atomically
-from speech_da.unfinished import warn_if_unfinished
+from speech_da.unfinished import is_unfinished, require_finished
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2  # version 1 lacks word pieces, narrowed weights and `frozen_in`, and reads as it is
 KEY = "speech_da"  # our part of the checkpoint, which is an `About`
@@ -84,11 +87,14 @@ def read_model(model: str | os.PathLike[str]) -> dict[str, Any]:
     """A run's selected checkpoint or a named one, with all of its weights."""
     stored = read_checkpoint(path := find_checkpoint(model))
     about = about_in(stored)
-    warn_if_unfinished(path, adapted=bool(about.adapted_from))
+    if is_unfinished(path.parent):  # the file was asked for by name
+        log.warning("%s holds a run that has not finished, so %s is not its final model.", path.parent, path.name)
     if about.frozen_in:
         beside = path.with_name(BEST)
         if not beside.is_file() or about_in(whole := read_checkpoint(beside)).frozen_digest != about.frozen_digest:
-            raise InputError(f"{path}: its frozen weights are in its run's {BEST}. Put that file beside it.")
+            raise InputError(
+                f"{path}: its frozen weights are in its run's {BEST}. Put that file beside it, or finish the run."
+            )
         stored["state_dict"] = whole["state_dict"] | stored["state_dict"]
     return stored
 
@@ -99,6 +105,7 @@ def find_checkpoint(model: str | os.PathLike[str]) -> Path:
     path = Path(model)
     if path.is_file():
         return path
+    require_finished(path)
     if (path / BEST).is_file():
         return path / BEST
     if (path / LAST).is_file():

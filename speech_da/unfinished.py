@@ -1,39 +1,24 @@
-"""Whether a run's folder holds a run that was stopped, so that its model is not taken for the result."""
+"""Whether a folder holds a run that has not ended, so that its model is not taken for the result."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
 from pathlib import Path
 
-log = logging.getLogger(__name__)
+from speech_da.errors import InputError
 
-_MARK = ".unfinished"
-_finishing: set[Path] = set()  # runs whose training this process has ended, and which it goes on to score
-
-
-@contextmanager
-def marked_unfinished(folder: Path) -> Iterator[None]:
-    """The mark stays if the block fails, or its process is killed."""
-    _finishing.discard(folder.resolve())
-    (folder / _MARK).touch()
-    yield
-    mark_trained(folder)
+MARK = ".unfinished"  # from a run's first file to its last
 
 
-def mark_trained(folder: Path) -> None:
-    (folder / _MARK).unlink(missing_ok=True)
-    _finishing.add(folder.resolve())
+def is_unfinished(folder: Path) -> bool:
+    """Only `adapt` keeps labels, and it writes its results last. `train` may have none to write."""
+    has = [(folder / name).exists() for name in ("last.ckpt", "labels.jsonl", "results.json")]
+    return (folder / MARK).exists() or has == [True, True, False]
 
 
-def warn_if_unfinished(checkpoint: Path, adapted: bool) -> None:
-    """`adapt` goes on after training, and writes its results last. `train` may have none to write."""
-    folder = checkpoint.parent
-    unjudged = adapted and (folder / "last.ckpt").exists() and not (folder / "results.json").exists()
-    if (folder / _MARK).exists() or (unjudged and folder.resolve() not in _finishing):
-        log.warning(
-            "%s holds a run that has not finished, so %s is not its final model%s. "
-            "If it was stopped, repeat its command with --resume.",
-            folder,
-            checkpoint.name,
-            ", and may be the unadapted one" if adapted else "",
+def require_finished(model: str | os.PathLike[str]) -> None:
+    """For a run's folder, or a checkpoint in it."""
+    folder = Path(model).parent if os.path.isfile(model) else Path(model)  # noqa: PTH113 (a name may be too long)
+    if os.path.isdir(folder) and is_unfinished(folder):  # noqa: PTH112
+        raise InputError(
+            f"{folder}: holds a run that has not finished, so it has no final model. Wait for it or, if it was "
+            "stopped, repeat its command with --resume."
         )

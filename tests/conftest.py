@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from support import make_corpus, prepared_rows, tiny_recipe
+from support import make_corpus, prepared_rows, stored, tiny_recipe
 
 from speech_da.cli import main
 from speech_da.training import train
@@ -43,6 +43,15 @@ def trained(corpus, tmp_path_factory):
     )
     train(recipe, corpus, out)
     return out
+
+
+@pytest.fixture(scope="session")
+def published(trained, tmp_path_factory):
+    """That model as a stranger would hand it over, with no record of what it was trained on."""
+    folder, model = tmp_path_factory.mktemp("published"), stored(trained, "best.ckpt")
+    del model["speech_da"]["learned"]
+    torch.save(model, folder / "best.ckpt")
+    return folder
 
 
 def real_data(name):

@@ -2,35 +2,32 @@ import contextlib
 import json
 import shutil
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 import torch
+from adapt_support import clips_for, request_for
 from pretrained_support import save_tiny_model
 from support import assert_same_weights, edit_rows, logged, read_rows, say, stored, write_rows
 
 import speech_da
 from speech_da import InputError
 from speech_da.adaptation import adapt
-from speech_da.adaptation.candidates import Candidates
-from speech_da.adaptation.evidence import Evidence, LabelFreeScorer, collapse
-from speech_da.adaptation.inputs import Chosen, Given, choose, read_given
+from speech_da.adaptation.evidence import Evidence, against, collapse
+from speech_da.adaptation.inputs import Given
 from speech_da.adaptation.mixture import Mixture
-from speech_da.adaptation.segments import Segments
-from speech_da.adaptation.settings import adaptation_recipe
-from speech_da.adaptation.verdict import adaptation_rule
+from speech_da.adaptation.segment import Clips
+from speech_da.adaptation.settings import recipe_for
+from speech_da.adaptation.verdict import Verdict
 from speech_da.config import load_recipe
-from speech_da.data.checks import Limits
 from speech_da.manifest import Utterance, seconds
 from speech_da.models.build import load_network
-from speech_da.text import Vocabulary
 from speech_da.training.checkpoints import AtomicCheckpointIO
 from speech_da.training.pseudo_labels import CTCLabeller
 
 QUICK = ["trainer={max_steps: 4, precision: 32, accelerator: cpu}", "adapt.batch_seconds=2", "logging.every_steps=1"]
-QUICK += ["objectives.self_training.language_model=none", "augment.frequency_mask_bins=4"]
+QUICK += ["objectives.self_training.language_model=none", "augment.frequency_mask_bins=4", "adapt.vad=false"]
 LAST = [*QUICK, "selection.rule=last", "optimizer.learning_rate=0.001"]
 
 
@@ -55,7 +52,7 @@ def shifted(corpus, tmp_path_factory):
     return folder
 
 
-def test_transcribed_minutes_cut_measured_wer(cli, trained, shifted, corpus, tmp_path):
+def test_transcribed_minutes_cut_measured_wer(cli, published, shifted, corpus, tmp_path):
     data = [
         "--labelled",
         shifted / "train.jsonl",
@@ -65,19 +62,19 @@ def test_transcribed_minutes_cut_measured_wer(cli, trained, shifted, corpus, tmp
         corpus / "US/train.jsonl",
     ]
     settings = flags([*QUICK, "trainer.max_steps=80", "optimizer.learning_rate=0.01", "augment.frequency_masks=0"])
-    status, out, err = cli("adapt", trained, *data, "--out", tmp_path, *settings)
+    status, out, err = cli("adapt", published, *data, "--out", tmp_path, *settings)
     assert status == 0 and "Baseline WER" in out and "not unsupervised" in out
     assert err.index("Expected time") < err.index("Step 0 of 80")
     dev = json.loads((tmp_path / "results.json").read_text())["overall"]
     assert dev["wer"] < dev["baseline"]["wer"] / 2 and dev["change"]["ctc_loss_ci"][1] < 0
 
 
-def test_a_run_that_does_harm_keeps_the_starting_model(cli, trained, corpus, tmp_path):
+def test_a_run_that_does_harm_keeps_the_starting_model(cli, published, corpus, tmp_path):
     settings = flags([*QUICK, "optimizer={learning_rate: 5, warmup: 0}"])
-    status, out, _ = cli("adapt", trained, "--target", corpus / "CN", "--out", tmp_path, *settings)
+    status, out, _ = cli("adapt", published, "--target", corpus / "CN", "--out", tmp_path, *settings)
     assert status == 0 and "starting model was kept" in out and "looked collapsed" in out and "not WER" in out
     assert "last.ckpt too" not in out
-    start = {k: v for k, v in stored(trained, "best.ckpt")["state_dict"].items() if not k.startswith("objectives")}
+    start = {k: v for k, v in stored(published, "best.ckpt")["state_dict"].items() if not k.startswith("objectives")}
     torch.testing.assert_close(stored(tmp_path, "best.ckpt")["state_dict"], start, atol=0, rtol=0)
 
 
@@ -100,20 +97,8 @@ def test_each_sign_of_collapse(now, cause):
 
 @pytest.mark.parametrize(("now", "collapsed"), [("please call extension 152", False), ("please call extension", True)])
 def test_writing_digits_for_words_is_no_collapse(now, collapsed):
-    start, now = ([Evidence(text, 40, 20, 1, 4)] * 3 for text in ("please call extension one five two", now))
-    assert bool(LabelFreeScorer(head=None, search=None).against(start, now)["collapse"]) == collapsed
-
-
-def test_the_cross_check_sees_a_gain_that_the_score_misses():
-    start = [Evidence("the kat sad down", 40, 20, 1, 4, "the cat sad down")] * 3
-    now = [Evidence("the cat sat down", 40, 20, 1, 4, "a cat sat down")] * 3
-    scorer = LabelFreeScorer(head=None, search=None)
-    figures = scorer.against(start, now)
-    assert figures["label_free_change_ci"] == [0, 0]
-    assert figures["cross_check_change_ci"] == pytest.approx([(1 + 1) / 8 - (1 + 3) / 8] * 2)
-    assert scorer.against(now, start)["cross_check_change_ci"] == pytest.approx([2 / 8] * 2)
-    stored_without_corrections = [Evidence(*clip[:5]) for clip in start]
-    assert scorer.against(stored_without_corrections, now)["cross_check_change_ci"] is None
+    start, now = ([Evidence(text, 40, 20, 1, 4, text)] * 3 for text in ("please call extension one five two", now))
+    assert bool(against(start, now, [Utterance("a.wav", 1)] * 3)["collapse"]) == collapsed
 
 
 @pytest.mark.skipif(not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="this processor has no bfloat16")
@@ -131,7 +116,8 @@ def test_target_transcripts_change_nothing(tiny, own_corpus, tmp_path):
     edit_rows(manifest, text="cc", model_labelled="someone")
     assert adapt(tiny, tmp_path / "b", target=[manifest], overrides=LAST) == first
     assert_same_weights(tmp_path / "a", tmp_path / "b")
-    assert min(logged(tmp_path / "a", "train/pseudo_labels_kept").values()) > 0
+    lessons = read_rows(tmp_path / "b/trained-on.jsonl")
+    assert lessons and all("model" in row["model_labelled"] for row in lessons)
 
 
 @pytest.mark.parametrize(
@@ -155,9 +141,9 @@ def test_which_weights_learn_and_that_the_run_stands_alone(tiny, corpus, tmp_pat
     assert not any("teacher" in name for name in stored(tmp_path / "run", "best.ckpt")["state_dict"])
 
 
-def test_an_adapted_model_can_be_adapted_again(trained, corpus, tmp_path):
+def test_an_adapted_model_can_be_adapted_again(published, corpus, tmp_path):
     settings = [*LAST, "adapt.weights=adapters"]
-    adapt(trained, tmp_path / "a", target=[corpus / "CN"], overrides=settings)
+    adapt(published, tmp_path / "a", target=[corpus / "CN"], overrides=settings)
     again = adapt(
         tmp_path / "a", tmp_path / "b", target=[corpus / "IN"], dev=[corpus / "US/dev.jsonl"], overrides=settings
     )
@@ -170,16 +156,15 @@ def test_an_adapted_model_can_be_adapted_again(trained, corpus, tmp_path):
     [
         ("DAuto+self_training", True, {"adversarial", "reconstruction", "self_training"}),
         ("dann", True, {"adversarial"}),
-        ("dauto", False, {"reconstruction"}),
+        ("reconstruction", False, {"reconstruction"}),
     ],
 )
 def test_methods_combine(cli, tiny, corpus, tmp_path, method, source, objectives):
     data = ["--target", corpus / "CN", *(["--source", corpus / "US/train.jsonl"] if source else [])]
     settings = flags([*QUICK, "objectives.reconstruction.layer=1"])
     status, _, err = cli("adapt", tiny, *data, "--method", method, "--out", tmp_path, *settings)
-    names = ("adversarial", "reconstruction", "self_training")
-    assert status == 0 and {name for name in names if logged(tmp_path, f"train/{name}_loss")} == objectives
-    assert ("reconstruction is used alone" in err) != source
+    used = {name for name in ("adversarial", "reconstruction") if logged(tmp_path, f"train/{name}_loss")}
+    assert status == 0 and used | ({"self_training"} if "Round 1" in err else set()) == objectives
 
 
 def test_a_crash_after_any_save_changes_nothing(tiny, corpus, tmp_path, monkeypatch):
@@ -199,7 +184,7 @@ def test_a_crash_after_any_save_changes_nothing(tiny, corpus, tmp_path, monkeypa
     while not results:
         with contextlib.suppress(ZeroDivisionError):
             results = adapt(tiny, tmp_path / "broken", resume=True, **options)
-    assert len(saves) >= 5 and results == unbroken
+    assert len(saves) >= 2 and results == unbroken
     assert_same_weights(tmp_path / "broken", tmp_path / "unbroken")
     with pytest.raises(InputError, match="was started from"):
         adapt(tmp_path / "unbroken" / "last.ckpt", tmp_path / "broken", resume=True, **options)
@@ -211,9 +196,8 @@ def test_hours_of_audio_are_sampled_and_kept_apart(tmp_path, caplog):
     soundfile.write(tmp_path / "calls" / "LONG.WAV", samples, 8000)
     (tmp_path / "calls" / "broken.wav").write_text("not audio")
     write_rows(tmp_path / "dev.jsonl", [{"audio_filepath": "calls/LONG.WAV", "duration": 100, "text": "a"}])
-    given = read_given([tmp_path / "calls"] * 2, [], [], [tmp_path / "dev.jsonl"])
-    recipe = load_recipe("adapt/pretrained", ["adapt={minutes: 6, held_out_minutes: 1}"])
-    chosen = choose(given, recipe, Limits(Vocabulary(), 30, None), Segments(tmp_path))
+    settings = ["adapt={minutes: 6, held_out_minutes: 1, vad: false}", "selection.rule=label-free"]
+    chosen = clips_for(*settings, target=[tmp_path / "calls"] * 2, dev=[tmp_path / "dev.jsonl"])
     assert 360 <= seconds(chosen.target) + 15 < 390 and 60 <= seconds(chosen.held_out) < 75
     spans = sorted((u.offset, u.offset + u.duration) for u in chosen.target + chosen.held_out)
     assert spans[0][0] > 98 and all(end <= start + 1e-3 for (_, end), (start, _) in pairwise(spans))
@@ -227,38 +211,40 @@ def test_silence_and_damage_in_a_folder_are_left_out(tmp_path, caplog):
     with (tmp_path / "damaged.flac").open("r+b") as file:
         file.seek(10_000)
         file.write(bytes(6000))
-    recipe, limits = load_recipe("adapt/pretrained"), Limits(Vocabulary(), 30, None)
-    chosen = choose(read_given([tmp_path], [], [], []), recipe, limits, Segments(tmp_path))
+    chosen = clips_for("adapt.vad=false", target=[tmp_path])
     assert {u.audio_filepath for u in chosen.target + chosen.held_out} == {f"{tmp_path}/a.wav", f"{tmp_path}/b.mp3"}
     assert "damaged.flac" in caplog.text
     write_rows(tmp_path / "m.jsonl", [{"audio_filepath": name, "duration": 2} for name in ("gone.wav", "lost.wav")])
     with pytest.raises(InputError) as refusal:
-        choose(read_given([tmp_path / "m.jsonl"], [], [], []), recipe, limits, Segments(tmp_path))
+        clips_for(target=[tmp_path / "m.jsonl"])
     assert "gone.wav" in str(refusal.value) and "lost.wav" in str(refusal.value)
 
 
 def test_a_batch_that_grows_for_many_devices_keeps_its_mix():
     rows = [Utterance("a.wav", 10)]
-    chosen, recipe = Chosen(rows, [], rows, [], []), load_recipe("adapt/pretrained", ["adapt.source_ratio=0.25"])
+    chosen, recipe = (
+        Clips(rows, [], rows),
+        load_recipe("adapt/pretrained", ["adapt.source_ratio=0.25", "objectives.adversarial.weight=0"]),
+    )
     for devices in (1, 2, 8):
         mixture = Mixture.of(chosen, recipe, devices)
         assert (mixture.seconds_a_batch("target"), mixture.seconds_a_batch("source")) == (10 * devices, 2.5 * devices)
 
 
 def test_the_discriminator_hears_both_accents_in_every_batch():
-    chosen = Chosen([Utterance("a.wav", 5)], [], [Utterance("b.wav", 12)], [], [])
+    chosen = Clips([Utterance("a.wav", 5)], [], [Utterance("b.wav", 12)])
     for weight, every in ((0, 8), (0.1, 1)):
         recipe = load_recipe("adapt/pretrained", [f"objectives.adversarial.weight={weight}"])
         assert Mixture.of(chosen, recipe, 1).supplies["source"].every == every
 
 
 def test_new_heads_learn_faster_than_the_pretrained_model(tiny, corpus, tmp_path):
-    adapt(tiny, tmp_path, target=[corpus / "CN/train.jsonl"], methods=["dauto"], overrides=QUICK)
+    adapt(tiny, tmp_path, target=[corpus / "CN/train.jsonl"], methods=["reconstruction"], overrides=QUICK)
     network, heads = stored(tmp_path)["optimizer_states"][0]["param_groups"]
-    assert (network["initial_lr"], heads["initial_lr"]) == pytest.approx((2e-5, 2e-3)) and len(heads["params"]) == 2
+    assert (network["initial_lr"], heads["initial_lr"]) == pytest.approx((5e-5, 5e-3)) and len(heads["params"]) == 2
 
 
-def test_with_little_audio_the_kept_model_is_halfway_back_to_the_start(tiny, corpus, tmp_path):
+def test_with_nothing_to_replay_the_kept_model_is_halfway_back_to_the_start(tiny, corpus, tmp_path):
     for resume in (False, True):  # running it again must not move the weights again
         results = adapt(tiny, tmp_path, target=[corpus / "CN/train.jsonl"], overrides=LAST, resume=resume)
     start, end, kept = (
@@ -266,7 +252,7 @@ def test_with_little_audio_the_kept_model_is_halfway_back_to_the_start(tiny, cor
     )
     assert any(not start[name].equal(end[name]) for name in start)
     torch.testing.assert_close(kept, {name: (start[name] + end[name]) / 2 for name in start})
-    score = f"{results['adaptation']['blended']['label_free_score']:.1%}"
+    score = f"{results['adaptation']['candidates'][-1]['label_free_score']:.1%}"
     assert "50% of the way back" in results["selection"] and score in (tmp_path / "report.html").read_text()
 
 
@@ -288,44 +274,21 @@ def test_the_verdict_judges_the_blended_model_and_training_goes_on_unblended(tin
 
 
 @pytest.mark.parametrize(
-    ("minutes", "transcribed", "weights", "share"),
+    ("kind", "transcribed", "weights", "share", "rate"),
     [
-        (60, [], "all", 0.5),
-        (60, ["labelled"], "all", 0.5),
-        (60, ["source"], "all", 1),
-        (60, ["source", "labelled"], "all", 0.8),
-        (9, ["source"], "all", 0.5),
-        (60, [], "adapters", 1),
-        (9, [], "adapters", 1),
+        ("wav2vec2", [], "all", 0.5, 5e-5),
+        ("wav2vec2", ["source", "labelled"], "all", 0.5, 5e-5),
+        ("wav2vec2", ["source"], "all", 1, 5e-5),
+        ("wav2vec2", [], "adapters", 1, 5e-5),
+        ("granite", [], "adapters", 1, 2e-4),
+        ("granite", [], "all", 0.5, 5e-5),
     ],
 )
-def test_a_model_is_blended_unless_something_holds_its_weights_in_place(tiny, minutes, transcribed, weights, share):
-    rows = [Utterance(f"{number}.wav", 10, text="a") for number in range(6 * minutes)]
-    given = Given(rows, rows * ("labelled" in transcribed), rows * ("source" in transcribed), [], [], {})
-    recipe = adaptation_recipe(load_network(tiny), {"self_training"}, given, [f"adapt.weights={weights}"])
-    assert recipe.adapt.blend == share
-
-
-def test_resuming_may_run_longer_but_not_on_another_dev(tiny, corpus, tmp_path):
-    def run(accent, steps):
-        options = {"dev": [corpus / accent / "dev.jsonl"], "overrides": [*QUICK, f"trainer.max_steps={steps}"]}
-        return adapt(tiny, tmp_path, target=[corpus / "CN/train.jsonl"], resume=True, **options)
-
-    run("CN", 4)
-    with pytest.raises(InputError, match="other training or dev rows"):
-        run("IN", 8)
-    assert [c["step"] for c in run("CN", 8)["adaptation"]["candidates"]] == [0, 1, 2, 3, 4, 6, 8]
-
-
-def test_a_run_from_before_the_speech_detector_resumes_without_it(tiny, corpus, tmp_path):
-    options = {"target": [corpus / "CN/train.jsonl"]}
-    adapt(tiny, tmp_path, overrides=[*LAST, "adapt={vad: false, match_bandwidth: false, by_speaker: false}"], **options)
-    last = stored(tmp_path)
-    for key in ("vad", "match_bandwidth", "by_speaker"):
-        del last["speech_da"]["recipe"]["adapt"][key]
-    torch.save(last, tmp_path / "last.ckpt")
-    adapt(tiny, tmp_path, overrides=[*LAST, "trainer.max_steps=5"], resume=True, **options)
-    assert (stored(tmp_path)["global_step"], load_recipe(tmp_path / "recipe.yaml").adapt.vad) == (5, False)
+def test_a_model_is_blended_unless_something_holds_it_in_place(tmp_path, kind, transcribed, weights, share, rate):
+    rows, network = [Utterance("a.wav", 10, text="a")], load_network(save_tiny_model(tmp_path, kind))
+    request = request_for(f"adapt.weights={weights}", target=["calls"])
+    recipe = recipe_for(request, Given(rows, **dict.fromkeys(transcribed, rows)), network)
+    assert (recipe.adapt.blend, recipe.optimizer.learning_rate) == (share, rate)
 
 
 def test_agreement_with_a_model_is_not_passed_off_as_accuracy(cli, tiny, own_corpus, tmp_path):
@@ -345,42 +308,42 @@ def test_agreement_with_a_model_is_not_passed_off_as_accuracy(cli, tiny, own_cor
         ("--target CN --teacher absent.ckpt", "not a model"),
         ("--target CN --set model.layers=2", "applies to `train` only"),
         ("--target CN --set selection.rule=target-dev", "Pass --dev"),
-        ("--target CN --method dauto --set objectives.reconstruction.layer=9", "model's last is 2"),
+        ("--target CN --method reconstruction --set objectives.reconstruction.layer=9", "model's last is 2"),
         ("--labelled CN/train.jsonl --method dauto", "Pass --target"),
-        ("--labelled CN/train.jsonl --dev CN/train.jsonl", "is in --dev and is trained on"),
+        ("--labelled CN/train.jsonl --dev CN/train.jsonl", "nothing to train on but speech that judges"),
+        ("--target CN --method dann", "Pass --source"),
+        ("--target CN --method dauto+self-training", "Pass --source"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(cli, tiny, corpus, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(corpus)
-    status, out, err = cli("adapt", tiny, *arguments.split(), "--out", tmp_path / "run")
+    status, out, err = cli("adapt", tiny, *arguments.split(), "--set", "adapt.vad=false", "--out", tmp_path / "run")
     assert (status, out) == (2, "") and message in err and not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(
-    ("recipe", "offered", "kept"),
-    [("pretrained", [0, 1, 2, 3, 4], 1), ("labelled", [0, 1, 2, 3, 4], 2)]
-    + [(recipe, [0, 3, 4], 0) for recipe in ("pretrained", "labelled")],
-)
-def test_the_label_free_rule_keeps_only_what_clearly_beats_the_start(recipe, offered, kept):
-    candidates = Candidates(scorer=None)
-    rule = adaptation_rule(load_recipe(f"adapt/{recipe}").selection, candidates, [])
-    validations = [  # score, the interval of its change, and collapse
-        (0.35, (0, 0), None),
-        (0.20, (-0.2, -0.1), None),
-        (0.21, (-0.2, -0.1), None),
-        (0.15, (-0.4, 0.01), None),
-        (0.05, (-0.4, -0.2), "its output is too short"),
+@pytest.mark.parametrize(("recipe", "kept"), [("pretrained", 1), ("conformer", 2)])
+def test_the_label_free_rule_keeps_only_what_beats_the_start(recipe, kept):
+    verdict = Verdict.of(load_recipe(f"adapt/{recipe}"), has_dev=False)
+    rows = [  # step, score, the interval of its change, and collapse
+        (0, 0.35, (0, 0), None),
+        (1, 0.20, (-0.2, -0.1), None),
+        (2, 0.21, (-0.2, -0.1), None),
+        (3, 0.15, (-0.4, 0.01), None),
+        (4, 0.05, (-0.4, -0.2), "its output is too short"),
     ]
-    keys = ("label_free_score", "label_free_change_ci", "collapse")
-    candidates.history = {step: dict(zip(keys, row, strict=True)) for step, row in enumerate(validations)}
-    assert min(offered, key=lambda step: rule.score(SimpleNamespace(global_step=step))) == kept
+    start, *others = (
+        dict(zip(("step", "label_free_score", "label_free_change_ci", "collapse"), r, strict=True)) for r in rows
+    )
+    passing = [figures for figures in others if not verdict.objection(start, figures)]
+    assert [figures["step"] for figures in passing] == [1, 2]
+    assert min([start, *passing], key=verdict.rank)["step"] == kept
 
 
-def test_hot_words_reach_the_labels_and_the_scores(cli, trained, corpus, tmp_path, monkeypatch):
+def test_hot_words_reach_the_labels_and_the_scores(cli, published, corpus, tmp_path, monkeypatch):
     (names := tmp_path / "names.txt").write_text("Abc\nzzz\n")
     labels, texts = [], CTCLabeller.texts
     monkeypatch.setattr(CTCLabeller, "texts", lambda *given: labels.extend(found := texts(*given)) or found)
-    arguments = ["adapt", trained, "--target", corpus / "US/train.jsonl", "--out", tmp_path / "run", *flags(QUICK)]
+    arguments = ["adapt", published, "--target", corpus / "US/train.jsonl", "--out", tmp_path / "run", *flags(QUICK)]
     assert cli(*arguments, "--hot-words", names)[0] == 0 and "Abc" in " ".join(filter(None, labels)).split()
     assert "other --hot-words" in cli(*arguments, "--resume")[2]
 
@@ -390,5 +353,5 @@ def test_hot_words_reach_the_labels_and_the_scores(cli, trained, corpus, tmp_pat
     ]
     rows = [row for row in rows if row["text"].split().count("abc") == 1][:2]
     write_rows(tmp_path / "m.jsonl", [rows[0], {**rows[1], "text": rows[1]["text"] + " zzz"}])
-    _, out, _ = cli("evaluate", trained, tmp_path / "m.jsonl", "--hot-words", names, "--baseline", trained)
+    _, out, _ = cli("evaluate", published, tmp_path / "m.jsonl", "--hot-words", names, "--baseline", published)
     assert "Hot words: recall 66.7%, precision 100.0% (the baseline's" in out and "missed: zzz x1" in out

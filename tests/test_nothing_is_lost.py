@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import resource
 import shutil
 import signal
@@ -12,18 +11,17 @@ from pathlib import Path
 import pytest
 import soundfile
 from media import encode
-from support import say, stored, tiny_recipe, train_arguments, write_noise, write_rows
+from support import assert_same_weights, say, stored, tiny_recipe, train_arguments, write_files, write_noise, write_rows
 
 from speech_da import InputError, outputs
-from speech_da.adaptation.inputs import read_given
+from speech_da.adaptation.inputs import read_recordings
 from speech_da.audio.clips import seekable
 from speech_da.export.clips import named_clips
 from speech_da.files import text_bytes, write_atomically
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance
-from speech_da.training import train
+from speech_da.training import checkpoints, train
 from speech_da.training.progress import Progress
-from speech_da.unfinished import warn_if_unfinished
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 
@@ -115,7 +113,7 @@ def test_every_command_takes_files_folders_and_manifests(cli, trained, tmp_path)
     for given in (path, folder, manifest):
         assert cli("transcribe", trained, given)[1].split("\t")[-1] == "ab ca c bac\n"
         assert "1 rows checked. Problems: 0." in cli("check", given)[1]
-        for rows in (read_given([given], [], [], []).target, named_clips([given]).utterances):
+        for rows in (read_recordings([given]), named_clips([given]).utterances):
             assert [(row.audio_filepath, row.duration) for row in rows] == [(str(path), pytest.approx(1.1))]
 
     write_rows(manifest, [{"audio_filepath": "calls/a.mkv", "offset": at, "duration": 0.5} for at in (0, 0.6)])
@@ -130,27 +128,63 @@ def test_every_command_takes_files_folders_and_manifests(cli, trained, tmp_path)
     assert status == 2 and "broken.wav: cannot be decoded" in out and f"is a duplicate of {path}" in out
 
 
-def signal_at_step_5(monkeypatch, number):
-    def on_train_batch_end(self, trainer, *_):
-        if trainer.global_step == 5:
-            os.kill(os.getpid(), number)
+def signal_at_step_5(monkeypatch, number, times=1):
+    """In the middle of the step."""
 
-    monkeypatch.setattr(Progress, "on_train_batch_end", on_train_batch_end)
+    def on_after_backward(self, trainer, *_):
+        for _ in range(times * (trainer.global_step == 4)):
+            signal.raise_signal(number)
+
+    monkeypatch.setattr(Progress, "on_after_backward", on_after_backward)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_stopped_run_fails_and_is_unfinished_until_resumed(cli, corpus, tmp_path, monkeypatch, capsys, number):
+@pytest.mark.parametrize(
+    ("number", "times", "saved"),
+    [(signal.SIGTERM, 2, 5), (signal.SIGHUP, 1, 5), (signal.SIGINT, 1, 5), (signal.SIGINT, 2, 4)],
+)
+def test_a_stopped_run_saves_its_step_and_ships_nothing_until_resumed(
+    cli, corpus, tmp_path, monkeypatch, number, times, saved
+):
+    run = tmp_path / "run"
     before = signal.signal(number, signal.default_int_handler)  # a job in the background ignores SIGINT
     with monkeypatch.context() as patch:
-        signal_at_step_5(patch, number)
-        status, _, err = cli(*train_arguments(corpus, tmp_path))
-    signal.signal(number, before)
-    assert status == 128 + number and "--resume" in err and stored(tmp_path)["global_step"] == 4
-    warn_if_unfinished(tmp_path / "best.ckpt", adapted=False)
-    assert "has not finished" in capsys.readouterr().err
-    status, _, err = cli(*train_arguments(corpus, tmp_path), "--resume")
-    warn_if_unfinished(tmp_path / "best.ckpt", adapted=False)
-    assert status == 0 and "has not finished" not in err + capsys.readouterr().err
+        signal_at_step_5(patch, number, times)
+        status, _, err = cli(*train_arguments(corpus, run))
+    assert signal.signal(number, before) is signal.default_int_handler
+    assert status == 128 + number and "--resume" in err and stored(run)["global_step"] == saved
+    for model in (run, run / "best.ckpt"):
+        for arguments in (["export", model, "--out", tmp_path / "export"], ["serve", model, "--port", "0"]):
+            status, _, err = cli(*arguments)
+            assert status == 2 and "has not finished" in err
+    assert cli("transcribe", run, corpus / "US/test0.wav")[0] == 2
+    assert cli("transcribe", run / "last.ckpt", corpus / "US/test0.wav")[0] == 0
+    assert cli(*train_arguments(corpus, run), "--resume")[0] == cli("transcribe", run, corpus / "US/test0.wav")[0] == 0
+    train(tiny_recipe(), corpus, tmp_path / "unbroken")
+    assert_same_weights(run, tmp_path / "unbroken")
+
+
+def test_a_long_step_is_saved_by_the_clock(corpus, tmp_path, monkeypatch):
+    steps, save = [], checkpoints.write_checkpoint
+    monkeypatch.setattr(checkpoints, "_SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(
+        checkpoints, "write_checkpoint", lambda path, it: steps.append(it["global_step"]) or save(path, it)
+    )
+    train(tiny_recipe("trainer.checkpoint_every_steps=100"), corpus, tmp_path)
+    assert set(steps) == {1, 2, 3, 4, 5, 6}
+
+
+@pytest.mark.parametrize(
+    "others", [[], ["results.json", "labels.jsonl", "segments.jsonl"], ["last.ckpt"], ["best.ckpt"]]
+)
+def test_a_folder_of_the_users_own_is_never_taken_for_a_run(cli, trained, corpus, tmp_path, others):
+    write_files(tmp_path, dict.fromkeys(others, "{}\n"))
+    shutil.copy(trained / "recipe.yaml", tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for arguments in (train_arguments(corpus, tmp_path), ["adapt", trained, "--target", corpus, "--out", tmp_path]):
+        for resume in ([], ["--resume"]):
+            status, _, err = cli(*arguments, *resume)
+            assert status == 2 and "holds other files" in err and "--resume" not in err
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
 
 
 def test_a_stopped_script_fails_too(corpus, tmp_path, monkeypatch):
@@ -158,15 +192,6 @@ def test_a_stopped_script_fails_too(corpus, tmp_path, monkeypatch):
     with pytest.raises(SystemExit) as stop:
         train(tiny_recipe(), corpus, tmp_path)
     assert stop.value.code == 143
-
-
-def test_only_adapt_is_unfinished_without_results(tmp_path, caplog):
-    (tmp_path / "last.ckpt").touch()
-    for folder, adapted in ((tmp_path, False), (STORED / "speech", False), (STORED / "adapted", True)):
-        warn_if_unfinished(folder / "best.ckpt", adapted)
-    assert not caplog.text
-    warn_if_unfinished(tmp_path / "best.ckpt", adapted=True)
-    assert "may be the unadapted one" in caplog.text
 
 
 @contextmanager

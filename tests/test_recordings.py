@@ -13,18 +13,17 @@ import pytest
 import soundfile
 import soxr
 import torch
+from adapt_support import clips_for, request_for
 from hypothesis import given
 from hypothesis import strategies as st
 from support import say, write_rows
 
 import speech_da
-from speech_da.adaptation.inputs import choose, read_given
-from speech_da.adaptation.segments import Segments
+from speech_da.adaptation.inputs import read_given, read_recordings
 from speech_da.audio import voice_activity
 from speech_da.audio.clips import read_clip, seekable
+from speech_da.audio.identity import Speech
 from speech_da.audio.voice_activity import stretches_of_speech
-from speech_da.config import load_recipe
-from speech_da.data.checks import Limits
 from speech_da.data_prep.corpora.espeak import speak
 from speech_da.decoding.words import timed_words
 from speech_da.inference import Recognizer
@@ -163,12 +162,11 @@ def test_loading_the_detector_keeps_the_threads():
 
 def test_adapt_takes_only_the_speech_of_each_channel(call):
     path, spans = call
-    recipe, limits = load_recipe("adapt/pretrained"), Limits(Vocabulary(), 30, None)
-    chosen = choose(read_given([path.parent], [], [], [], "each"), recipe, limits, Segments(path.parent))
+    chosen = clips_for(target=[path.parent], channel="each")
     pieces = sorted(chosen.target + chosen.held_out, key=lambda u: u.offset)
     assert [(u.channel, u.offset) for u in pieces] == [(1, pytest.approx(start, abs=1)) for start, _ in spans]
     with pytest.raises(speech_da.InputError, match="has no channel 2"):
-        read_given([path], [], [], [], 2)
+        read_recordings([path], 2)
 
 
 def test_threads_find_the_same_speech(call):
@@ -205,7 +203,11 @@ def test_a_channel_applies_to_transcribed_stereo_rows(cli, trained, tmp_path):
     assert cli("evaluate", trained, manifest, "--channel", "1", "--json", tmp_path / "r.json")[0] == 0
     assert json.loads((tmp_path / "r.json").read_text())["overall"]["wer"] == 0
     assert "being mixed" in cli("evaluate", trained, manifest)[2]
-    assert [u.channel for u in read_given([], [manifest], [], [], 1).labelled] == [1, None, 0]
+    assert [u.channel for u in read_given(request_for(labelled=[manifest], channel=1), Speech()).labelled] == [
+        1,
+        None,
+        0,
+    ]
     for channel in "01":
         cli("transcribe", trained, tmp_path / "call.wav", "--channel", channel, "--out", tmp_path)
     assert [(tmp_path / f"call.channel{n}.txt").read_text() for n in "01"] == ["ab ca\n", "c bac\n"]

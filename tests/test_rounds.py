@@ -2,48 +2,46 @@
 
 import contextlib
 import random
-import re
+import shutil
 import weakref
 from collections import Counter
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from hypothesis import given
-from hypothesis import strategies as st
+from adapt_support import clips_for, request_for
 from pretrained_support import save_tiny_model
 from scipy import stats
-from support import assert_same_weights, logged, read_rows, stored, write_rows
+from support import assert_same_weights, logged, read_rows, stored, write_noise
 
 import speech_da
 from speech_da import InputError
-from speech_da.adaptation import adapt, plan, run, segments
-from speech_da.adaptation.candidates import Candidates
+from speech_da.about import About
+from speech_da.adaptation import adapt, judge, run, start
+from speech_da.adaptation.cutting import Cutter
 from speech_da.adaptation.inputs import read_given
-from speech_da.adaptation.labels import PERSON, Label, LabelStore
 from speech_da.adaptation.rounds import clips_of_round, surest
-from speech_da.adaptation.speakers import in_turn, set_speakers_aside
-from speech_da.adaptation.summary import format_summary
+from speech_da.adaptation.store import PERSON, Label, LabelStore
 from speech_da.adaptation.teacher import most_agreed
-from speech_da.adaptation.verdict import adaptation_rule, passes
-from speech_da.audio.identity import clip_id
+from speech_da.adaptation.verdict import label_free_objection
+from speech_da.audio.identity import Speech, clip_id
 from speech_da.config import load_recipe
 from speech_da.data_prep.formats.review import Review
 from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.heads import CTCHead
 from speech_da.intervals import jackknife_change_interval
-from speech_da.manifest import Utterance, read_manifest, seconds, write_manifest
+from speech_da.manifest import Utterance, read_manifest, write_manifest
 from speech_da.precision import has_fast_eight_bit
 from speech_da.training import hardware
 from speech_da.training.checkpoints import AtomicCheckpointIO
 
-QUICK = ["trainer={max_steps: 6, precision: 32, accelerator: cpu}", "adapt={batch_seconds: 2, blend: 1}"]
+QUICK = ["trainer={max_steps: 6, precision: 32, accelerator: cpu}", "adapt={batch_seconds: 2, blend: 1, vad: false}"]
 QUICK += ["objectives.self_training.language_model=none", "selection.rule=last", "optimizer.learning_rate=0.002"]
 
 
-def test_each_round_learns_the_surer_labels_of_the_model_before_it(trained, corpus, tmp_path, monkeypatch):
+def test_each_round_learns_the_surer_labels_of_the_model_before_it(published, corpus, tmp_path, monkeypatch):
     taught, forward = [], CTCHead.forward
 
     def noting(head, encoded, batch):
@@ -52,14 +50,14 @@ def test_each_round_learns_the_surer_labels_of_the_model_before_it(trained, corp
 
     monkeypatch.setattr(CTCHead, "forward", noting)
     settings = [*QUICK, "adapt={admit_first: 0.5, admit_last: 1}"]
-    adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=2, overrides=settings)
+    adapt(published, tmp_path, target=[corpus / "US/train.jsonl"], rounds=2, overrides=settings)
     target = {row["clip_id"] for row in read_rows(tmp_path / "segments.jsonl") if row["use"] == "target"}
     labels = [row for row in read_manifest(tmp_path / "labels.jsonl") if clip_id(row) in target]
     first, second = (
         [u for u in labels if u.model_labelled == by] for by in ("the starting model", "the model at step 3")
     )
     assert len(first) + len(second) == len(labels) and second and set(map(clip_id, first)) != set(map(clip_id, second))
-    assert [row.text for row in first] == speech_da.load(trained).transcripts(first)
+    assert [row.text for row in first] == speech_da.load(published).transcripts(first)
     surer = sorted(first, key=lambda row: row.extra["doubt"])[: (len(first) + 1) // 2]
     assert set.union(*taught[:3]) <= {row.text for row in surer}
     assert set.union(*taught[3:]) <= {row.text for row in second} and len(taught) == 6
@@ -67,15 +65,15 @@ def test_each_round_learns_the_surer_labels_of_the_model_before_it(trained, corp
 
 
 @pytest.mark.parametrize("settings", [[], ["trainer={accumulate: 2, checkpoint_every_steps: 1, max_steps: 4}"]])
-def test_a_crash_after_any_save_or_labelling_changes_nothing(trained, corpus, tmp_path, monkeypatch, settings):
+def test_a_crash_after_any_save_or_labelling_changes_nothing(published, corpus, tmp_path, monkeypatch, settings):
     options = {"target": [corpus / "CN/train.jsonl"], "rounds": 2, "overrides": [*QUICK, *settings]}
-    unbroken = adapt(trained, tmp_path / "unbroken", **options)
+    unbroken = adapt(published, tmp_path / "unbroken", **options)
     save, add, done = AtomicCheckpointIO.save_checkpoint, LabelStore.add, set()
 
     def crash_once(event):
         if event not in done:
             done.add(event)
-            monkeypatch.setattr(segments, "pieces_in", None)  # nothing may be cut a second time
+            monkeypatch.setattr(Cutter, "_clips_in", None)  # nothing may be cut a second time
             raise ZeroDivisionError
 
     def saving(io, checkpoint, path, storage_options=None):
@@ -91,41 +89,41 @@ def test_a_crash_after_any_save_or_labelling_changes_nothing(trained, corpus, tm
     results = None
     while not results:
         with contextlib.suppress(ZeroDivisionError):
-            results = adapt(trained, tmp_path / "broken", resume=True, **options)
-    assert len(done) >= 7 and results == unbroken
+            results = adapt(published, tmp_path / "broken", resume=True, **options)
+    assert len(done) >= 6 and results == unbroken
     assert_same_weights(tmp_path / "broken", tmp_path / "unbroken")
     assert read_rows(tmp_path / "broken/labels.jsonl") == read_rows(tmp_path / "unbroken/labels.jsonl")
 
 
-def test_rounds_end_once_they_bring_nothing(trained, corpus, tmp_path):
+def test_rounds_end_once_they_bring_nothing(published, corpus, tmp_path):
     settings = [*QUICK, "selection.rule=label-free", "optimizer.learning_rate=1e-9"]
-    found = adapt(trained, tmp_path, target=[corpus / "US/train.jsonl"], rounds=6, overrides=settings)["adaptation"]
+    found = adapt(published, tmp_path, target=[corpus / "US/train.jsonl"], rounds=6, overrides=settings)["adaptation"]
     assert [c["step"] for c in found["candidates"]] == [0, 1, 2] and found["selected_step"] == 0
     assert 60 * found["target_minutes_heard"] == pytest.approx(2 * 2, rel=0.25)  # two steps of two seconds
     assert found["target_minutes_heard"] < found["minutes"]["target"] / 2
 
 
-def test_a_time_limit_sets_how_much_is_heard_and_ends_a_run_that_overruns(trained, corpus, tmp_path, caplog):
+def test_a_time_limit_sets_how_much_is_heard_and_ends_a_run_that_overruns(published, corpus, tmp_path, caplog):
     options = {"target": [corpus / "US/train.jsonl"], "time_limit": 1e-4, "resume": True}
-    found = adapt(trained, tmp_path, overrides=QUICK, **options)["adaptation"]
+    found = adapt(published, tmp_path, overrides=QUICK, **options)["adaptation"]
     assert stored(tmp_path)["global_step"] == 1 and "time is up at step 1 of 6" in caplog.text
     assert 0.1 <= found["minutes"]["target"] < 0.15 < found["target_minutes_given"]
-    adapt(trained, tmp_path, overrides=QUICK, **options | {"time_limit": 100})
+    adapt(published, tmp_path, overrides=QUICK, **options | {"time_limit": 100})
     assert stored(tmp_path)["global_step"] == 6
 
 
-def test_two_teachers_each_leave_their_labels(cli, trained, corpus, tmp_path):
+def test_two_teachers_each_leave_their_labels(cli, published, corpus, tmp_path):
     data = ["--target", corpus / "US/train.jsonl", "--labelled", corpus / "IN/dev.jsonl", "--rounds", 2]
     poor, settings = save_tiny_model(tmp_path / "poor"), [part for each in QUICK for part in ("--set", each)]
     status, _, err = cli(
-        "adapt", trained, *data, "--teacher", poor, "--teacher", trained, "--out", tmp_path / "r", *settings
+        "adapt", published, *data, "--teacher", poor, "--teacher", published, "--out", tmp_path / "r", *settings
     )
     assert status == 0, err
     makers = Counter(row["by"] for row in read_rows(tmp_path / "r/labels.jsonl"))
     taught = [row for row in read_rows(tmp_path / "r/teacher-labels.jsonl") if "text" in row]
-    assert makers[str(poor)] == makers[str(trained)] >= len(taught) > 10
+    assert makers[str(poor)] == makers[str(published)] >= len(taught) > 10
     assert makers[PERSON] == len(read_rows(corpus / "IN/dev.jsonl"))
-    assert {row["model_labelled"] for row in taught} == {str(trained)}
+    assert {row["model_labelled"] for row in taught} == {str(published)}
 
 
 @pytest.mark.parametrize(
@@ -137,39 +135,36 @@ def test_the_label_nearest_to_all_the_others_is_taken(texts, guess, best):
 
 
 @pytest.mark.parametrize("options", [{"rounds": 2}, {"rounds": 0}, {"time_limit": 0}, {"time_limit": float("nan")}])
-def test_rounds_need_audio_and_limits_must_be_positive(trained, corpus, tmp_path, options):
+def test_rounds_need_audio_and_limits_must_be_positive(published, corpus, tmp_path, options):
     with pytest.raises(InputError, match=next(iter(options)).replace("_", "-")):
-        adapt(trained, tmp_path / "run", labelled=[corpus / "CN/train.jsonl"], **options)
+        adapt(published, tmp_path / "run", labelled=[corpus / "CN/train.jsonl"], **options)
     assert not (tmp_path / "run").exists()
 
 
 def test_the_store_only_grows_survives_a_torn_line_and_keeps_unknown_fields(tmp_path):
+    def store(start_digest="a"):
+        return LabelStore(tmp_path, About(start_digest=start_digest), load_recipe("adapt/pretrained"))
+
+    write_noise(tmp_path / "a.wav")
     (tmp_path / "m.jsonl").write_text('{"audio_filepath": "a.wav", "duration": 1, "id": 7, "Room": {"é": [1]}}\n')
     (clip,), path = read_manifest(tmp_path / "m.jsonl"), tmp_path / "labels.jsonl"
     write_manifest(tmp_path / "again.jsonl", [clip])
     assert read_rows(tmp_path / "again.jsonl")[0]["Room"] == {"é": [1]}
-    LabelStore(tmp_path).add("a model", [clip], [Label("one", 0.5)])
+    store().add("a model", [clip], [Label("one", 0.5)])
     before = path.read_bytes()
     path.write_bytes(before + before[:40])
-    LabelStore(tmp_path).add(PERSON, [clip], [Label("won")])
+    store().add(PERSON, [clip], [Label("won")])
     assert path.read_bytes().startswith(before)
     assert [(r["by"], r["text"], r["id"]) for r in read_rows(path)] == [("a model", "one", 7), (PERSON, "won", 7)]
-    assert LabelStore(tmp_path).labels("a model", [clip], open_model=None) == [Label("one", 0.5)]
+    assert store().labels("a model", [clip], open_model=None) == [Label("one", 0.5)]
+    assert not store("another model").has_all("a model", [clip])
 
 
-@given(st.lists(st.tuples(st.sampled_from("abcdefgAB"), st.integers(1, 100)), min_size=1), st.integers(0, 9))
-def test_nobody_is_both_held_out_and_trained_on(clips, seed):
-    rows = [Utterance(f"{n}.wav", duration, speaker=name) for n, (name, duration) in enumerate(clips)]
-    aside, rest = set_speakers_aside(rows, 300, random.Random(seed))
-    assert not {u.speaker.lower() for u in aside} & {u.speaker.lower() for u in rest}
-    assert Counter(aside + rest) == Counter(rows) and seconds(aside) <= seconds(rows) / 5
-
-
-def test_recordings_stand_for_speakers_and_those_with_transcripts_are_held_out_last():
-    rows = [Utterance(f"/{n % 10}.wav", 1, offset=n) for n in range(30)]
-    aside, _ = set_speakers_aside(rows, 300, random.Random(0), trained_on={f"/{n}.wav" for n in range(8)})
-    assert sorted(u.audio_filepath for u in aside) == ["/8.wav"] * 3 + ["/9.wav"] * 3
-    assert "".join(in_turn("aaabcb", str)) == "abcaba"
+def test_speakers_take_turns_and_a_copy_is_cut_once(tmp_path):
+    rows = [Utterance(str(write_noise(tmp_path / f"{n}.wav")), 1, speaker=name) for n, name in enumerate("aaabcb")]
+    rows.append(replace(rows[3], audio_filepath=str(shutil.copy(rows[3].audio_filepath, tmp_path / "copy.wav"))))
+    speakers = [clip.speaker for clip in Cutter(15, random.Random(0), vad=False)(rows)]
+    assert sorted(speakers[:3]) == list("abc") and sorted(speakers) == list("aaabbc")
 
 
 def test_rounds_take_new_clips_before_any_comes_again():
@@ -187,25 +182,15 @@ def test_the_interval_over_equal_speakers_is_students():
     assert found == pytest.approx(list(expected))
 
 
-@pytest.mark.parametrize(("last", "kept"), [([-0.03, 0.07], 2), ([0.01, 0.09], 1)])
-def test_a_few_set_aside_transcripts_reject_only_clear_harm(last, kept):
-    candidates = Candidates(scorer=None)
-    intervals = [[0, 0], [-0.05, 0.01], last]
-    candidates.history = {step: {"wer": 0.1 + sum(ci) / 2, "wer_change_ci": ci} for step, ci in enumerate(intervals)}
-    selection = load_recipe("adapt/adapters", ["selection.rule=target-dev"]).selection
-    rule = adaptation_rule(selection, candidates, ["CN"], has_dev=False)
-    assert min(range(3), key=lambda step: rule.score(SimpleNamespace(global_step=step))) == kept
-
-
-def test_a_review_trains_on_its_corrections_and_never_on_what_it_set_aside(cli, trained, corpus, tmp_path):
+def test_a_review_trains_on_its_corrections_and_never_on_what_it_set_aside(cli, published, corpus, tmp_path):
     audio, folder = corpus / "US/train.jsonl", tmp_path / "review"
-    assert cli("review", trained, audio, "--out", folder, "--minutes", 0.2, "--no-vad", "--sheet")[0] == 0
+    assert cli("review", published, audio, "--out", folder, "--minutes", 0.2, "--no-vad", "--sheet")[0] == 0
     with Review.changing(folder) as review:
         aside = [clip for clip, row in review.queue.items() if row.extra.get("set_aside")]
         picked = [clip for clip in review.queue if clip not in aside]
         for clip in aside[1:] + picked[1:]:
             review.decide(clip, Decision("checked", "a b"))
-    results = adapt(trained, tmp_path / "run", labelled=[folder], target=[audio], rounds=1, overrides=QUICK)
+    results = adapt(published, tmp_path / "run", labelled=[folder], target=[audio], rounds=1, overrides=QUICK)
     assert len(results["utterances"]) == len(aside) - 1 > 0
     rows = read_manifest(tmp_path / "run/trained-on.jsonl")
     assert {clip_id(row) for row in rows if not row.model_labelled} == set(picked[1:])
@@ -213,9 +198,9 @@ def test_a_review_trains_on_its_corrections_and_never_on_what_it_set_aside(cli, 
         row["clip_id"] for row in read_rows(tmp_path / "run/segments.jsonl") if row["use"] in ("target", "held_out")
     }
     assert used and not used & set(aside)
-    replayed = read_given([], [folder], [audio], []).source
-    assert set(map(clip_id, replayed)) & set(review.queue) == set(picked)
-    by_manifest = read_given([], [folder / "labelled.jsonl"], [], [])
+    replayed = clips_for("selection.rule=target-dev", "adapt.source_ratio=99", labelled=[folder], source=[audio]).source
+    assert replayed and not set(map(clip_id, replayed)) & set(aside)
+    by_manifest = read_given(request_for(labelled=[folder / "labelled.jsonl"]), Speech())
     assert (len(by_manifest.labelled), len(by_manifest.dev)) == (len(picked) - 1, len(aside) - 1)
     assert (
         cli("review", tmp_path / "run", audio, "--out", tmp_path / "next", "--minutes", 0.1, "--no-vad", "--sheet")[0]
@@ -228,14 +213,16 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
     model, encoders, make_plan = save_tiny_model(tmp_path / "model", "granite"), [], run.make_plan
 
     def noting(request):
-        made, network = make_plan(request)
+        made, clips, network = make_plan(request)
         encoders.append((made.eight_bit, weakref.ref(network.encoder)))
-        return made, network
+        return made, clips, network
 
-    monkeypatch.setattr(plan, "_EIGHT_BIT_WEIGHTS", 0)
+    monkeypatch.setattr(start, "_EIGHT_BIT_WEIGHTS", 0)
     monkeypatch.setattr(hardware, "has_fast_bfloat16", lambda device: False)
     monkeypatch.setattr(run, "make_plan", noting)
-    monkeypatch.setattr(run.Blend, "apply_to", lambda *_: encoders[-1][1]() and pytest.fail("It is still held."))
+    monkeypatch.setattr(
+        run, "judge", lambda *given: pytest.fail("It is held.") if encoders[-1][1]() else judge.judge(*given)
+    )
     for precision in ("32", "auto"):
         settings = [*QUICK, "logging.every_steps=1", f"trainer={{max_steps: 3, precision: {precision}}}"]
         adapt(model, tmp_path / precision, labelled=[corpus / "CN/train.jsonl"], overrides=settings)
@@ -262,16 +249,15 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
         (None, None, False),
     ],
 )
-@pytest.mark.parametrize("cross_check", [(-6, -1), (1, 6)])
-def test_a_pass_needs_the_score_and_instability_to_fall(score, instability, passed, cross_check):
-    figures = {"label_free_change_ci": score, "cross_check_change_ci": cross_check, "collapse": None}
-    assert passes(figures | {"instability_change_ci": instability}) == passed
+def test_a_pass_needs_the_score_and_instability_to_fall(score, instability, passed):
+    figures = {"label_free_change_ci": score, "instability_change_ci": instability, "collapse": None}
+    assert (label_free_objection(figures) is None) == passed
 
 
 def test_frozen_weights_held_in_bfloat16_train_and_are_stored_as_if_they_were_not(corpus, tmp_path, monkeypatch):
     if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         pytest.skip("This processor has no bfloat16.")
-    model, narrow, kinds = save_tiny_model(tmp_path / "model", "granite"), plan.narrow_frozen_weights, set()
+    model, narrow, kinds = save_tiny_model(tmp_path / "model", "granite"), start.narrow_frozen_weights, set()
     stock = transformers.AutoModelForCTC.from_pretrained(model)
     stock.float().encoder.layers[0].self_attn.q_proj.weight.data += 1e-6  # which bfloat16 cannot hold
     stock.save_pretrained(model)
@@ -281,50 +267,8 @@ def test_frozen_weights_held_in_bfloat16_train_and_are_stored_as_if_they_were_no
         kinds.update(layer.weight.dtype for layer in encoder.eight_bit_layers())
 
     for name, way in (("narrow", noting), ("wide", lambda encoder: None)):
-        monkeypatch.setattr(plan, "narrow_frozen_weights", way)
+        monkeypatch.setattr(start, "narrow_frozen_weights", way)
         settings = [*QUICK, "selection.rule=last", "trainer={max_steps: 3, precision: bf16-mixed}"]
         adapt(model, tmp_path / name, labelled=[corpus / "CN/train.jsonl"], overrides=settings)
     assert kinds == {torch.bfloat16, torch.float32}
     torch.testing.assert_close(*(stored(tmp_path / name, "best.ckpt")["state_dict"] for name in ("narrow", "wide")))
-
-
-def test_a_prepared_corpus_gives_only_its_training_audio(corpus, tmp_path):
-    rows = {split: read_manifest(corpus / f"CN/{split}.jsonl") for split in ("train", "dev", "test")}
-    for name, split in {"train": "train", "dev": "dev", "Test-unseen": "test"}.items():
-        write_manifest(tmp_path / f"{name}.jsonl", map(segments.portable, rows[split]))
-    for path, split in ((tmp_path, "train"), (tmp_path / "Test-unseen.jsonl", "test")):
-        assert list(map(clip_id, read_given([path], [], [], []).target)) == list(map(clip_id, rows[split]))
-
-
-def test_a_run_resumes_under_the_defaults_that_it_began_with(trained, corpus, tmp_path):
-    options, earlier = {"target": [corpus / "US/train.jsonl"], "rounds": 2}, "objectives.self_training.blank_penalty=3"
-    quick = [setting.replace(", blend: 1", "") for setting in QUICK]
-    adapt(trained, tmp_path, overrides=[*quick, earlier, "adapt.blend=0.9"], **options)
-    adapt(trained, tmp_path, overrides=quick, resume=True, **options)
-    recipe = load_recipe(tmp_path / "recipe.yaml")
-    assert (recipe.objectives.self_training.blank_penalty, recipe.adapt.blend) == (3, 0.9)
-    with pytest.raises(InputError, match="blank_penalty was 3"):
-        adapt(trained, tmp_path, overrides=[*quick, earlier.replace("3", "4")], resume=True, **options)
-
-
-def test_a_run_that_began_on_every_split_of_a_corpus_resumes_if_each_is_named(trained, corpus, tmp_path, monkeypatch):
-    named, out = [tmp_path / "CN" / f"{split}.jsonl" for split in ("dev", "test", "train")], tmp_path / "run"
-    for path in named:
-        write_manifest(path, map(segments.portable, read_manifest(corpus / "CN" / path.name)))
-    with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("speech_da.adaptation.audio._for_learning", list)
-        adapt(trained, out, target=[tmp_path / "CN"], overrides=QUICK)
-    adapt(trained, out, target=named, overrides=[*QUICK, "trainer.max_steps=7"], resume=True)
-    assert stored(out)["global_step"] == 7
-
-
-@pytest.mark.parametrize("familiar", [0, 2])
-def test_the_summary_counts_the_dev_speakers_who_were_trained_on(trained, own_corpus, tmp_path, familiar):
-    rows, names = (
-        read_rows(dev := own_corpus / "CN/dev.jsonl"),
-        {f"CN-dev-{n}": f"US-train-{n}" for n in range(familiar)},
-    )
-    write_rows(dev, [row | {"speaker": names.get(row["speaker"], row["speaker"])} for row in rows])
-    results = adapt(trained, tmp_path / "run", target=[own_corpus / "US/train.jsonl"], dev=[dev], overrides=QUICK)
-    for text in (format_summary(results), (tmp_path / "run/report.html").read_text()):
-        assert re.findall(r"Training heard (\d) of the 3 speakers", text) == ["2"] * bool(familiar)

@@ -109,39 +109,39 @@ def test_whisper_labels_packed_real_clips():
     assert jiwer.wer([clip.text for clip in clips], texts) < 0.2
 
 
-def test_a_ctc_teacher_labels_once_and_the_student_learns(trained, corpus, tmp_path, monkeypatch):
+def test_a_ctc_teacher_labels_once_and_the_student_learns(published, corpus, tmp_path, monkeypatch):
     student, manifest = save_tiny_model(tmp_path / "student"), corpus / "US" / "train.jsonl"
     monkeypatch.setattr(teacher, "_MAX_CER", 99)  # a random student's guesses say nothing
     settings = ["trainer={max_steps: 12, accelerator: cpu}", "optimizer.learning_rate=0.003"]
     settings += ["selection.metric=ctc_loss", "objectives.self_training.language_model=none", "adapt.blend=1"]
     options = {"target": [manifest], "dev": [corpus / "US/dev.jsonl"], "overrides": settings, "resume": True}
-    results = adapt(student, tmp_path / "a", teacher=str(trained), **options)
+    results = adapt(student, tmp_path / "a", teacher=str(published), **options)
     assert results["overall"]["ctc_loss"] < 0.8 * results["overall"]["baseline"]["ctc_loss"]
-    assert results["adaptation"]["model_labelled_by"] == [str(trained)]
+    assert results["adaptation"]["model_labelled_by"] == [str(published)]
 
     labels = read_rows(tmp_path / "a" / "teacher-labels.jsonl")
     truth = {str(manifest.parent / row["audio_filepath"]): row["text"] for row in read_rows(manifest)}
-    assert {row["model_labelled"] for row in labels} == {str(trained)} and 20 < len(labels) < len(truth)
+    assert {row["model_labelled"] for row in labels} == {str(published)} and 20 < len(labels) < len(truth)
     assert jiwer.wer([truth[row["audio_filepath"]] for row in labels], [row["text"] for row in labels]) < 0.2
 
     (tmp_path / "b").mkdir()
     for name in ("recipe.yaml", "teacher-labels.jsonl"):  # as a run that was killed after labelling leaves it
         (tmp_path / "b" / name).write_bytes((tmp_path / "a" / name).read_bytes())
     monkeypatch.setattr(teacher, "_open_teacher", None)
-    adapt(student, tmp_path / "b", teacher=str(trained), **options)
+    adapt(student, tmp_path / "b", teacher=str(published), **options)
     assert_same_weights(tmp_path / "a", tmp_path / "b")
     with pytest.raises(InputError, match="was labelled by"):
         adapt(student, tmp_path / "b", teacher=str(student), **options)
 
 
-def test_whisper_is_told_to_write_english_without_a_language_model_too(trained, corpus, tmp_path, monkeypatch):
+def test_whisper_is_told_to_write_english_without_a_language_model_too(published, corpus, tmp_path, monkeypatch):
     told = []
     monkeypatch.setattr(plan, "_ENGLISH_SHARE", 0)  # the corpus's words are made up
     for module in (plan, run):
         monkeypatch.setattr(module, "is_whisper", lambda name: True)
     monkeypatch.setattr(teacher, "_open_teacher", lambda name, student, english: told.append(english) or echo)
     settings = ["trainer={max_steps: 1, accelerator: cpu}", "objectives.self_training.language_model=none"]
-    results = adapt(trained, tmp_path, target=[corpus / "CN"], teacher="whisper", overrides=settings)
+    results = adapt(published, tmp_path, target=[corpus / "CN"], teacher="whisper", overrides=settings)
     assert told == [True] and results["adaptation"]["label_free_score"].startswith("uncertainty")
 
 

@@ -1,20 +1,18 @@
 """What can be measured about a recogniser on audio that has no transcripts."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jiwer
 import torch
 import torchaudio
-from torch import nn
 
-from speech_da.adaptation.speakers import ENOUGH_SPEAKERS
-from speech_da.batch import Batch, Encoded
+from speech_da.batch import Batch
 from speech_da.decoding.words import Search
-from speech_da.heads import CTCHead
-from speech_da.intervals import jackknife_change_interval
-from speech_da.manifest import Utterance, speaker_of
+from speech_da.inference import Recognizer
+from speech_da.intervals import jackknife_change_interval, resampling_groups
+from speech_da.manifest import Utterance
 from speech_da.text import normalise
 from speech_da.text.scoring import score_transcript
 
@@ -34,83 +32,63 @@ class Evidence(NamedTuple):
     blank_frames: int
     doubt: float
     extent: int
-    corrected: str | None = None  # the language model's reading, if there is one
-    slower: str | None = None  # what was heard when the clip was played more slowly
-    name: str = ""
+    slower: str  # what was heard when the clip was played more slowly
 
 
-@dataclass(frozen=True)
-class LabelFreeScorer:
-    """Lower is better. An output with no words scores 1, and `collapse` catches one that has too few.
+def score_name(search: Search | None) -> str:
+    """What the label-free score is. Without a search, it is the probability of all but a frame's likeliest symbol."""
+    return "words corrected by a language model" if search else "uncertainty on non-blank frames"
 
-    With `search`, the score is the share of words that a language model would correct. Without, it is the
-    mean probability that a non-blank frame gives to symbols other than its likeliest.
-    With `encoder`, it also measures how much the words change when a clip is slowed. `clips` are the scored ones by
-    name, which gives intervals over their speakers.
-    """
 
-    head: CTCHead
-    search: Search | None
-    encoder: nn.Module | None = None
-    clips: Mapping[str, Utterance] = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        return "words corrected by a language model" if self.search else "uncertainty on non-blank frames"
-
-    def score(self, encoded: Encoded, batch: Batch) -> list[Evidence]:
+def gather(model: Recognizer, clips: Sequence[Utterance], search: Search | None) -> list[Evidence]:
+    found: dict[int, Evidence] = {}
+    for rows, batch, encoded in model.encode(clips):
         assert encoded.log_probs is not None
-        rows = zip(encoded.log_probs.cpu(), encoded.lengths.tolist(), self.head.transcripts(encoded), strict=True)
-        return [
-            self._evidence(log_probs[:length], normalise(text))._replace(slower=slower, name=name)
-            for (log_probs, length, text), slower, name in zip(rows, self._slower(batch), batch.names, strict=True)
-        ]
+        outputs = zip(rows, encoded.log_probs.cpu(), encoded.lengths, model.head.transcripts(encoded), strict=True)
+        for (row, log_probs, frames, text), slower in zip(outputs, _heard_slower(model, batch), strict=True):
+            best, symbols = log_probs[:frames].max(dim=1)
+            spoken, hypothesis = best[symbols != model.head.vocabulary.blank], normalise(text)
+            doubt, extent = float((1 - spoken.exp()).sum()), len(spoken)
+            if search:
+                corrected = score_transcript(hypothesis, search(log_probs[:frames].numpy()), 0)
+                doubt, extent = corrected.word_errors, corrected.words
+            found[row] = Evidence(hypothesis, len(best), len(best) - len(spoken), doubt, extent, slower)
+    return [found[row] for row in range(len(clips))]
 
-    def metrics(self, scores: Sequence[Evidence]) -> dict[str, float]:
-        extent = sum(clip.extent for clip in scores)
-        return {
-            "label_free_score": sum(clip.doubt for clip in scores) / extent if extent else 1.0,
-            "blank_rate": sum(clip.blank_frames for clip in scores) / sum(clip.frames for clip in scores),
-            "characters": float(sum(_spoken_length(clip.hypothesis) for clip in scores)),
-        }
 
-    def against(self, start: Sequence[Evidence], now: Sequence[Evidence]) -> dict[str, Any]:
-        """`metrics`, and how they differ from the starting model's on the same clips."""
-        figures: dict[str, Any] = self.metrics(now) | {"drift": drift(start, now)}
-        speakers = [speaker_of(self.clips[clip.name]) if clip.name in self.clips else "" for clip in now]
-        by_speaker = len(set(speakers)) >= ENOUGH_SPEAKERS
-        groups = speakers if by_speaker else range(len(now))
-        before, after = ([(clip.doubt, clip.extent) for clip in clips] for clips in (start, now))
-        if all(clip.slower is not None for clip in (*start, *now)):
-            was, moved = (list(map(_instability, clips)) for clips in (start, now))
-            figures["instability"] = sum(edits for edits, _ in moved) / max(1, sum(words for _, words in moved))
-            figures["instability_change_ci"] = jackknife_change_interval(was, moved, groups)
-        return figures | {
-            "collapse": collapse(self.metrics(start), figures),
-            "label_free_change_ci": jackknife_change_interval(before, after, groups),
-            "cross_check_change_ci": cross_check(start, now, groups),
-            "resampled": "speakers" if by_speaker else "clips",
-        }
+def against(start: Sequence[Evidence], now: Sequence[Evidence], clips: Sequence[Utterance]) -> dict[str, Any]:
+    """A model's figures on `clips`, and how they differ from the starting model's. Lower is better."""
+    groups, unit = resampling_groups(clips)
+    before, after = ([(clip.doubt, clip.extent) for clip in each] for each in (start, now))
+    was, moved = (list(map(_instability, each)) for each in (start, now))
+    figures = _totals(now) | {"drift": drift(start, now)}
+    return figures | {
+        "instability": sum(edits for edits, _ in moved) / max(1, sum(words for _, words in moved)),
+        "instability_change_ci": jackknife_change_interval(was, moved, groups),
+        "label_free_change_ci": jackknife_change_interval(before, after, groups),
+        "collapse": collapse(_totals(start), figures),
+        "resampled": unit,
+    }
 
-    @torch.no_grad()
-    def _slower(self, batch: Batch) -> Sequence[str | None]:
-        if not self.encoder:
-            return [None] * len(batch.lengths)
-        rows = zip(batch.inputs.float().cpu(), batch.lengths.tolist(), strict=True)
-        with torch.autocast("cpu", enabled=False):
-            slowed = Batch.from_rows([torchaudio.functional.resample(row[:length], *_SLOWER) for row, length in rows])
-        encoded = self.encoder(replace(slowed, voices=batch.voices).to(batch.inputs.device))
-        encoded.log_probs = self.head.log_probs(encoded)
-        return list(map(normalise, self.head.transcripts(encoded)))
 
-    def _evidence(self, log_probs: torch.Tensor, hypothesis: str) -> Evidence:
-        best, symbols = log_probs.max(dim=1)
-        spoken = best[symbols != self.head.vocabulary.blank]
-        output = (hypothesis, len(best), len(best) - len(spoken))
-        if not self.search:
-            return Evidence(*output, float((1 - spoken.exp()).sum()), len(spoken))
-        corrected = score_transcript(hypothesis, self.search(log_probs.numpy()), 0)
-        return Evidence(*output, corrected.word_errors, corrected.words, corrected.hypothesis)
+def _totals(clips: Sequence[Evidence]) -> dict[str, Any]:
+    """An output with no words scores 1, and `collapse` catches one that has too few."""
+    extent = sum(clip.extent for clip in clips)
+    return {
+        "label_free_score": sum(clip.doubt for clip in clips) / extent if extent else 1.0,
+        "blank_rate": sum(clip.blank_frames for clip in clips) / sum(clip.frames for clip in clips),
+        "characters": float(sum(_spoken_length(clip.hypothesis) for clip in clips)),
+    }
+
+
+@torch.no_grad()
+def _heard_slower(model: Recognizer, batch: Batch) -> list[str]:
+    rows = zip(batch.inputs.float().cpu(), batch.lengths.tolist(), strict=True)
+    with torch.autocast("cpu", enabled=False):
+        slowed = Batch.from_rows([torchaudio.functional.resample(row[:length], *_SLOWER) for row, length in rows])
+    encoded = model.encoder(replace(slowed, voices=batch.voices).to(model.device))
+    encoded.log_probs = model.head.log_probs(encoded)
+    return list(map(normalise, model.head.transcripts(encoded)))
 
 
 def _spoken_length(text: str) -> int:
@@ -119,25 +97,8 @@ def _spoken_length(text: str) -> int:
 
 
 def _instability(clip: Evidence) -> tuple[float, float]:
-    score = score_transcript(clip.hypothesis, clip.slower or "", 0)
+    score = score_transcript(clip.hypothesis, clip.slower, 0)
     return score.word_errors, score.words
-
-
-def cross_check(start: Sequence[Evidence], now: Sequence[Evidence], groups: Sequence[Hashable]) -> list[float] | None:
-    """The interval of the change in WER, where both models' corrected transcripts stand in for the truth.
-
-    The label-free score misses a gain when a model has come to say right words with little confidence, since the
-    language model then overrules them. Here each model is also held against the other's corrections.
-    """
-    references = [(ours.corrected, theirs.corrected) for ours, theirs in zip(start, now, strict=True)]
-    if any(None in pair for pair in references):
-        return None
-
-    def errors(clip: Evidence, pair: Sequence[str | None]) -> tuple[float, float]:
-        scores = [score_transcript(reference or "", clip.hypothesis, 0) for reference in pair]
-        return sum(score.word_errors for score in scores), sum(score.words for score in scores)
-
-    return jackknife_change_interval(list(map(errors, start, references)), list(map(errors, now, references)), groups)
 
 
 def drift(start: Sequence[Evidence], now: Sequence[Evidence]) -> float:

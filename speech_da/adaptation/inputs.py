@@ -1,72 +1,89 @@
-"""The audio that an adaptation run learns from, and what it sets aside."""
+"""The rows that a user's options name, checked. Untranscribed audio is listed here, and read only when it is drawn."""
 
 import logging
-import random
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from speech_da.adaptation.audio import Spans, distinct, read_recordings
-from speech_da.adaptation.request import Paths
-from speech_da.adaptation.segments import Segments
-from speech_da.adaptation.speakers import set_clips_aside, set_speakers_aside
-from speech_da.audio.channels import Choice, on_channel
-from speech_da.audio.clips import check_audio
-from speech_da.config import Recipe
-from speech_da.data.checks import Limits
-from speech_da.errors import InputError, raise_problems
-from speech_da.manifest import Utterance, read_with_accent, require_transcripts, speaker_of, take
+from speech_da.adaptation.request import Paths, Request
+from speech_da.audio.channels import Choice, chosen_channels, count_channels, on_channel, parse_channel
+from speech_da.audio.clips import check_audio, check_bounds
+from speech_da.audio.files import AudioInfo, glance_at, measure
+from speech_da.audio.identity import Speech, clip_id, sound_id
+from speech_da.audio.listings import Listing, read_listings
+from speech_da.audio.splitting import apart_from
+from speech_da.errors import InputError, bullet_list, raise_problems
+from speech_da.files import visible_files
+from speech_da.manifest import (
+    Utterance,
+    accent_key,
+    default_accent,
+    read_with_accent,
+    require_transcripts,
+    scan_manifest,
+)
 
 log = logging.getLogger(__name__)
+
+TRAINED_ON = "trained-on.jsonl"
+_MEASURED_SECONDS = 3 * 3600
+_JUDGING_SPLIT = re.compile("(dev|test)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Given:
-    """Every row that the user named. Target rows have lost their text. Nothing in `set_aside` may be trained on."""
+    """Target rows have lost their text. `set_aside` is what reviews keep for judging, checked or not."""
 
-    target: list[Utterance]
-    labelled: list[Utterance]
-    source: list[Utterance]
-    dev: list[Utterance]
-    set_aside: list[Utterance]
-    rates: dict[str, int]
+    target: Sequence[Utterance] = ()
+    labelled: Sequence[Utterance] = ()
+    source: Sequence[Utterance] = ()
+    dev: Sequence[Utterance] = ()
+    set_aside: Sequence[Utterance] = ()
 
-
-@dataclass(frozen=True)
-class Chosen:
-    """What the run uses. `held_out` is target audio, and `dev` has transcripts; neither is trained on."""
-
-    target: list[Utterance]
-    labelled: list[Utterance]
-    source: list[Utterance]
-    held_out: list[Utterance]
-    dev: list[Utterance]
+    @property
+    def is_judged_by_transcripts(self) -> bool:
+        return any(u.text is not None for u in self.dev) or not (self.target or self.dev)
 
 
-def read_given(target: Paths, labelled: Paths, source: Paths, dev: Paths, channel: Choice = None) -> Given:
-    """Names every problem with the transcribed rows. Of target audio, only what is chosen is checked."""
-    if not target and not labelled:
+def read_given(request: Request, learned: Speech) -> Given:
+    """`learned` is what the starting model was trained on, which cannot judge what is made from it."""
+    if not request.target and not request.labelled:
         raise InputError("There is nothing to adapt to. Pass --target (audio) or --labelled (a transcribed manifest).")
-    source_rows, dev_rows = (distinct(map(read_with_accent, paths)) for paths in (source, dev))
-    labelled_rows, checked_aside, set_aside = _read_labelled(labelled)
-    if not target and not labelled_rows:
+    channel = parse_channel(request.channel)
+    labelled, checked_aside, set_aside = _read_labelled(request.labelled)
+    if not request.target and not labelled:
         raise InputError("--labelled holds only clips that `review` set aside. Correct more clips, or pass --target.")
-    dev_rows = distinct([dev_rows, checked_aside])
-    labelled_rows, dev_rows = on_channel(labelled_rows, channel), on_channel(dev_rows, channel)
     # A teacher's manifest keeps the rows whose labels it dropped.
-    labelled_rows = [u for u in labelled_rows if u.text is not None or not u.model_labelled]
-    require_transcripts(labelled_rows, "--labelled")
-    require_transcripts(source_rows, "--source")
-    if any(u.text is not None for u in dev_rows):
-        require_transcripts(dev_rows, "--dev")
-    barred = Spans(set_aside)
-    source_rows = [u for u in source_rows if u not in barred]
-    trained_on = Spans(labelled_rows + source_rows)
-    raise_problems(
-        [f"{u.name}: is in --dev and is trained on. Remove it from one." for u in dev_rows if u in trained_on]
-    )
-    rates = check_audio(labelled_rows + source_rows + dev_rows)
-    target_rows, target_rates = read_recordings(target, channel, {u.accent for u in labelled_rows})
-    return Given(target_rows, labelled_rows, source_rows, dev_rows, set_aside, rates | target_rates)
+    labelled = on_channel([u for u in labelled if u.text is not None or not u.model_labelled], channel)
+    source = [u for path in request.source if not _is_empty_record(Path(path)) for u in read_with_accent(path)]
+    dev = on_channel([*(u for path in request.dev for u in read_with_accent(path)), *checked_aside], channel)
+    require_transcripts(labelled, "--labelled")
+    require_transcripts(source, "--source")
+    if any(u.text is not None for u in dev):
+        require_transcripts(dev, "--dev")
+    check_audio(labelled + source + dev)
+    dev = list({clip_id(u): u for u in dev}.values())
+    if not (unheard := apart_from(learned, dev)) and request.dev:
+        raise InputError(f"--dev: {request.model} was trained on all of it, so it cannot judge. Name other speech.")
+    if left_out := len(dev) - len(unheard):
+        log.warning("%d clips will not judge: %s was trained on them or their speakers.", left_out, request.model)
+    target = read_recordings(request.target, channel, {u.accent for u in labelled})
+    return Given(target, labelled, source, unheard, set_aside)
+
+
+def read_recordings(paths: Paths, channel: Choice = None, accents: Iterable[str | None] = ()) -> list[Utterance]:
+    """The rows of folders, recordings and manifests, without any text."""
+    measured, named = _Measurer(channel), {accent_key(accent or ""): accent for accent in accents}
+    listings = [listing for name in paths for listing in _for_learning(Path(name), measured)]
+    rows = (u for each in listings for u in _with_accent(_target_rows(each, channel), each.path, named))
+    return list(dict.fromkeys(rows))
+
+
+def _is_empty_record(path: Path) -> bool:
+    """A run that kept its starting model learned from nothing, and leaves nothing to replay."""
+    return path.name == TRAINED_ON and path.is_file() and not path.stat().st_size
 
 
 def _read_labelled(paths: Paths) -> tuple[list[Utterance], list[Utterance], list[Utterance]]:
@@ -79,54 +96,74 @@ def _read_labelled(paths: Paths) -> tuple[list[Utterance], list[Utterance], list
         if is_review(path):
             review = read_review(path)
         else:
-            listed = read_with_accent(path)
-            aside = list(filter(is_set_aside, listed))
-            review = listed, [u for u in aside if not u.model_labelled], aside
+            aside = list(filter(is_set_aside, listed := read_with_accent(path)))
+            review = [u for u in listed if not is_set_aside(u)], [u for u in aside if not u.model_labelled], aside
         for part, found in zip((rows, checked, set_aside), review, strict=True):
             part += found
-    barred = Spans(set_aside + checked)
-    return distinct([[u for u in rows if u not in barred]]), checked, set_aside
+    return rows, checked, set_aside
 
 
-def choose(given: Given, recipe: Recipe, limits: Limits, segments: Segments) -> Chosen:
-    """A seeded sample of the target audio, so that time and memory follow `adapt.minutes` and not the folder."""
-    settings, generator = recipe.adapt, random.Random(recipe.seed)
-    held_out_seconds = 60 * settings.held_out_minutes
-    labelled = limits.trainable("labelled", given.labelled) if given.labelled else []
-    source = limits.trainable("source", given.source) if given.source else []
-    dev = [u for u in given.dev if u.text is not None]
-    longest = min(settings.piece_seconds, limits.max_seconds)
+class _Measurer:
+    """After the first hours, headers are trusted: most of the rest is never heard."""
 
-    def sample(recordings: Sequence[Utterance], most_seconds: float, elsewhere: Spans, vad: bool) -> list[Utterance]:
-        pieces = segments.pieces(recordings, longest, generator, vad, settings.by_speaker)
-        return take((u for u in pieces if u not in elsewhere), most_seconds)
+    def __init__(self, channel: Choice) -> None:
+        self._channel, self._seconds = channel, 0.0
 
-    def speech_or_all(recordings: Sequence[Utterance], most_seconds: float, elsewhere: Spans) -> list[Utterance]:
-        order = generator.getstate()
-        if (found := sample(recordings, most_seconds, elsewhere, settings.vad)) or not settings.vad:
-            return found
-        generator.setstate(order)
-        if found := sample(recordings, most_seconds, elsewhere, vad=False):
-            log.warning("No speech was detected in the untranscribed audio, so all of it is used. Listen to it.")
-        return found
+    def __call__(self, path: Path) -> AudioInfo:
+        audio = measure(path) if self._seconds < _MEASURED_SECONDS else glance_at(path)
+        for each in chosen_channels(self._channel, audio.channels):
+            check_bounds(Utterance(str(path), audio.seconds, channel=each), audio, as_clip=False)
+        self._seconds += audio.seconds
+        return audio
 
-    held_out = speech_or_all([u for u in given.dev if u.text is None], held_out_seconds, Spans(()))
-    recordings, elsewhere = given.target, Spans(labelled + given.dev + given.set_aside)
-    if settings.by_speaker and not held_out:
-        aside, others = set_speakers_aside(recordings, held_out_seconds, generator, set(map(speaker_of, labelled)))
-        if held_out := sample(aside, held_out_seconds, elsewhere, settings.vad):
-            recordings = others
-    target = speech_or_all(recordings, 60 * settings.minutes + held_out_seconds, elsewhere)
-    given.rates.update(check_audio([u for u in target + held_out if u.origin]))  # a folder's have just been read
-    if given.target and not target and not labelled:
-        raise InputError("--target has no audio to learn from: it is all silent, or in --dev. Name other audio.")
-    if target and not held_out:
-        held_out, target = set_clips_aside(target, held_out_seconds, generator, "--target")
-    if not held_out and not dev:
-        # A speaker's own adapters can be judged only on that speaker.
-        by_speaker = settings.by_speaker and not (recipe.pools and recipe.pooling.speakers)
-        dev, rest = set_speakers_aside(labelled, held_out_seconds, generator) if by_speaker else ([], [])
-        dev, labelled = (dev, rest) if dev else set_clips_aside(labelled, held_out_seconds, generator, "--labelled")
-    # A batch gives a row's name, by which its speaker is found again.
-    held_out = [replace(u, origin=u.origin or f"row {row}") for row, u in enumerate(held_out, start=1)]
-    return Chosen(take(target, 60 * settings.minutes), labelled, source, held_out, dev)
+
+def _for_learning(path: Path, measured: _Measurer) -> list[Listing]:
+    """A folder gives nothing that its dev and test manifests name, or they could no longer judge the result."""
+    judging = [file for file in visible_files(path) if file.suffix == ".jsonl" and _JUDGING_SPLIT.match(file.stem)]
+    if judging:
+        log.info("Leaving out what these list. To use one, name it:%s", bullet_list(list(map(str, judging))))
+    is_corpus = any(path.glob("[!.]*/train.jsonl")) if judging else False
+    listings = [each for each in read_listings(path, measured, is_corpus) if each.path not in judging]
+    reserved = {u.audio_filepath: u for file in judging for u in scan_manifest(file)[0]}
+    listings = [each if each.is_manifest else _without(each, reserved.values()) for each in listings]
+    if judging and not any(each.rows or each.problems for each in listings):
+        raise InputError(
+            f"{path}: its dev and test manifests list all of its audio. Name a train.jsonl, or other audio."
+        )
+    return listings
+
+
+def _without(folder: Listing, reserved: Iterable[Utterance]) -> Listing:
+    """A copy is as long as its original, so few of the folder's files need to be read."""
+    sounds, lengths = set[str](), set[int]()
+    for row in reserved:
+        with suppress(InputError):  # audio that is not there cannot be in the folder
+            sounds.add(sound_id(row))
+            lengths |= {round(glance_at(row.audio_filepath).seconds), round(measure(row.audio_filepath).seconds)}
+    return folder._replace(
+        rows=[u for u in folder.rows if round(u.duration) not in lengths or sound_id(u) not in sounds]
+    )
+
+
+def _target_rows(listing: Listing, channel: Choice) -> list[Utterance]:
+    path, rows, problems, is_manifest = listing
+    if is_manifest or not rows:
+        raise_problems(problems)
+    if problems:  # one bad recording among a thousand should not stop the run
+        log.warning("Leaving out %d files of %s:%s", len(problems), path, bullet_list(problems, limit=None))
+    return [
+        replace(u, text=None, model_labelled=None, channel=each)
+        for u in rows
+        for each in (_channels_of(u, channel) if u.channel is None else [u.channel])
+    ]
+
+
+def _channels_of(row: Utterance, channel: Choice) -> list[int | None]:
+    """Opens the file only if it must."""
+    return chosen_channels(channel, count_channels(row.audio_filepath) if isinstance(channel, str) else 1)
+
+
+def _with_accent(rows: list[Utterance], path: Path, accents: Mapping[str, str | None]) -> list[Utterance]:
+    """A folder or manifest that is named after one of the labelled accents holds that accent."""
+    accent = accents.get(accent_key(path.resolve().name if path.is_dir() else default_accent(path)))
+    return [replace(u, accent=u.accent or accent) for u in rows] if accent else rows

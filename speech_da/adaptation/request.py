@@ -1,8 +1,9 @@
 """What a user asks of `adapt`."""
 
 import os
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 Paths = Sequence[str | os.PathLike[str]]
@@ -25,3 +26,5 @@ class Request:
     hot_words: Sequence[str]
     device: str | None
     time_limit: float | None  # minutes
+    wandb: bool
+    began: float = field(default_factory=time.monotonic)

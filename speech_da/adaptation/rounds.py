@@ -8,78 +8,96 @@ from itertools import islice
 
 from pytorch_lightning import LightningDataModule
 
-from speech_da.adaptation.labels import Label, Labeller, LabelStore, model_at
+from speech_da.adaptation.mixture import Mixture
 from speech_da.adaptation.plan import Plan
-from speech_da.adaptation.segments import portable
-from speech_da.audio.identity import clip_id
+from speech_da.adaptation.segment import Clips
+from speech_da.adaptation.settings import checkpoint_count
+from speech_da.adaptation.start import limits_of, listening
+from speech_da.adaptation.store import Label, Labeller, LabelStore, model_at
+from speech_da.audio.identity import Speech, clip_id
 from speech_da.batch import Batch
+from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.doubt import doubt_of
-from speech_da.manifest import Utterance, read_manifest, seconds, take, write_manifest
+from speech_da.manifest import Utterance, seconds, take
 from speech_da.models.build import Network
 from speech_da.training.build import ctc_labeller
 from speech_da.training.fit import ENDLESS
-from speech_da.training.hardware import is_first_rank
+from speech_da.training.hardware import world_size
 
 log = logging.getLogger(__name__)
 
-TRAINED_ON = "trained-on.jsonl"
-IDLE_ROUNDS = 2  # in a row end the run, unless `selection.patience` is set: one alone is often chance
+Lessons = dict[str, tuple[str | None, str | None]]  # by target clip: its latest text, and who wrote that
 
 
 class Rounds(LightningDataModule):
     """Each round is one of Lightning's epochs, whose loader is made when its model exists.
 
-    A round follows from the step and the store alone, so resuming needs no state.
+    A round follows from the step and the store alone. Without self-training there is one, of all the clips.
+    `taught` grows as the rounds begin.
     """
 
-    def __init__(self, plan: Plan, network: Network, store: LabelStore) -> None:
+    def __init__(self, plan: Plan, clips: Clips, network: Network, store: LabelStore) -> None:
         super().__init__()
-        self._plan, self._network, self._store = plan, network, store
-        self._whole = plan.mixture.data_module(plan.recipe, plan.limits, plan.narrow_source)
-        self.domains, self.fingerprint = self._whole.domains, self._whole.fingerprint
+        self._plan, self._clips, self._network, self._store = plan, clips, network, store
+        recipe = plan.recipe
+        self._mixture, self._limits = Mixture.of(clips, recipe, world_size(plan.hardware)), limits_of(network, recipe)
+        self._self_trains = bool(recipe.objectives.self_training.weight and clips.target)
+        self._length = math.ceil(recipe.trainer.max_steps / checkpoint_count(recipe)) if self._self_trains else ENDLESS
+        self.domains = tuple(dict.fromkeys(name for supply in self._mixture.supplies.values() for name in supply.rows))
+        self.taught = Lessons()
 
-    def val_dataloader(self) -> object:
-        self._whole.trainer = self.trainer
-        return self._whole.val_dataloader()
+    def fingerprint(self) -> str | None:
+        return self._plan.about.data_fingerprint
+
+    def val_dataloader(self) -> list[object]:
+        return []
 
     def train_dataloader(self) -> Iterable[Batch]:
         assert self.trainer
-        plan, settings, step = self._plan, self._plan.recipe.trainer, self.trainer.global_step
-        length = round_steps(plan)
-        number, done = divmod(step, length)
-        mixture = plan.mixture.with_target(self._lesson(number, model_at(step - done)))
+        plan, step = self._plan, self.trainer.global_step
+        number, done = divmod(step, self._length)
+        lesson = self._lesson(number, step) if self._self_trains else self._clips.target
+        self.taught |= {clip_id(clip): (clip.text, clip.model_labelled) for clip in lesson}
+        learned = plan.learned | Speech(trained_on(self._clips, self.taught))
+        self.trainer.lightning_module.about.learned = learned.to_json()  # type: ignore[union-attr]
         seeded_anew = plan.recipe.model_copy(update={"seed": plan.recipe.seed + 1000 * number})
-        data = mixture.data_module(seeded_anew, plan.limits, plan.narrow_source, first_step=step - done)
+        mixture = self._mixture.with_target(lesson) if lesson else self._mixture
+        data = mixture.data_module(seeded_anew, self._limits, plan.narrows_source, first_step=step - done)
         data.trainer = self.trainer
-        return _Part(data.train_dataloader(), (length - done) * settings.accumulate)
+        return _Part(data.train_dataloader(), (self._length - done) * plan.recipe.trainer.accumulate)
 
-    def _lesson(self, number: int, maker: str) -> list[Utterance]:
+    def _lesson(self, number: int, step: int) -> list[Utterance]:
         """The round's clips with their labels. A teacher's label outranks the model's own."""
-        plan, rounds = self._plan, math.ceil(self._plan.recipe.trainer.max_steps / round_steps(self._plan))
-        heard = round_steps(plan) * plan.recipe.trainer.accumulate * plan.mixture.seconds_a_batch("target")
-        clips = clips_of_round(plan.chosen.target, number, heard)
+        recipe = self._plan.recipe
+        rounds = math.ceil(recipe.trainer.max_steps / self._length)
+        heard = self._length * recipe.trainer.accumulate * self._mixture.seconds_a_batch("target")
+        clips = clips_of_round(self._clips.target, number, heard)
         untaught = [clip for clip in clips if clip.text is None]
+        # A run that is made longer enters a round midway, and labels it with the model that it then has.
+        makers = map(model_at, range(number * self._length, step))
+        maker = next((maker for maker in makers if self._store.has_all(maker, untaught)), model_at(step))
         labels = self._store.labels(maker, untaught, self._labeller)
-        first, last = plan.recipe.adapt.admit_first, plan.recipe.adapt.admit_last
+        first, last = recipe.adapt.admit_first, recipe.adapt.admit_last
         own = [
             row
             for clip, text in surest(untaught, labels, first + (last - first) * number / max(1, rounds - 1))
-            if not plan.limits.why_untrainable(row := replace(clip, text=text, model_labelled=maker))
+            if not self._limits.why_untrainable(row := replace(clip, text=text, model_labelled=maker))
         ]
         if not (lesson := [clip for clip in clips if clip.text is not None] + own):
             log.warning("In round %d the model has no label that it trusts. Give it a --teacher.", number + 1)
             return clips
         log.info("Round %d of %d learns from %d of %d clips.", number + 1, rounds, len(lesson), len(clips))
-        note_trained_on(self._store, own)
         return lesson
 
     def _labeller(self) -> Labeller:
-        plan, head = self._plan, self._network.head
-        decode = ctc_labeller(plan.recipe, head, plan.label_search).texts
+        plan, head, search = self._plan, self._network.head, self._plan.search
+        if hot_words := plan.request.hot_words:
+            search = (search or BeamSearch(head.vocabulary)).with_hot_words(hot_words)
+        decode = ctc_labeller(plan.recipe, head, search).texts
 
         def label(clips: Sequence[Utterance]) -> list[Label]:
             labels: dict[int, Label] = {}
-            with plan.listening(self._network) as model:
+            with listening(self._network, plan.hardware) as model:
                 for rows, _, encoded in model.encode(clips):
                     assert encoded.log_probs is not None
                     outputs = zip(rows, decode(encoded), encoded.log_probs, encoded.lengths.tolist(), strict=True)
@@ -90,8 +108,10 @@ class Rounds(LightningDataModule):
         return label
 
 
-def round_steps(plan: Plan) -> int:
-    return math.ceil(plan.recipe.trainer.max_steps / (plan.recipe.adapt.rounds or 1))
+def trained_on(clips: Clips, lessons: Lessons) -> list[Utterance]:
+    """Every clip that a model with those lessons was given, with its latest text."""
+    taught = ((clip, lessons[name]) for clip in clips.target if (name := clip_id(clip)) in lessons)
+    return [*clips.labelled, *clips.source, *(replace(u, text=text, model_labelled=by) for u, (text, by) in taught)]
 
 
 def clips_of_round(clips: Sequence[Utterance], number: int, wanted_seconds: float) -> list[Utterance]:
@@ -104,14 +124,6 @@ def surest(clips: Sequence[Utterance], labels: Sequence[Label], share: float) ->
     """Up to `share` of the clips, with their texts: those with a label and the least doubt."""
     trusted = [(label.doubt or 0, clip, label.text) for clip, label in zip(clips, labels, strict=True) if label.text]
     return [(clip, text) for _, clip, text in sorted(trusted, key=lambda row: row[0])[: math.ceil(share * len(clips))]]
-
-
-def note_trained_on(store: LabelStore, rows: Sequence[Utterance]) -> None:
-    """Keeps a manifest of each clip's latest lesson, for a person to read and a later run to replay."""
-    if rows and is_first_rank():
-        path = store.folder / TRAINED_ON
-        earlier = read_manifest(path) if path.exists() else []
-        write_manifest(path, {clip_id(row): portable(row) for row in [*earlier, *rows]}.values())
 
 
 class _Part:

@@ -1,55 +1,42 @@
-"""The recipe of an adaptation run: defaults for the model and the data given, under the user's own settings."""
+"""The recipe of an adaptation run: the one for its kind of model, under what its options imply and the user sets."""
 
-import logging
 import math
 import re
 from collections.abc import Sequence
 
+from speech_da import checkpoint
 from speech_da.adaptation.inputs import Given
+from speech_da.adaptation.request import Request
 from speech_da.config import Recipe, load_recipe
 from speech_da.config.fields import POOLING_METHODS
 from speech_da.config.loading import load_recipes
 from speech_da.errors import InputError, nearest
-from speech_da.manifest import seconds
 from speech_da.models.build import Network
-
-log = logging.getLogger(__name__)
+from speech_da.training.folder import RECIPE
 
 _METHODS = {
     "self-training": {"self_training"},
     "dann": {"adversarial"},
     "dauto": {"adversarial", "reconstruction"},
+    "reconstruction": {"reconstruction"},
     "fine-tuning": set(),
     **{method: {method} for method in POOLING_METHODS},
 }
 _OBJECTIVES = {"self_training", "adversarial", "reconstruction"}
-_LITTLE_AUDIO_SECONDS = 600
 # These describe a corpus or a new network. An adaptation run has its options and its model instead.
 _FOR_TRAIN_ONLY = (
-    *("task", "model.", "examples.", "classifier.", "compare."),
+    *("task", "model.", "examples.", "classifier.", "compare.", "objectives.self_training.half_life_steps"),
     *(f"pooling.{key}" for key in ("start", "minutes", "path", "rounds", "iterations", "learn_variances")),
     *("data.source", "data.target", "data.score_split", "data.untranscribed_speakers"),
 )
 
 
-def objectives_of(methods: Sequence[str]) -> set[str]:
-    """Each of `methods` may join several with +. A pooling method stands for its prior."""
-    objectives: set[str] = set()
-    for name in (part for method in methods for part in re.split(r"[+,]", method)):
-        spelled = name.strip().lower().replace("_", "-")
-        if spelled not in _METHODS:
-            raise InputError(
-                f"--method {name}: unknown. Did you mean {nearest(spelled, _METHODS)}? "
-                f"Join any of {', '.join(_METHODS)} with +."
-            )
-        objectives |= _METHODS[spelled]
-    if len(pooling := sorted(objectives.intersection(POOLING_METHODS))) > 1:
-        raise InputError(f"--method names both {pooling[0]} and {pooling[1]}. Choose one.")
-    return objectives
-
-
-def check_overrides(overrides: Sequence[str]) -> None:
-    given, default = load_recipe("adapt/pretrained", overrides).flat(), load_recipe("adapt/pretrained").flat()
+def check_request(request: Request) -> None:
+    """Refuses what can be seen to be wrong before any file is read."""
+    _objectives_of(request)
+    if request.time_limit is not None and not 0 < request.time_limit < math.inf:
+        raise InputError(f"--time-limit is {request.time_limit:g}. Give the minutes that the run may take, such as 90.")
+    given, default = load_recipe("adapt/pretrained", request.overrides).flat(), load_recipe("adapt/pretrained").flat()
     for key in given:
         if key.startswith(_FOR_TRAIN_ONLY) and given[key] != default[key]:
             raise InputError(f"--set {key}: applies to `train` only. Leave it out.")
@@ -59,47 +46,23 @@ def check_overrides(overrides: Sequence[str]) -> None:
         raise InputError("--set selection.rule: `adapt` has label-free, target-dev and last. Choose one of those.")
 
 
-def adaptation_recipe(network: Network, objectives: set[str], given: Given, overrides: Sequence[str]) -> Recipe:
-    pooling, objectives = objectives.intersection(POOLING_METHODS), objectives.difference(POOLING_METHODS)
-    if pooling and not given.labelled:
-        raise InputError(f"--method {min(pooling)} learns each accent from its transcripts. Pass --labelled.")
-    if pooling == {"separate"} and given.target and not any(u.accent for u in given.target):
-        raise InputError("--method separate has no weights for audio without an accent. Give --target's rows one.")
-    if "adversarial" in objectives and not given.source:
-        log.warning("Without --source there is no second accent to tell apart, so reconstruction is used alone.")
-        objectives = objectives - {"adversarial"} | {"reconstruction"}
-    has_dev = any(u.text is not None for u in given.dev) or not (given.target or given.dev)
-    pretrained, has_heads = bool(network.about.pretrained), bool(objectives - {"self_training"})
-    name = "deepspeech" if not pretrained else "labelled" if given.target and given.labelled else "pretrained"
-    own = [f"adapt/{layer}" for layer in getattr(network.encoder, "recipes", ())]
-    asked = load_recipes(["adapt/objectives", *own], overrides)
-    trains_adapters = asked.adapt.weights == "adapters"
-    self_trains = "self_training" in objectives and bool(asked.objectives.self_training.weight)
-    # A few minutes teach their own words at the cost of all others, which only transcripts could show.
-    is_little = not (given.labelled or has_dev) and seconds(given.target) < _LITTLE_AUDIO_SECONDS
-    applies = {
-        "adapters": own and trains_adapters,
-        "adapters-unlabelled": own and trains_adapters and not given.labelled,
-        "rounds": "adapt/conformer" in own and self_trains,
-        "heads-alone": pretrained and has_heads and not (given.labelled or "self_training" in objectives),
-        "half-blend": pretrained and not trains_adapters and (is_little or not given.source),
-        "pooling": pooling,
-    }
-    layers = ["adapt/objectives", *own, *(f"adapt/{layer}" for layer, used in applies.items() if used)]
-    # What follows from the options and the model's depth. Nothing here is tuned.
-    derived = [f"objectives.{name}.weight=0" for name in _OBJECTIVES - objectives]
-    derived += [
-        f"selection.rule={'target-dev' if has_dev else 'label-free'}",
-        *(f"pooling.method={m}" for m in pooling),
-    ]
-    if pretrained and has_heads:  # the top layers of a trained model hold little but characters
-        depth = len(network.encoder.blocks())
-        derived += [f"objectives.reconstruction.layer={depth // 4}", f"objectives.adversarial.layer={depth // 2}"]
-    recipe = load_recipes([f"adapt/{name}", *layers], [*derived, *overrides])
-    if recipe.adapt.rounds and not recipe.objectives.self_training.weight:
-        raise InputError("--rounds repeats self-training. Pass --target and that --method, or leave it out.")
-    if pooling and recipe.adapt.weights != "all":
-        raise InputError(f"--method {min(pooling)} trains its own adapters and nothing else. Leave adapt.weights out.")
+def recipe_for(request: Request, given: Given, network: Network) -> Recipe:
+    """A run that has taken steps goes on under its stored recipe, whatever the defaults have become."""
+    objectives = _objectives_of(request)
+    pooling = objectives.intersection(POOLING_METHODS)
+    implied = [f"objectives.{name}.weight=0" for name in _OBJECTIVES - objectives]
+    implied += [f"pooling.method={next(iter(pooling), 'none')}"]
+    if (request.out / checkpoint.LAST).exists():
+        recipe = load_recipes([request.out / RECIPE], [*implied, *request.overrides])
+        weights = load_recipe("adapt/pretrained", request.overrides).objectives
+        if any(getattr(weights, n).weight and not getattr(recipe.objectives, n).weight for n in objectives - pooling):
+            raise InputError(f"{request.out} was started with another --method. Use that, or another --out.")
+    else:
+        kind = getattr(network.encoder, "recipes", None) or ["pretrained" if network.about.pretrained else "deepspeech"]
+        names = [f"adapt/{name}" for name in (*kind, *["pooling"] * bool(pooling))]
+        implied += _implied_by_data(given, network, names, request.overrides)
+        recipe = network.sized_like(load_recipes(names, [*implied, *request.overrides]))
+    _require_fitting(request, given, recipe)
     return recipe
 
 
@@ -108,13 +71,93 @@ def with_minutes(recipe: Recipe, minutes: float) -> Recipe:
 
 
 def with_length(recipe: Recipe, audio_seconds: float, seconds_a_batch: float) -> Recipe:
-    """Fills in the steps, unless the user set them: `adapt.minutes` of audio, or `adapt.max_passes` over it."""
+    """Fills in the steps, unless they are set: `adapt.minutes` of audio, or `adapt.max_passes` over it."""
     trainer = recipe.trainer
-    heard = min(60 * recipe.adapt.minutes, recipe.adapt.max_passes * audio_seconds)
-    steps = math.ceil(heard / seconds_a_batch / trainer.accumulate)
+    steps = math.ceil(seconds_heard(recipe, audio_seconds) / seconds_a_batch / trainer.accumulate)
     if "max_steps" in trainer.model_fields_set:
         steps = trainer.max_steps
-    every = math.ceil(steps / (recipe.adapt.rounds or recipe.adapt.validations))
+    every = math.ceil(steps / checkpoint_count(recipe))
     derived = {"max_steps": steps, "validate_every_steps": every, "checkpoint_every_steps": every}
     update = {key: value for key, value in derived.items() if key not in trainer.model_fields_set}
     return recipe.model_copy(update={"trainer": trainer.model_copy(update=update)})
+
+
+def seconds_heard(recipe: Recipe, audio_seconds: float) -> float:
+    return min(60 * recipe.adapt.minutes, recipe.adapt.max_passes * audio_seconds)
+
+
+def checkpoint_count(recipe: Recipe) -> int:
+    """Under self-training, each ends a round."""
+    return recipe.adapt.rounds or recipe.adapt.validations
+
+
+def _objectives_of(request: Request) -> set[str]:
+    """Each method may join several with +. A pooling method stands for its prior."""
+    objectives: set[str] = set()
+    for method in request.methods or ["self-training" if request.target else "fine-tuning"]:
+        for name in re.split(r"[+,]", method):
+            if (spelled := name.strip().lower().replace("_", "-")) not in _METHODS:
+                raise InputError(
+                    f"--method {name}: unknown. Did you mean {nearest(spelled, _METHODS)}? "
+                    f"Join any of {', '.join(_METHODS)} with +."
+                )
+            objectives |= _METHODS[spelled]
+    if len(pooling := sorted(objectives.intersection(POOLING_METHODS))) > 1:
+        raise InputError(f"--method names both {pooling[0]} and {pooling[1]}. Choose one.")
+    return objectives
+
+
+def _implied_by_data(given: Given, network: Network, names: Sequence[str], overrides: Sequence[str]) -> list[str]:
+    implied = [f"selection.rule={'target-dev' if given.is_judged_by_transcripts else 'label-free'}"]
+    if network.about.pretrained:  # the top layers of a trained model hold little but characters
+        depth = len(network.encoder.blocks())
+        implied += [f"objectives.reconstruction.layer={depth // 4}", f"objectives.adversarial.layer={depth // 2}"]
+    usual, asked = (load_recipes(names, settings).adapt.weights for settings in ((), overrides))
+    if usual == "adapters" != asked:  # the adapters' rate would wreck the model's own weights
+        own = load_recipe("adapt/pretrained")
+        implied += [f"optimizer.learning_rate={own.optimizer.learning_rate}", f"adapt.blend={own.adapt.blend}"]
+    if asked == "adapters" or (given.source and not given.labelled):  # either one holds the model in place
+        implied.append("adapt.blend=1")
+    return implied
+
+
+def _require_fitting(request: Request, given: Given, recipe: Recipe) -> None:
+    """Refuses options that do not go together."""
+    objectives, rule, method = recipe.objectives, recipe.selection.rule, f"--method {recipe.pooling.method}"
+    self_trains = objectives.self_training.weight
+    mistakes = {
+        f"{method} learns each accent from its transcripts. Pass --labelled.": recipe.pools and not given.labelled,
+        f"{method} has no weights for audio without an accent. Give --target's rows one.": (
+            recipe.pooling.method == "separate" and given.target and not any(u.accent for u in given.target)
+        ),
+        f"{method} trains its own adapters and nothing else. Leave adapt.weights out.": (
+            recipe.pools and recipe.adapt.weights != "all"
+        ),
+        "--teacher and every --method but fine-tuning learn from untranscribed audio. Pass --target.": (
+            not given.target and (request.teachers or recipe.adapts)
+        ),
+        "Fine-tuning needs transcripts. Pass --labelled or --teacher, or another --method.": (
+            not (given.labelled or request.teachers or recipe.adapts)
+        ),
+        "dann and dauto need a second accent to tell apart. Pass --source, or --method reconstruction.": (
+            objectives.adversarial.weight and not given.source
+        ),
+        "selection.rule is target-dev, which needs transcripts. Pass --dev.": (
+            rule == "target-dev" and not given.is_judged_by_transcripts and not given.labelled
+        ),
+        "selection.rule is label-free, which needs untranscribed audio. Pass --target.": (
+            rule == "label-free" and not given.target and given.is_judged_by_transcripts
+        ),
+        "--rounds repeats self-training. Pass --target and that --method, or leave it out.": (
+            recipe.adapt.rounds and not self_trains
+        ),
+        "--hot-words guides the labels of self-training. Pass --target and that --method.": (
+            request.hot_words and not self_trains
+        ),
+        "--lm decodes the labels of self-training. Pass --target and that --method, and leave "
+        "objectives.self_training.language_model alone.": (
+            request.lm and not (self_trains and objectives.self_training.language_model == "auto")
+        ),
+    }
+    if message := next((message for message, is_made in mistakes.items() if is_made), None):
+        raise InputError(message)

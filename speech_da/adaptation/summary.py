@@ -2,28 +2,25 @@
 
 import math
 
-from torch import nn
-
 from speech_da.adaptation.plan import Plan
+from speech_da.adaptation.segment import Clips
+from speech_da.adaptation.settings import checkpoint_count
+from speech_da.adaptation.start import as_module
 from speech_da.evaluation.results import Results
 from speech_da.evaluation.tables import format_results
 from speech_da.manifest import seconds
 from speech_da.models.build import Network
 from speech_da.report.adaptation import label_free_change, label_free_table, outcome
 from speech_da.terminal import format_table
-from speech_da.training.hardware import describe_hardware, world_size
+from speech_da.training.hardware import describe_hardware
 
 
-def describe_plan(plan: Plan, network: Network) -> str:
-    recipe, given, chosen, teacher = plan.recipe, plan.given, plan.chosen, " and ".join(plan.request.teachers)
-    restyled = seconds(chosen.labelled + chosen.source) * plan.limits.vocabulary.has_style
-    (batch, validation), trainer = plan.mixture.costs(recipe, len(plan.request.teachers)), recipe.trainer
-    work = trainer.max_steps * (batch * trainer.accumulate + validation / trainer.validate_every_steps) + validation
-    expected_seconds = plan.pace * ((work + restyled) / world_size(plan.hardware) + 2 * seconds(chosen.dev))
-    objectives, accents = recipe.objectives, sorted({u.accent or "" for u in chosen.labelled + chosen.source})
+def describe_plan(plan: Plan, chosen: Clips, network: Network) -> str:
+    recipe, teacher = plan.recipe, " and ".join(plan.request.teachers)
+    objectives, accents = recipe.objectives, sorted({u.accent or "" for u in (*chosen.labelled, *chosen.source)})
     language_model = network.about.lm or (plan.search and "an English language model")
     decoding = f"decoded with {language_model}" if language_model else "greedy"
-    rounds = f" in up to {recipe.adapt.rounds} rounds" if (recipe.adapt.rounds or 1) > 1 else ""
+    rounds = f" in up to {count} rounds" if (count := checkpoint_count(recipe)) > 1 else ""
     methods = {
         f"labels from {teacher}": teacher,
         "fine-tuning on transcripts": chosen.labelled,
@@ -34,9 +31,9 @@ def describe_plan(plan: Plan, network: Network) -> str:
         "source replay": chosen.source,
     }
     audio = [f"{seconds(rows) / 60:.1f} min {name.replace('_', ' ')}" for name, rows in vars(chosen).items() if rows]
-    if seconds(given.target) > 60 * (recipe.adapt.minutes + recipe.adapt.held_out_minutes):
-        audio[0] += f" (of {seconds(given.target) / 60:.0f}; --time-limit or adapt.minutes sets how much)"
-    weights = list(nn.ModuleList([network.encoder, network.head]).parameters())
+    if plan.target_seconds_given > 60 * (recipe.adapt.minutes + recipe.adapt.held_out_minutes):
+        audio[0] += f" (of {plan.target_seconds_given / 60:.0f}; --time-limit or adapt.minutes sets how much)"
+    weights = list(as_module(network).parameters())
     learning, total = sum(w.numel() for w in weights if w.requires_grad), sum(w.numel() for w in weights)
     lines = {
         "Method": " + ".join(name for name, used in methods.items() if used),
@@ -45,7 +42,8 @@ def describe_plan(plan: Plan, network: Network) -> str:
         + describe_hardware(plan.hardware)
         + ", frozen layers in 8 bits" * plan.eight_bit,
         "Selection": f"rule {recipe.selection.rule}",
-        "Expected time": f"about {math.ceil(expected_seconds / 60)} min" + ", if a teacher is as fast" * bool(teacher),
+        "Expected time": f"about {math.ceil(plan.expected_seconds / 60)} min"
+        + ", if a teacher is as fast" * bool(teacher),
     }
     title = f"Plan for adapting {plan.request.model} in {plan.request.out}"
     return "\n".join([title, *(f"  {name + ':':<15}{text}" for name, text in lines.items())])
@@ -54,14 +52,14 @@ def describe_plan(plan: Plan, network: Network) -> str:
 def format_summary(results: Results) -> str:
     run = results["adaptation"]
     parts = outcome(run, run["model"])
-    if used := run["target_minutes_heard"]:
+    if used := run.get("target_minutes_heard"):
         parts.append(f"It drew on {used:.0f} of the {run['target_minutes_given']:.0f} minutes of untranscribed audio.")
     if "overall" in results:
         parts += ["", f"Measured on {run['minutes']['dev']:.1f} min of dev speech:", "", format_results(results)]
         if run["rule"] == "target-dev":
             parts.append("Dev also chose the checkpoint, which flatters it a little. Confirm on other speakers.")
         if run["selected_step"] and (results["overall"]["change"]["wer"] or 0) > 0:
-            parts.append("WER rose on these few words. Measure on more before you use this model.")
+            parts.append(f"WER rose, which rule {run['rule']} does not heed. Do not use this model.")
         return "\n".join(parts)
     header, *rows = label_free_table(run)
     parts += ["", f"Label-free evidence on {run['minutes']['held_out']:.1f} min of held-out audio:", ""]

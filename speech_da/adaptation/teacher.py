@@ -10,20 +10,16 @@ from functools import partial
 import jiwer
 from rapidfuzz.distance import Levenshtein
 
-from speech_da.adaptation.labels import Label, Labeller, LabelStore
-from speech_da.adaptation.segments import portable
-from speech_da.adaptation.style import own_transcripts
-from speech_da.audio.identity import clip_id
+from speech_da.adaptation.store import Label, Labeller, LabelStore
+from speech_da.audio.identity import clip_id, portable
 from speech_da.data.checks import Limits
 from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.english import english as english_model
-from speech_da.errors import InputError
 from speech_da.inference import Recognizer
-from speech_da.manifest import Utterance, read_manifest, write_manifest
+from speech_da.manifest import Utterance, write_manifest
 from speech_da.models.whisper import is_whisper
 from speech_da.text import normalise
 from speech_da.text.style import restyled
-from speech_da.training.distributed import from_first_rank
 from speech_da.training.hardware import is_first_rank
 from speech_da.training.pseudo_labels import CTCLabeller
 
@@ -39,6 +35,7 @@ Teacher = Callable[[Sequence[Utterance], Sequence[str]], Sequence[str | None]]
 
 def with_teacher_labels(
     clips: Sequence[Utterance],
+    guesses: Sequence[str],
     names: Sequence[str],
     student: Recognizer,
     limits: Limits,
@@ -47,11 +44,8 @@ def with_teacher_labels(
 ) -> list[Utterance]:
     """The clips, marked as model-labelled. One whose labels were all dropped has no text.
 
-    `english` tells whether a teacher should be held to English.
+    `guesses` are the student's transcripts. `english` tells whether a teacher should be held to English.
     """
-    path = store.folder / TAUGHT
-    _take_over(from_first_rank(lambda: read_manifest(path) if path.exists() else []), names, store)
-    guesses = own_transcripts(clips, student, store)
     guess_of = dict(zip(map(clip_id, clips), guesses, strict=True))
 
     def open_model(name: str) -> Labeller:
@@ -61,7 +55,8 @@ def with_teacher_labels(
             own = [guess_of[clip_id(clip)] for clip in part]
             texts = teacher(part, own)
             if limits.vocabulary.has_style:
-                texts = [text and restyled(text, guess) for text, guess in zip(texts, own, strict=True)]
+                digits = limits.vocabulary.writes_digits
+                texts = [text and restyled(text, guess, digits) for text, guess in zip(texts, own, strict=True)]
             return [Label(trusted_label(*row, limits)) for row in zip(part, texts, own, strict=True)]
 
         return label
@@ -72,7 +67,7 @@ def with_teacher_labels(
         best = most_agreed([label.text for label in labels], guess)
         labelled.append(replace(clip, text=labels[best].text, model_labelled=names[best]))
     if is_first_rank():
-        write_manifest(path, map(portable, labelled))
+        write_manifest(store.folder / TAUGHT, map(portable, labelled))
     kept = sum(clip.text is not None for clip in labelled)
     log.info(
         "Kept a teacher's label for %d of %d clips; the rest were empty, repeated or unlike the audio.",
@@ -102,22 +97,14 @@ def trusted_label(clip: Utterance, text: str | None, guess: str, limits: Limits)
     return text
 
 
-def _take_over(rows: Sequence[Utterance], names: Sequence[str], store: LabelStore) -> None:
-    """Runs that began before there was a store have their teacher's labels only in the manifest."""
-    if other := next((row.model_labelled for row in rows if row.model_labelled not in names), None):
-        raise InputError(f"{store.folder / TAUGHT} was labelled by {other}. Use that --teacher, or another --out.")
-    for name in names:
-        own = [row for row in rows if row.model_labelled == name]
-        store.add(name, own, [Label(row.text) for row in own])
-
-
 def _open_teacher(name: str, student: Recognizer, english: bool) -> Teacher:
     if is_whisper(name):
         from speech_da.adaptation.whisper import WhisperTeacher
 
         return WhisperTeacher(name, student.device, english)
     model = Recognizer.load(name, str(student.device), fast=True)
-    labeller = CTCLabeller(model.head, BeamSearch(model.head.vocabulary, english_model()) if english else None)
+    search = BeamSearch(model.head.vocabulary, english_model()) if english else None
+    labeller = CTCLabeller(model.head, search, student=student.head.vocabulary)
 
     def label(clips: Sequence[Utterance], guesses: Sequence[str]) -> list[str | None]:
         texts: dict[int, str | None] = {}

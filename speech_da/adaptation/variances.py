@@ -3,17 +3,11 @@
 Adapters are stored in standard deviations of their prior, so another variance can be tried without training again.
 """
 
-import copy
 import logging
-import random
 from collections.abc import Callable, Sequence
 
-from torch import nn
-
-from speech_da import checkpoint
-from speech_da.adaptation.plan import Plan
-from speech_da.manifest import take
-from speech_da.models.build import Network
+from speech_da.inference import Recognizer
+from speech_da.manifest import Utterance
 from speech_da.models.partial_pooling import PartiallyPooled
 from speech_da.text.scoring import error_rates
 
@@ -23,35 +17,18 @@ _FACTORS = (0.25, 2.0)  # on a level's variance
 _MOST_MOVES = 3  # of each level
 
 
-def choose_variances(plan: Plan, network: Network) -> None:
-    """Rewrites the run's kept checkpoint, unless that has been done. `network` is left with its adapters."""
-    path = plan.request.out / checkpoint.BEST
-    stored = checkpoint.read_checkpoint(path)
-    if not stored["global_step"] or checkpoint.about_in(stored).variances:
-        return
-    stored = copy.deepcopy(stored)  # Windows refuses to replace a file that is still mapped
-    about, weights = checkpoint.about_in(stored), stored["state_dict"]
-    assert about.accent_adapters
-    model = nn.ModuleDict({"encoder": network.encoder})
-    model.load_state_dict({name: weight for name, weight in weights.items() if ".accent_adapter." in name}, False)
-    pooled = {name: part for name, part in model.named_modules() if isinstance(part, PartiallyPooled)}
-    shuffled = random.Random(plan.recipe.seed).sample(plan.chosen.dev, len(plan.chosen.dev))
-    dev = take(shuffled, 60 * plan.recipe.adapt.held_out_minutes)
+def choose_variances(model: Recognizer, start: Sequence[float], dev: Sequence[Utterance]) -> list[float]:
+    """The model is left with those that were chosen."""
+    pooled = [part for part in model.encoder.modules() if isinstance(part, PartiallyPooled)]
 
-    def errors(variances: Sequence[float]) -> float:
-        for part in pooled.values():
+    def use(variances: Sequence[float]) -> Recognizer:
+        for part in pooled:
             part.set_variances(variances)
-        with plan.listening(network) as recognizer:
-            return error_rates(recognizer.score(dev))["cer"]
+        return model
 
     log.info("Choosing the variances on %d held-out clips.", len(dev))
-    about.variances = about.accent_adapters["variances"] = walk_downhill(errors, about.accent_adapters["variances"])
-    for name, part in pooled.items():
-        part.set_variances(about.variances)
-        weights[f"{name}.root"] = part.root.cpu()
-    listed = ", ".join(f"{variance:.2g}" for variance in about.variances)
-    about.selection = f"{about.selection} The same clips chose its variances, from the shared level down: {listed}."
-    checkpoint.write_checkpoint(path, {**stored, checkpoint.KEY: about.data})
+    use(chosen := walk_downhill(lambda variances: error_rates(use(variances).score(dev))["cer"], start))
+    return chosen
 
 
 def walk_downhill(cost: Callable[[Sequence[float]], float], start: Sequence[float]) -> list[float]:

@@ -1,81 +1,78 @@
-"""The rule that keeps a checkpoint, or rejects it in favour of the starting model."""
+"""The one rule that keeps a checkpoint, or rejects it in favour of the starting model."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from speech_da.adaptation.candidates import Candidates
-from speech_da.adaptation.mixture import HELD_OUT
-from speech_da.config.sections import Selection
-from speech_da.training.module import AdaptationModule
-from speech_da.training.selection import DevRule, Rule, named
+from speech_da.config import Recipe
+from speech_da.metrics import METRICS
+from speech_da.training.selection import named
+
+Figures = Mapping[str, Any]
 
 
-def adaptation_rule(
-    selection: Selection, candidates: Candidates, validated: Iterable[str], has_dev: bool = True
-) -> Rule:
-    """`validated` names the domains. Measured errors outrank any sign of collapse.
+@dataclass(frozen=True)
+class Verdict:
+    """A checkpoint is kept if nothing speaks against it, and it ranks before the one that was kept so far."""
 
-    Without `has_dev`, any transcripts there are were set aside from those for training.
-    """
-    if selection.rule == "label-free":
-        return EvidenceRule(candidates, selection.prefer_latest, selection.patience)
-    if selection.rule == "target-dev" and selection.prefer_latest and not has_dev:
-        return NoWorseRule(candidates, selection.patience)
-    dev = tuple(name for name in validated if name != HELD_OUT and selection.rule != "last")
-    sees = "reads dev transcripts, so the run is not unsupervised" if dev else "reads no transcripts"
-    return DevRule(selection.rule, selection.metric, dev, selection.patience, "dev", sees)
+    rule: str
+    metric: str
+    prefers_latest: bool
+    max_forgetting: float
+
+    @classmethod
+    def of(cls, recipe: Recipe, has_dev: bool) -> "Verdict":
+        """Without `has_dev`, any transcripts are a few hundred words, which can show harm but cannot rank."""
+        selection = recipe.selection
+        can_rank = has_dev and selection.rule == "target-dev"
+        prefers_latest = selection.rule == "last" or (selection.prefer_latest and not can_rank)
+        return cls(selection.rule, selection.metric, prefers_latest, recipe.adapt.max_forgetting)
+
+    def objection(self, start: Figures, now: Figures) -> str | None:
+        """Why a checkpoint must not be kept. Measured errors outrank any label-free sign."""
+        if self.rule == "last":
+            return None
+        # Against a model's labels, a change is no sign of harm.
+        if not now.get("source_is_model_labelled") and _rise("source_wer", start, now) > self.max_forgetting:
+            return f"its WER on --source rose from {start['source_wer']:.1%} to {now['source_wer']:.1%}"
+        if self.rule == "label-free":
+            return label_free_objection(now)
+        return f"its WER rose from {start['wer']:.1%} to {now['wer']:.1%}" if _rise("wer", start, now) > 0 else None
+
+    def rank(self, figures: Figures) -> float:
+        """Lower is better."""
+        if self.prefers_latest:
+            return -figures["step"]
+        return figures["label_free_score"] if self.rule == "label-free" else figures.get(self.metric, float("inf"))
+
+    def describe(self, step: int, score_name: str) -> str:
+        if self.rule == "last":
+            criterion = "the final step; reads no transcripts"
+        elif self.rule == "label-free":
+            which = "the latest that beats the start" if self.prefers_latest else "lowest"
+            criterion = f"{which} on held-out audio: {score_name}; reads no transcripts"
+        else:
+            which = (
+                "the latest whose WER did not rise" if self.prefers_latest else f"lowest {METRICS[self.metric].name}"
+            )
+            criterion = f"{which} on dev; reads dev transcripts, so the run is not unsupervised"
+        return f"{named(step)}, by rule {self.rule} ({criterion})."
 
 
-def passes(figures: Mapping[str, Any]) -> bool:
-    """Whether a candidate has not collapsed, and both its label-free score and its instability fall.
+def label_free_objection(figures: Figures) -> str | None:
+    """A checkpoint must not have collapsed, and both its label-free score and its instability must fall.
 
     Training pulls the model towards its language model, which flatters the score. Nothing trains on slowed clips.
     A strong model's gain is seldom beyond doubt on a few minutes, so that is demanded only where instability is silent.
     """
     score = figures.get("label_free_change_ci")
     instability = sum(figures.get("instability_change_ci") or ())  # an interval's middle is the change itself
-    if figures["collapse"] or not score or instability > 0:
-        return False
-    return bool(sum(score) < 0 if instability else score[1] < 0)
+    if figures["collapse"]:
+        return f"it looked collapsed: {figures['collapse']}"
+    if instability > 0:
+        return "more of its words change when the audio is slowed"
+    return None if score and (sum(score) < 0 if instability else score[1] < 0) else "its label-free score did not fall"
 
 
-@dataclass(frozen=True)
-class EvidenceRule:
-    candidates: Candidates
-    prefer_latest: bool
-    patience: int | None
-    scored: bool = True
-
-    def score(self, module: AdaptationModule) -> float:
-        figures = self.candidates.history[module.global_step]
-        if not passes(figures):  # the starting model too, which wins ties by coming first
-            return math.inf
-        return -module.global_step if self.prefer_latest else figures["label_free_score"]
-
-    def describe(self, step: int) -> str:
-        which = "the latest that beats the start" if self.prefer_latest else "lowest"
-        criterion = f"{which} on held-out audio: {self.candidates.scorer.name}; reads no transcripts"
-        return f"{named(step)}, by rule label-free ({criterion})."
-
-
-@dataclass(frozen=True)
-class NoWorseRule:
-    """A few hundred words can show harm, but cannot rank checkpoints: their lowest WER often rejects a good model."""
-
-    candidates: Candidates
-    patience: int | None
-    scored: bool = True
-
-    def score(self, module: AdaptationModule) -> float:
-        history = self.candidates.history
-        start, now = history[min(history)], history[module.global_step]
-        least_change = now["wer_change_ci"][0] if now["wer_change_ci"] else now["wer"] - start["wer"]
-        return math.inf if least_change > 0 else -module.global_step
-
-    def describe(self, step: int) -> str:
-        return (
-            f"{named(step)}, by rule target-dev (the latest whose WER on the transcripts that were set aside is not "
-            "clearly worse than the start's; reads transcripts, so the run is not unsupervised)."
-        )
+def _rise(key: str, start: Figures, now: Figures) -> float:
+    return now[key] - start[key] if key in now else 0.0

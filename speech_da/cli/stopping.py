@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-_RESUME = "Repeat the command with --resume to go on from the last checkpoint."
+_RESUME = "Repeat the command with --resume to go on."
 _WAYS_ON = {
     "adapt": _RESUME,
     "train": _RESUME,

@@ -184,7 +184,7 @@ class SelfTraining(Section):
     weight: Weight = 0.0
     """Of the task's loss on a teacher's labels for the unlabelled rows."""
     half_life_steps: Count = 1000
-    """The teacher is a moving average of the student, and keeps half of its weight over this many steps."""
+    """In `train`, the teacher is a moving average of the student that keeps half its weight over this many steps."""
     language_model: Annotated[Literal["auto", "english", "none"], AnyCase] = "auto"
     """`english`, `none` (greedy), or `auto`, which in `adapt` takes `--lm`, or English if the model writes it."""
     blank_penalty: Weight = 0.0
@@ -237,15 +237,17 @@ class Adapt(Section):
     held_out_minutes: Positive = 5.0
     """The audio on which checkpoints are compared."""
     validations: Count = 4
-    """How many checkpoints are compared, unless `trainer.validate_every_steps` is set."""
+    """How many checkpoints are compared, unless `rounds` or `trainer.validate_every_steps` is set."""
     vad: bool = True
     """Leave out target audio that is not speech."""
     match_bandwidth: bool = True
     """If your audio has a telephone's bandwidth, cut the source down to it."""
     by_speaker: bool = True
     """Hold out whole speakers or recordings, and take audio from each of the others in turn."""
+    max_forgetting: Weight = 0.02
+    """A checkpoint is rejected if its WER on held-out `--source` speech rises by more than this; 0.02 is two points."""
     rounds: Annotated[int, Field(ge=1, le=100)] | None = None
-    """Self-train in at most this many [rounds](adapting.md#rounds); null for a moving teacher. `--rounds` sets it."""
+    """Self-train in at most this many [rounds](adapting.md#rounds); null for `validations`. `--rounds` sets it."""
     admit_first: Share = 0.75
     """The share of its clips that the first round learns from, taking those with the least doubt."""
     admit_last: Share = 0.9

@@ -9,6 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from speech_da.audio.clips import check_audio
+from speech_da.audio.identity import Speech
 from speech_da.data.checks import Limits, warn_if_rates_differ
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.loaders import PlannedDataModule
@@ -55,7 +56,7 @@ class ClipDataModule(PlannedDataModule):
         self.domains = tuple(dict.fromkeys([*(name for supply in supplies for name in supply.rows), *dev]))
         self.dev_accents = self.labelled_dev = tuple(dev)
         train = [utterance for supply in supplies for utterance in _rows(supply.rows)]
-        self._utterances = [*train, *_rows(dev)]
+        self._training_rows, self._is_joined, self._utterances = train, bool(joined), [*train, *_rows(dev)]
         domains = [domain for supply in supplies for domain in self._domain_ids(supply.rows)]
         dev_batches = [
             [Draw(start + draw.row) for draw in draws]
@@ -91,6 +92,13 @@ class ClipDataModule(PlannedDataModule):
             name = u.audio_filepath.rpartition(os.sep)[2]
             digest.update(f"{name}\0{u.channel}\0{u.text}\0".encode(errors="replace"))
         return digest.hexdigest()
+
+    def trained_on(self, batches: int) -> Speech:
+        """What the first `batches` hold, so that a short run on a large corpus reads little of it."""
+        rows = self._training_rows
+        if not self._is_joined and batches * sum(pool.batch_size for pool in self._plan.pools) < len(rows):
+            rows = [rows[draw.row] for index in range(batches) for draw in self._plan.batch(index)]
+        return Speech(rows)
 
     def _domain_ids(self, accents: ByAccent) -> list[int]:
         return [self.domains.index(accent) for accent, rows in accents.items() for _ in rows]

@@ -5,7 +5,6 @@ from speech_da.report.page import Results
 _CHANGES = {
     "label_free_change_ci": "The first row's change is",
     "instability_change_ci": "The second row's change is",
-    "cross_check_change_ci": "Against both models' corrected transcripts, word errors change by",
 }
 
 
@@ -15,14 +14,23 @@ def outcome(run: Results, start: str) -> list[str]:
     lines = [f"No checkpoint beat {start}, so the starting model was kept, unchanged."]
     if run["selected_step"]:
         lines = [f"Adapted {start}: kept step {run['selected_step']} of {candidates[-1]['step']}."]
-    lines += [f"Step {c['step']} looked collapsed: {c['collapse']}." for c in candidates if c.get("collapse")]
-    if "blended" in run and not (passed := run["blended"].get("clearly_better")):  # older results do not say
+    for candidate in candidates:  # older results name only a collapse
+        collapse = candidate.get("collapse") and f"it looked collapsed: {candidate['collapse']}"
+        if cause := candidate.get("objection", collapse):
+            lines.append(f"Step {candidate['step']} was rejected, since {cause}.")
+    if "blended" in run and not (passed := run["blended"].get("clearly_better")):  # older results judged it unblended
         doubt = "may not be" if passed is None else "is not"
         lines.append(f"Once blended with the starting model, it {doubt} clearly better. Measure WER before using it.")
+    if run["selected_step"] and "source_wer" in (kept := _judged(run)[1]):
+        against = " against its model-made labels" if kept["source_is_model_labelled"] else ""
+        lines.append(
+            f"Forgetting: on {run['minutes']['source_dev']:.1f} min of --source that this run held out, WER{against} "
+            f"went from {candidates[0]['source_wer']:.1%} to {kept['source_wer']:.1%}."
+        )
     if run["selected_step"] and (familiar := run.get("judging_speakers_trained_on")):  # older results do not say
         lines.append(
-            f"Training heard {familiar} of the {run['judging_speakers']} speakers or recordings that judged it, "
-            "so new ones may gain less."
+            f"Judged on the same speaker: training heard {familiar} of the {run['judging_speakers']} speakers or "
+            "recordings that judged it, so new ones may gain less."
         )
     if run["model_labelled_by"]:
         learner = "It trained" if run["selected_step"] else "The checkpoints that were rejected trained"
@@ -48,7 +56,7 @@ def label_free_table(run: Results) -> list[list[str]]:
 def label_free_change(run: Results) -> list[str]:
     """A sentence for each change that has an interval, which takes two clips."""
     figures = _judged(run)[1]
-    groups = figures.get("resampled", "clips")
+    groups = figures.get("resampled", "clips").replace("utterances", "clips")
     lines = [
         f"{lead} {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f} points (95% interval over {groups})."
         for key, lead in _CHANGES.items()

@@ -80,18 +80,16 @@ def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
         search = (
             BeamSearch(head.vocabulary, english()) if settings.weight and settings.language_model != "none" else None
         )
-        return assemble_module(recipe, Network(encoder, head, About()), data.domains, search)
+        about = About(learned=data.trained_on(recipe.trainer.max_steps * recipe.trainer.accumulate).to_json())
+        labeller = ctc_labeller(recipe, head, search)
+        return assemble_module(recipe, Network(encoder, head, about), data.domains, labeller)
 
 
 def assemble_module(
-    recipe: Recipe, network: Network, domains: Sequence[str], search: LabelSearch | None, in_rounds: bool = False
+    recipe: Recipe, network: Network, domains: Sequence[str], labeller: Labeller | None = None
 ) -> AdaptationModule:
-    """Adds the recipe's objectives and optimiser to a speech network. `search` decodes pseudo-labels.
-
-    With `in_rounds`, self-training's labels come with the data, so it needs no objective.
-    """
+    """Adds the recipe's objectives and optimiser to a speech network. Without `labeller` it has no moving teacher."""
     vocabulary = network.head.vocabulary
-    labeller = None if in_rounds else ctc_labeller(recipe, network.head, search)
     objectives = objectives_for(
         recipe, network.encoder, network.head, len(domains), labeller, len(vocabulary), vocabulary.blank
     )

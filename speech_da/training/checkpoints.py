@@ -1,5 +1,6 @@
 """Keeping what selection rules choose, writing `last.ckpt` and `best.ckpt`, and stopping early."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +13,13 @@ from torch import Tensor
 from speech_da import checkpoint
 from speech_da.checkpoint import write_checkpoint
 from speech_da.config import sections
+from speech_da.training.distributed import gather_objects
 from speech_da.training.frozen import compacted, frozen_names
 from speech_da.training.module import AdaptationModule
 from speech_da.training.selection import Rule
+from speech_da.training.stopping import HeldSignals
 
+_SAVE_EVERY_SECONDS = 180  # the most that a kill can cost, besides the step or validation under way
 _HELD = "Keeper"  # where last.ckpt has the held choices
 
 
@@ -76,18 +80,21 @@ class Checkpoints(Callback):
     """Saves so that a run killed at any moment resumes to the same `last.ckpt` and `best.ckpt`.
 
     A step that validates is saved after its validation, and `best.ckpt` before `last.ckpt`: whatever
-    `last.ckpt` says has been done is then on disk. `best.ckpt` is the choice of `rule`, and those of `others` are held.
+    `last.ckpt` says has been done is then on disk. `best.ckpt` is the choice of `rule`, if there is one, and those of
+    `others` are held. A run that is told to stop ends its step and saves it first.
     """
 
-    def __init__(self, folder: Path, rule: Rule, settings: sections.Trainer, others: Sequence[Choice]) -> None:
-        self._folder, self._best, self._settings, self._others = folder, Choice(rule), settings, others
-        self._handled_step = 0
+    def __init__(self, folder: Path, rule: Rule | None, settings: sections.Trainer, others: Sequence[Choice]) -> None:
+        self._folder, self._best, self._settings, self._others = folder, rule and Choice(rule), settings, others
+        self._handled_step, self._saved_at, self._signals = 0, time.monotonic(), HeldSignals()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best_score": self._best.score, "validations_since_best": self._best.validations_since}
+        best = self._best
+        return {"best_score": best.score, "validations_since_best": best.validations_since} if best else {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._best.score, self._best.validations_since = state["best_score"], state["validations_since_best"]
+        if self._best:
+            self._best.score, self._best.validations_since = state["best_score"], state["validations_since_best"]
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, stored: dict[str, Any]) -> None:
         if kept := {n: (c.score, c.step, c.selection, c.weights) for n, c in enumerate(self._others) if c.weights}:
@@ -97,7 +104,17 @@ class Checkpoints(Callback):
         restore(self._others, stored)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._handled_step = trainer.global_step
+        self._handled_step, self._saved_at = trainer.global_step, time.monotonic()
+        self._signals.install()
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self._signals.holding = True
+
+    def on_train_end(self, *_: Any) -> None:
+        self._signals.release()
+
+    def on_exception(self, *_: Any) -> None:
+        self._signals.release()
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
         step = trainer.global_step
@@ -110,14 +127,28 @@ class Checkpoints(Callback):
             self._finish_step(trainer, cast(AdaptationModule, module), validated=False)
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        # A sanity check makes the starting weights a candidate. A resumed run may validate its first step again.
-        if trainer.sanity_checking or trainer.global_step != self._handled_step:
+        if trainer.global_step != self._handled_step:  # a resumed run may validate its first step again
             self._finish_step(trainer, cast(AdaptationModule, module), validated=True)
 
     def _finish_step(self, trainer: Trainer, module: AdaptationModule, validated: bool) -> None:
         step = self._handled_step = trainer.global_step
-        keep, best = trainer.should_stop, self._best
         hold(self._others if validated else (), module, step)
+        if self._best:
+            self._keep_if_best(self._best, trainer, module, validated)
+        # The ranks must agree, though their clocks differ and a signal may reach only one.
+        signals, waits = zip(*gather_objects((self._signals.received, time.monotonic() - self._saved_at)), strict=True)
+        is_due = step % self._settings.checkpoint_every_steps == 0 or max(waits) > _SAVE_EVERY_SECONDS
+        if trainer.should_stop or is_due or any(signals):
+            for logger in trainer.loggers:
+                logger.save()
+            trainer.save_checkpoint(self._folder / checkpoint.LAST, storage_options=frozen_names(module, module.about))
+            # With nothing unsaved, a lone process can stop at once, even while it labels the next round's audio.
+            self._saved_at, self._signals.holding = time.monotonic(), trainer.world_size > 1
+            if number := max(*signals, 0 if self._signals.holding else self._signals.received):
+                self._signals.release(number)
+
+    def _keep_if_best(self, best: Choice, trainer: Trainer, module: AdaptationModule, validated: bool) -> None:
+        step, keep = trainer.global_step, trainer.should_stop
         if best.rule.scored:
             keep = validated and best.offer(module, step)
             if best.validations_since == best.rule.patience and step < trainer.max_steps:
@@ -125,10 +156,6 @@ class Checkpoints(Callback):
         if keep:
             module.about.selection = best.rule.describe(step)
             trainer.save_checkpoint(
-                self._folder / checkpoint.BEST, weights_only=True, storage_options=frozen_names(module)
+                self._folder / checkpoint.BEST, weights_only=True, storage_options=frozen_names(module, module.about)
             )
             del module.about["selection"]
-        if trainer.should_stop or (step and step % self._settings.checkpoint_every_steps == 0):
-            for logger in trainer.loggers:
-                logger.save()
-            trainer.save_checkpoint(self._folder / checkpoint.LAST, storage_options=frozen_names(module))

@@ -21,7 +21,6 @@ from speech_da.training.hardware import is_first_rank
 from speech_da.training.module import AdaptationModule
 from speech_da.training.progress import Progress, Throughput
 from speech_da.training.selection import Rule
-from speech_da.unfinished import mark_trained, marked_unfinished
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ def fit(
     recipe: Recipe,
     module: AdaptationModule,
     data: LightningDataModule,
-    rule: Rule,
+    rule: Rule | None,
     out: Path,
     hardware: dict[str, Any],
     *,
@@ -42,21 +41,23 @@ def fit(
     title: str = "",
     watchers: Sequence[Callback] = (),
     others: Sequence[Choice] = (),
-    validate_first: bool = False,
 ) -> None:
     """Takes the steps that are left, after announcing `title`.
 
     `data` has a `fingerprint`, as a `PlannedDataModule` does, and is asked for a new loader whenever one runs out.
-    `watchers` hear of each validation before `rule` scores it, and `others` choose among the validations too.
+    `watchers` hear of each step before it is saved. `rule` chooses `best.ckpt`, and `others` choose in memory.
     """
     settings, about = recipe.trainer, module.about
     about.data_fingerprint = data.fingerprint()  # type: ignore[attr-defined]
     last = resume_point(out, recipe, about) if resume else None
+    if last and (was := checkpoint.about_in(last).recipe.trainer.max_steps) != settings.max_steps:
+        log.warning("trainer.max_steps was %d. The schedule and objectives.start follow the new length from here.", was)
+    elif resume and not last:
+        log.info("%s holds no %s, so the run starts from its first step.", out, checkpoint.LAST)
     saved, step = (checkpoint.about_in(last), last["global_step"]) if last else (About(), 0)
     if last and (step == settings.max_steps or saved.stopped_early):
         log.info("%s finished at step %d.", out, step)
         restore(others, last)
-        mark_trained(out)
         return
     del last  # it maps the file that the next save replaces
     if title:
@@ -69,7 +70,6 @@ def fit(
         if is_first_rank():
             write_recipe(out, recipe)
             remove_partial_files(out)
-            stack.enter_context(marked_unfinished(out))
         if wandb and is_first_rank():
             from speech_da.training.tracking import SampleTranscripts, start_wandb
 
@@ -88,7 +88,7 @@ def fit(
             val_check_interval=settings.validate_every_steps * settings.accumulate,
             check_val_every_n_epoch=None,
             reload_dataloaders_every_n_epochs=1,
-            num_sanity_val_steps=-1 if validate_first and not saved else 0,
+            num_sanity_val_steps=0,
             log_every_n_steps=recipe.logging.every_steps,
             logger=loggers,
             callbacks=callbacks,
@@ -103,4 +103,4 @@ def fit(
             log.warning("Stopped by SIGTERM at step %d. Resume %s to go on.", trainer.global_step, out)
             raise SystemExit(128 + signal.SIGTERM)
     if module.about.stopped_early:
-        log.info("Stopped at step %d: no better score in %s validations.", trainer.global_step, rule.patience)
+        log.info("Stopped at step %d, since the score had stopped improving.", trainer.global_step)

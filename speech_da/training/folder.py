@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,10 @@ from speech_da import checkpoint
 from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.config.loading import recipe_yaml
-from speech_da.config.schema import flatten
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import locked_folder, write_atomically
 from speech_da.training.hardware import is_first_rank
+from speech_da.unfinished import MARK
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +31,6 @@ INCIDENTAL = (
     "trainer.checkpoint_every_steps",
     "trainer.precision",
 )
-_OFF_BEFORE_THEY_EXISTED = ("adapt.vad", "adapt.match_bandwidth", "adapt.by_speaker")
-# `adapt`'s defaults for these differ between releases.
-_RETUNED = ("objectives.self_training.blank_penalty", "adapt.blend")
 _MAY_CHANGE = (
     *INCIDENTAL,
     "adapt.validations",
@@ -51,10 +48,23 @@ def require_usable(folder: Path, resume: bool) -> None:
         raise InputError(f"{folder} is a file. Give --out a new folder.")
     if not any(not entry.name.startswith(".") for entry in folder.glob("*")):
         return
-    if not (folder / RECIPE).exists() and not (folder / checkpoint.LAST).exists():
+    if not _holds_a_run(folder):
         raise InputError(f"{folder} holds other files. Give --out a new or empty folder.")
     if not resume:
         raise InputError(f"{folder} already holds a run. Pass --resume to continue it, or another --out.")
+
+
+def _holds_a_run(folder: Path) -> bool:
+    """By what only we write. Users have recipes, results and checkpoints of their own, under the same names."""
+    if (folder / MARK).exists():
+        return True
+    for name in (checkpoint.LAST, checkpoint.BEST):
+        with suppress(InputError):
+            return bool(checkpoint.read_checkpoint(folder / name)) and (folder / RECIPE).exists()
+    for name in ("segments.jsonl", "labels.jsonl"):  # as a run of an earlier release left them, before its first step
+        with suppress(OSError), (folder / name).open("rb") as file:
+            return b'"clip_id"' in file.readline() and (folder / RECIPE).exists()
+    return False
 
 
 def lock(folder: Path) -> AbstractContextManager[Any]:
@@ -74,15 +84,12 @@ def resume_point(folder: Path, recipe: Recipe, now: About) -> dict[str, Any] | N
     """`last.ckpt`, if it is of the run that `recipe` and `now` describe, or None if nothing was saved yet."""
     path = folder / checkpoint.LAST
     if not path.exists():
-        if (folder / checkpoint.BEST).exists() and (folder / checkpoint.RESULTS).exists():
+        if (folder / checkpoint.BEST).exists() and not (folder / MARK).exists():
             raise InputError(f"{folder} holds a finished run without {checkpoint.LAST}. Pass another --out.")
-        log.info("%s holds no %s, so the run starts from its first step.", folder, checkpoint.LAST)
         return None
     stored = checkpoint.read_checkpoint(path)
     about, step = checkpoint.about_in(stored), stored["global_step"]
     require_same_settings(folder, about, recipe)
-    if about.data_fingerprint != now.data_fingerprint:
-        raise InputError(f"{folder} was started on other training or dev rows. Use those, or another --out.")
     if about.start_digest != now.start_digest:
         raise InputError(f"{folder} was started from {about.adapted_from}. Use that model, or another --out.")
     if about.lm_digest != now.lm_digest:
@@ -91,17 +98,13 @@ def resume_point(folder: Path, recipe: Recipe, now: About) -> dict[str, Any] | N
         raise InputError(f"{folder} was started with other --hot-words, or with none. Use those, or another --out.")
     if recipe.trainer.max_steps < step:
         raise InputError(f"{folder} has reached step {step}. Set trainer.max_steps to at least that.")
-    if (was := about.recipe.trainer.max_steps) != recipe.trainer.max_steps:
-        log.warning(
-            "trainer.max_steps was %d. The schedule and objectives.start follow the new length from here.",
-            was,
-        )
+    if about.data_fingerprint != now.data_fingerprint:
+        raise InputError(f"{folder} was started on other training or dev rows. Use those, or another --out.")
     return stored
 
 
 def require_same_settings(folder: Path, about: About, recipe: Recipe) -> None:
     was, now = about.recipe.flat(), recipe.flat()
-    was |= {key: now[key] for key in _predated(about)}
     changed = [
         f"{key} was {was[key]}, and is now {now[key]}"
         for key in now
@@ -113,19 +116,13 @@ def require_same_settings(folder: Path, about: About, recipe: Recipe) -> None:
         )
 
 
-def settings_to_resume(folder: Path) -> list[str]:
-    """Overrides under which a run goes on as it began, if it began before some keys existed or were retuned."""
-    if not (path := folder / checkpoint.LAST).exists():
-        return []
-    about = checkpoint.about_in(checkpoint.read_checkpoint(path))
-    kept = [f"{key}={about.recipe.flat()[key]}" for key in _RETUNED]
-    return kept + [f"{key}=false" for key in _predated(about)]
-
-
-def _predated(about: About) -> list[str]:
-    return [key for key in _OFF_BEFORE_THEY_EXISTED if key not in flatten(about.stated_settings)]
-
-
 def write_recipe(folder: Path, recipe: Recipe) -> None:
+    """A run's first file. The run is unfinished from here until `mark_finished`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARK).touch()
     with write_atomically(folder / RECIPE) as file:
         file.write(recipe_yaml(recipe).encode())
+
+
+def mark_finished(folder: Path) -> None:
+    (folder / MARK).unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import torch
 from pytorch_lightning import LightningModule
@@ -18,22 +18,13 @@ from speech_da.objectives import Objective, TaskHead
 from speech_da.training.distributed import gather_objects, global_means
 
 
-class Scorer(Protocol):
-    """The part of a `TaskHead` that validation uses."""
-
-    def score(self, encoded: Encoded, batch: Batch) -> list[Any]: ...
-
-    def metrics(self, scores: Sequence[Any]) -> dict[str, float]: ...
-
-
 class AdaptationModule(LightningModule):
     """Minimises the task loss plus each objective's weight times its loss.
 
     `encoder` maps a `Batch` to an `Encoded`. `domains` names the batch's domain ids in the logs.
     `schedule` maps training progress, from 0 to 1, to a factor on the learning rate. The objectives join
     after `task_only_steps`. With `reduction="sum"`, losses are sums over the global batch, as in the DAuto
-    paper, instead of means. `about` is stored in checkpoints, and must hold plain types only. The head
-    scores dev rows, except in the domains that `scorers` names, whose rows must come in batches of their own.
+    paper, instead of means. `about` is stored in checkpoints, and must hold plain types only.
     The objectives' own weights learn at `objective_rate_factor` times the network's rate. For the first
     `pretraining_steps`, only the objectives that need no labels are trained.
     """
@@ -50,7 +41,6 @@ class AdaptationModule(LightningModule):
         task_only_steps: int = 0,
         reduction: Literal["mean", "sum"] = "mean",
         about: Mapping[str, Any] | None = None,
-        scorers: Mapping[str, Scorer] | None = None,
         objective_rate_factor: float = 1.0,
         pretraining_steps: int = 0,
     ) -> None:
@@ -58,7 +48,6 @@ class AdaptationModule(LightningModule):
         self.encoder, self.head = encoder, head
         self.objectives = nn.ModuleDict(objectives)
         self.domains, self.reduction, self.about = tuple(domains), reduction, About(about)
-        self.scorers = dict(scorers or {})
         self._terms = [head, *(objectives or {}).values()]
         self._make_optimizer = optimizer or partial(torch.optim.AdamW, lr=1e-3)
         self._schedule, self._task_only_steps = schedule, task_only_steps
@@ -141,7 +130,7 @@ class AdaptationModule(LightningModule):
             term.after_step()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        scores = self._scorer(self._domain_name(int(batch.domains[0]))).score(self(batch), batch)
+        scores = self.head.score(self(batch), batch)
         names = batch.names or [f"{self.global_rank}/{batch_idx}/{row}" for row in range(len(scores))]
         self._scored.update(zip(names, zip(batch.domains.tolist(), scores, strict=True), strict=True))
 
@@ -152,7 +141,7 @@ class AdaptationModule(LightningModule):
         for domain, score in (merged[name] for name in sorted(merged)):
             self.dev_scores.setdefault(self._domain_name(domain), []).append(score)
         for name, scores in self.dev_scores.items():
-            metrics = {**self._scorer(name).metrics(scores), "utterances": float(len(scores))}
+            metrics = {**self.head.metrics(scores), "utterances": float(len(scores))}
             # Every rank holds the same figures; the maximum of them is exact.
             self.log_dict(
                 {f"dev/{name}/{key}": value for key, value in metrics.items()}, sync_dist=True, reduce_fx="max"
@@ -173,9 +162,6 @@ class AdaptationModule(LightningModule):
 
     def _domain_name(self, domain: int) -> str:
         return self.domains[domain] if self.domains else str(domain)
-
-    def _scorer(self, domain: str) -> Scorer:
-        return self.scorers.get(domain, self.head)
 
     def _stop_on(self, what: str) -> None:
         """Called on all ranks at once, since they share the loss and the gradient."""

@@ -30,7 +30,7 @@ class Progress(Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = cast(AdaptationModule, pl_module)
-        scored = [name for name in module.domains if name in module.dev_scores and name not in module.scorers]
+        scored = [name for name in module.domains if name in module.dev_scores]
         by_domain = {name: figures for name in scored if (figures := module.head.metrics(module.dev_scores[name]))}
         if by_domain:
             key = metrics_in(next(iter(by_domain.values())))[0]

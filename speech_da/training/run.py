@@ -72,6 +72,7 @@ def train(
             choice.write(out / checkpoint.BEST, module, choice.selection)
         if not is_first_rank():
             return None
+        run_folder.mark_finished(out)
         return _score(task, task.load(out, str(own_device(hardware))), to_score, out)
 
 
@@ -95,7 +96,7 @@ def _train_linear(task: "LinearTask", out: Path, resume: bool, wandb: bool, devi
         log.warning("A linear model is fitted in one process, on all cores. --devices has no effect.")
     with run_folder.claim(out, resume):
         if (out / checkpoint.BEST).exists():
-            model = task.load(out, "cpu")
+            model = task.load(out / checkpoint.BEST, "cpu")
             run_folder.require_same_settings(out, model.about, recipe)
             if model.about.data_digest != task.data_digest():
                 raise InputError(f"{out} was fitted to other rows. Use those, or another --out.")
@@ -104,6 +105,7 @@ def _train_linear(task: "LinearTask", out: Path, resume: bool, wandb: bool, devi
             model = task.problem(recipe).fit(recipe)
             run_folder.write_recipe(out, recipe)
             model.save(out / checkpoint.BEST)
+        run_folder.mark_finished(out)
         domains = list(filter(model.serves, recipe.data.source + recipe.data.target))
         results = _score(task, model, task.held_out(domains, recipe.data.score_split), out)
         if wandb and results:

@@ -16,6 +16,7 @@ from speech_da.evaluation.results import Results, evaluate
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, accent_folders, find_accent, read_split
 from speech_da.models.build import build_augment, load_network
+from speech_da.models.learned import learned_by
 from speech_da.models.lineage import continued
 from speech_da.training import accents
 from speech_da.training.build import assemble_module, build_data, build_module, feeding, seeded
@@ -117,9 +118,11 @@ class AccentTask(SpeechTask):
         network = load_network(self.start, trainable=True)
         recipe, network.about = network.sized_like(recipe), continued(network.about, self.start)
         network.encoder.augment = build_augment(recipe)
+        own = data.trained_on(recipe.trainer.max_steps * recipe.trainer.accumulate)
+        network.about.learned = (learned_by(self.start) | own).to_json()
         with seeded(recipe.seed):
             accents.add_pooling(network, recipe, self._rows(recipe))
-            return assemble_module(recipe, network, data.domains, None).train()
+            return assemble_module(recipe, network, data.domains).train()
 
     def variances(self, recipe: Recipe) -> list[float]:
         """By level."""

@@ -1,14 +1,18 @@
 """A run's one store of labels: a manifest that only grows, and whose rows say who made each."""
 
+import hashlib
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from speech_da.adaptation.segments import portable
-from speech_da.audio.identity import clip_id
+from speech_da.about import About
+from speech_da.audio.identity import clip_id, portable
+from speech_da.config import Recipe
+from speech_da.errors import InputError
 from speech_da.manifest import Utterance, format_row, read_manifest, seconds
 from speech_da.terminal import progress_bar
 from speech_da.training.distributed import from_first_rank, rank_count, shared_out
@@ -32,10 +36,14 @@ Labeller = Callable[[Sequence[Utterance]], Sequence[Label]]
 
 
 class LabelStore:
-    """Every rank holds all of it, and the first alone touches the file. A maker's later label replaces its earlier."""
+    """Every rank holds all of it, and the first alone touches the file. A maker's later label replaces its earlier.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    Labels that were made from another start, or decoded otherwise, stay in the file and are not used.
+    """
+
+    def __init__(self, folder: Path, about: About, recipe: Recipe) -> None:
+        guides = about.start_digest, about.lm_digest, about.hot_words_digest, recipe.objectives.self_training
+        self.folder, self._setting = folder, hashlib.sha256(repr(guides).encode()).hexdigest()[:8]
         self._path = folder / LABELS
         self._known = from_first_rank(self._read)
 
@@ -45,12 +53,15 @@ class LabelStore:
             if self._known.get(key := (maker, clip_id(clip))) != label:
                 self._known[key] = label
                 row = replace(clip, text=label.text, model_labelled=None if maker == PERSON else maker)
-                lines.append(format_row(portable(row, by=maker, doubt=label.doubt)))
+                lines.append(format_row(portable(row, by=maker, doubt=label.doubt, setting=self._setting)))
         if lines and is_first_rank():
             with self._path.open("ab") as file:
                 file.write("".join(lines).encode())
                 file.flush()
                 os.fsync(file.fileno())
+
+    def has_all(self, maker: str, clips: Iterable[Utterance]) -> bool:
+        return all((maker, clip_id(clip)) in self._known for clip in clips)
 
     def labels(self, maker: str, clips: Sequence[Utterance], open_model: Callable[[], Labeller]) -> list[Label]:
         """The ranks share whatever is missing, and it is saved as they go."""
@@ -71,7 +82,12 @@ class LabelStore:
         if self._path.exists():
             os.truncate(self._path, whole)  # a killed run may have left part of a line
         rows = [(row, row.extra or {}) for row in read_manifest(self._path)] if whole else []
-        return {(extra.get("by", ""), clip_id(row)): Label(row.text, extra.get("doubt")) for row, extra in rows}
+        known = {}
+        for row, extra in rows:
+            with suppress(InputError):  # an earlier release's row, whose audio is gone
+                if extra.get("setting", self._setting) == self._setting:
+                    known[extra.get("by", ""), clip_id(row)] = Label(row.text, extra.get("doubt"))
+        return known
 
 
 def model_at(step: int) -> str:

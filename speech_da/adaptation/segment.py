@@ -1,0 +1,147 @@
+"""The first stage: from what the user gave to the clips that are trained on and those that judge."""
+
+import hashlib
+import logging
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from speech_da.adaptation.cutting import Cutter
+from speech_da.adaptation.inputs import Given
+from speech_da.adaptation.settings import seconds_heard
+from speech_da.audio.clips import check_audio
+from speech_da.audio.identity import Speech, clip_id, portable
+from speech_da.audio.splitting import Cut, apart_from, set_aside, uncut
+from speech_da.config import Recipe
+from speech_da.data.checks import Limits
+from speech_da.decoding.doubt import doubt_of
+from speech_da.errors import InputError
+from speech_da.inference import Recognizer
+from speech_da.manifest import Utterance, seconds, speaker_of, take, write_manifest
+from speech_da.training.distributed import from_first_rank
+
+log = logging.getLogger(__name__)
+
+SEGMENTS = "segments.jsonl"
+_CLIPS_TO_HEAR = 20
+_SURE_DOUBT, _FEWEST_LETTERS = 0.2, 2  # nats a symbol, and letters a second: noise gives a few doubtful ones
+
+
+@dataclass(frozen=True)
+class Clips:
+    """The first three are trained on. The others judge: without transcripts, with them, and for forgetting."""
+
+    target: Sequence[Utterance] = ()
+    labelled: Sequence[Utterance] = ()
+    source: Sequence[Utterance] = ()
+    held_out: Sequence[Utterance] = ()
+    dev: Sequence[Utterance] = ()
+    source_dev: Sequence[Utterance] = ()
+
+    def rows(self) -> Iterator[tuple[str, Utterance]]:
+        """Each clip after its use."""
+        return ((use, clip) for use, clips in vars(self).items() for clip in clips)
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr([(use, clip_id(u), u.text) for use, u in self.rows()]).encode()).hexdigest()
+
+    def write(self, folder: Path) -> None:
+        write_manifest(folder / SEGMENTS, [portable(clip, use=use) for use, clip in self.rows()])
+
+
+def segment(given: Given, recipe: Recipe, learned: Speech, start: Recognizer, limits: Limits, teaches: bool) -> Clips:
+    """A seeded sample, so that time and memory follow `adapt.minutes` and not the folder.
+
+    The starting model has `learned` some speech, which cannot judge. Target audio is trained on only if it `teaches`.
+    """
+    settings, generator = recipe.adapt, random.Random(recipe.seed)
+    judging_seconds, most_seconds = 60 * settings.held_out_minutes, 60 * settings.minutes
+    # A speaker's own adapters can be judged only on that speaker.
+    by_speaker = settings.by_speaker and not (recipe.pools and recipe.pooling.speakers)
+    labelled, source = (_trainable(name, getattr(given, name), limits) for name in ("labelled", "source"))
+    recordings, dev = given.target, [u for u in given.dev if u.text is not None]
+    reserved, held_out = Speech([*given.dev, *given.set_aside]), list[Utterance]()
+
+    def cutter(rows: Sequence[Utterance]) -> Cutter:
+        longest = min(settings.piece_seconds, limits.max_seconds)
+        return Cutter(longest, generator, settings.vad and _needs_detector(rows, longest, start), settings.by_speaker)
+
+    def judges_from(rows: Sequence[Utterance], option: str, cut: Cut) -> tuple[list[Utterance], list[Utterance]]:
+        needed = set(map(speaker_of, labelled))
+        judges, rest = set_aside(rows, judging_seconds, generator, learned | reserved, cut, by_speaker, needed)
+        if not judges:
+            cause = "only speech that the model was trained on" if learned or reserved else "one short clip"
+            raise InputError(f"{option} holds {cause}, so none can judge the result. Add audio, or pass --dev.")
+        return judges, rest
+
+    cut = cutter(recordings) if recordings else uncut
+    if given.dev and not dev:
+        held_out = take(cutter(given.dev)(given.dev), judging_seconds)
+    elif recipe.selection.rule == "label-free" or (recipe.selection.rule == "last" and recordings and not dev):
+        held_out, recordings = judges_from(recordings, "--target", cut)
+    elif not dev:
+        dev, labelled = judges_from(generator.sample(labelled, len(labelled)), "--labelled", uncut)
+    reserved |= Speech([*held_out, *dev])
+
+    def for_training(rows: Sequence[Utterance], wanted: float, option: str, cut: Cut = uncut) -> list[Utterance]:
+        if rows and not (clips := apart_from(reserved, rows, wanted, cut, by_speaker)):
+            raise InputError(f"{option} holds nothing to train on but speech that judges. Name other audio, or --dev.")
+        return clips if rows else []
+
+    labelled = for_training(_shuffled_if_over(labelled, most_seconds, recipe.seed), most_seconds, "--labelled")
+    transcribed = Speech(labelled)
+    target = for_training(recordings if teaches else (), most_seconds, "--target", _skipping(transcribed, cut))
+    # What the model has learned is just what it may forget, so here that can judge.
+    source_dev, source = set_aside(source, judging_seconds, generator, Speech(), by_speaker=by_speaker)
+    replayed = settings.source_ratio * seconds_heard(recipe, seconds(target + labelled))
+    source = apart_from(Speech(source_dev), generator.sample(source, len(source)), 2 * replayed, by_speaker=by_speaker)
+    check_audio([u for u in target + held_out if u.origin])  # a folder's have just been read
+    return Clips(target, labelled, for_training(source, replayed, "--source"), held_out, dev, source_dev)
+
+
+def _trainable(name: str, rows: Sequence[Utterance], limits: Limits) -> list[Utterance]:
+    return limits.trainable(name, list(dict.fromkeys(rows))) if rows else []
+
+
+def _shuffled_if_over(rows: list[Utterance], most_seconds: float, seed: int) -> list[Utterance]:
+    return random.Random(seed).sample(rows, len(rows)) if seconds(rows) > most_seconds else rows
+
+
+def _skipping(speech: Speech, cut: Cut) -> Cut:
+    return lambda rows, allowed: (clip for clip in cut(rows, allowed) if clip not in speech)
+
+
+def _needs_detector(recordings: Sequence[Utterance], longest: float, start: Recognizer) -> bool:
+    """False where the detector finds no speech at all, but the model is sure of its words. Noise is refused."""
+
+    def first_clips(vad: bool, count: int) -> list[Utterance]:
+        try:
+            return list(islice(Cutter(longest, random.Random(0), vad)(recordings), count))
+        except InputError:
+            check_audio([u for u in recordings if u.origin], as_clips=False)  # names every bad row at once
+            raise
+
+    if first_clips(True, 1):
+        return True
+    clips = first_clips(False, _CLIPS_TO_HEAR)
+    if 2 * from_first_rank(lambda: _count_spoken(clips, start)) <= len(clips):
+        raise InputError(
+            f"No speech was found in {recordings[0].audio_filepath}{' or the other recordings' * (len(recordings) > 1)}"
+            ". Listen to it, and check --channel. If it is speech, pass --set adapt.vad=false."
+        )
+    log.info("The speech detector finds nothing here, but the model hears clear words, so all of the audio is used.")
+    return False
+
+
+def _count_spoken(clips: Sequence[Utterance], model: Recognizer) -> int:
+    count = 0
+    for rows, _, encoded in model.encode(clips):
+        assert encoded.log_probs is not None
+        for row, log_probs, frames, text in zip(
+            rows, encoded.log_probs, encoded.lengths, model.head.transcripts(encoded), strict=True
+        ):
+            is_sure = doubt_of(log_probs[:frames], model.head.vocabulary.blank) < _SURE_DOUBT
+            count += is_sure and len(text.replace(" ", "").encode()) >= _FEWEST_LETTERS * clips[row].duration
+    return count
