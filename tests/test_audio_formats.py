@@ -29,7 +29,7 @@ def assert_is_sweep(samples, at, within=0.0):
     [
         ("m4a", "aac", 0),
         ("mov", "pcm_s16le", 0),
-        ("mp3", "libmp3lame", 0),
+        ("mp3", "libmp3lame", 0.034),  # PyAV 19 writes a header that leaves out 529 samples of the delay
         ("mkv", "flac", 0.001),
         ("webm", "libopus", 0.001),
         ("wma", "wmav2", 0.07),
@@ -62,6 +62,31 @@ def test_an_mp3_gives_the_samples_that_libsndfile_does(tmp_path):
     reference = soundfile.read(path)[0]
     np.testing.assert_allclose(read_audio(path), reference, atol=1e-5)
     np.testing.assert_allclose(read_audio(path, 4, 1), reference[4 * RATE :], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_refused"),
+    [
+        ("xx......", ".....xx.", True),
+        ("........", "x.......", True),
+        ("xx...xx.", ".xx...x.", False),
+        ("x.", "..", False),
+    ],
+)
+def test_sound_that_only_a_later_track_has_is_not_dropped(tmp_path, first, second, is_refused):
+    with av.open(path := tmp_path / "call.mka", "w") as out:
+        tracks = [out.add_stream("pcm_f32le", RATE, layout="mono") for _ in range(2)]
+        for time, marks in enumerate(zip(first, second, strict=True)):
+            for track, mark in zip(tracks, marks, strict=True):
+                samples = sweep(RATE, 1) * (1 if mark == "x" else 0.001)
+                frame = av.AudioFrame.from_ndarray(samples[None].astype(np.float32), "flt", "mono")
+                frame.rate, frame.pts = RATE, time * RATE
+                out.mux(track.encode(frame))
+    if is_refused:
+        with pytest.raises(InputError, match="track 2 has sound that the first lacks"):
+            audio_seconds(path)
+    else:
+        assert audio_seconds(path) == len(first)
 
 
 def test_telephone_formats(tmp_path):

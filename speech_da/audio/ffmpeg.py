@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, groupby
@@ -22,6 +23,8 @@ _RESTART_THEIR_CLOCK = {"flac", "ogg"}  # in each of several streams that were j
 _HEADERLESS = re.compile(r"alaw|mulaw|vidc|[suf]\d+([bl]e)?")  # for which FFmpeg assumes a rate
 _WARM_UP_SECONDS = 1.0  # a decoder needs the packets before the one that is wanted
 _BLOCK_FRAMES = 2**16
+_MOST_FURTHER_TRACKS, _UNHEARD_SHARE = 7, 0.1  # of a track's seconds with sound
+_SILENT_PEAK, _QUIET_SHARE = 0.003, 0.03  # -50 dB of full scale, and -30 dB of a track's own peak
 # Files in these formats name other files, addresses or programs.
 _PLAYLISTS = """avisynth concat dash hls image2 imf lavfi mlv rtp rtsp sap sdp vapoursynth vobsub
 webm_dash_manifest""".split()  # noqa: SIM905
@@ -75,6 +78,10 @@ def _opened(file: Any, path: Path, options: dict[str, str]) -> Iterator[InputCon
             raise undecodable(path, error.strerror) from None
 
 
+def _is_readable(track: av.AudioStream) -> bool:
+    return bool((codec := track.codec_context) and codec.rate and codec.channels)
+
+
 class FFmpegReader(Reader):
     """The first audio track. Where its rate or channels change on the way, they are converted back."""
 
@@ -82,29 +89,30 @@ class FFmpegReader(Reader):
 
     def __init__(self, path: Path, container: InputContainer, options: dict[str, str], max_seconds: float) -> None:
         tracks = container.streams.audio
-        if not tracks or not tracks[0].codec_context or not tracks[0].rate or not tracks[0].channels:
+        if not tracks or not _is_readable(tracks[0]):
             raise undecodable(path, "FFmpeg cannot read its sound" if tracks else "it has no sound track")
         if _HEADERLESS.fullmatch(container.format.name):
             raise undecodable(path, "it has no header to give its sample rate")
-        stream = tracks[0]
+        stream, codec = tracks[0], tracks[0].codec_context
         self._unread: list[InputContainer] = [container]
-        self._options, self._layout = options, stream.layout
+        self._options, self._layout = options, codec.layout
         self._format = container.format.name.partition(",")[0]
         self._lost_seconds = 0.0
         own = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0
         stated = own or (container.duration or 0) / av.time_base
         # An MP3's length is no guess if the file is too small for it.
         self._is_stated = self._format in _STATE_THEIR_LENGTH or (
-            self._format == "mp3" and stated * (stream.bit_rate or 0) / 8 > (container.size or math.inf)
+            self._format == "mp3" and stated * (codec.bit_rate or 0) / 8 > (container.size or math.inf)
         )
-        super().__init__(path, stream.rate, stream.channels, round(stated * stream.rate), max_seconds)
+        super().__init__(path, codec.rate, codec.channels, round(stated * codec.rate), max_seconds)
         if self._is_stated:
             self._require_within_limit(self.frames)
 
     def count_frames(self) -> int:
         end = seconds = self._lost_seconds = 0.0
         with self._from_the_start() as container:
-            stream, tracks = container.streams.audio[0], len(container.streams.audio)
+            stream, *others = container.streams.audio
+            further = [number for number, track in enumerate(others, start=1) if _is_readable(track)]
             # A length that is the whole file's may be that of its picture.
             for packet in container.demux(stream) if stream.duration else container.demux():
                 if packet.pts is not None and packet.time_base:
@@ -118,9 +126,33 @@ class FFmpegReader(Reader):
             raise undecodable(self.path, "most of it is not valid")
         if self._lost_seconds > DURATION_SLACK_SECONDS:
             log.warning("%s: %.1f s of it are damaged, and are heard as silence.", self.path, self._lost_seconds)
-        if tracks > 1:
-            log.warning("%s: has %d sound tracks, and only the first is heard.", self.path, tracks)
+        if further:
+            self._require_nothing_unheard(further[:_MOST_FURTHER_TRACKS])
+        if others:
+            log.warning("%s: has %d sound tracks, and only the first is heard.", self.path, 1 + len(others))
         return round(seconds * self.samplerate)
+
+    def _require_nothing_unheard(self, further: list[int]) -> None:
+        """A dub or a second encoding sounds when the first track does. A call's other side, or a microphone, does not."""
+        heard = self._seconds_with_sound(0)
+        near = {second + slack for second in heard for slack in (-1, 0, 1)}
+        for number in further:
+            if len((own := self._seconds_with_sound(number)) - near) > _UNHEARD_SHARE * len(own):
+                raise InputError(
+                    f"{self.path}: sound track {number + 1} has sound that the first lacks. Mix the tracks, as with "
+                    f"`ffmpeg -i INPUT -filter_complex amix=inputs={further[-1] + 1} all.wav`, "
+                    f"or take one, as with `ffmpeg -i INPUT -map 0:a:{number} one.wav`."
+                )
+
+    def _seconds_with_sound(self, track: int) -> set[int]:
+        peaks, position = defaultdict[int, float](float), 0
+        with self._from_the_start() as container:
+            for block in self._as_arrays(self._decoded(container.demux(audio=track)), self.samplerate // 4):
+                second, position = position // self.samplerate, position + len(block)
+                peaks[second] = max(peaks[second], np.abs(block).max(initial=0))
+                self._require_within_limit(position)
+        floor = max(_SILENT_PEAK, _QUIET_SHARE * max(peaks.values(), default=0))
+        return {second for second, peak in peaks.items() if peak > floor}
 
     def _blocks(self, first: int, count: int) -> Iterator[Samples]:
         with self._frames_near(first / self.samplerate) as (seconds, frames):
