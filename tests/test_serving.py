@@ -203,6 +203,18 @@ def test_accents_and_the_services_hot_words(trained, model):
         assert post(served, audio(say("ab cab bac")), keywords="BAC").json()["text"] == "ab Cab BAC"
 
 
+def test_whisper_is_not_left_to_translate_another_language(cli, model, monkeypatch):
+    (whisper := Recognizer(model.encoder, model.head, vad=False)).has_loss, given = False, []
+    monkeypatch.setattr(Recognizer, "load", lambda *_, **__: whisper)
+    monkeypatch.setattr("speech_da.serving.server.run", lambda _, settings, __: given.append(settings.language))
+    for name in ("maker/whisper", "maker/whisper@v1:de"):
+        cli("serve", name, "--port", "0")
+    assert given == ["en", "de"]
+    with running(model, language="de") as served:
+        answers = [post(served, audio(say("ab")), language=code) for code in ("", "de", "DE-at", "en")]
+    assert [answer.status_code for answer in answers] == [200, 200, 200, 400]
+
+
 def statuses_under(served, host, origin=None):
     """Of each route. The names are only headers: every connection goes to the test's own port."""
     headers = {"Host": host} | ({"Origin": origin} if origin else {})

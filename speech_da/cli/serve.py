@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -50,6 +51,9 @@ def serve(
         recognizer = options.open(model)
         decoding.note_adapters(recognizer, model, accent)
 
+        from speech_da.checkpoint import split_name
         from speech_da.serving.server import run
 
+        if not recognizer.has_loss:  # Whisper
+            settings = replace(settings, language=split_name(model).language or "en")
         run(recognizer, settings, listener)

@@ -20,7 +20,7 @@ _LEAST_CONFIDENCE = 0.001  # they are rounded to this
 class Wanted(BaseModel):
     response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
     timestamp_granularities: list[Literal["word", "segment"]] = []
-    language: str = "unknown"  # only repeated: no model here detects it
+    language: str | None = None  # only repeated: no model here detects it
     stream: bool = False
 
 
@@ -37,7 +37,13 @@ def answer(words: Sequence[Word], seconds: float, wanted: Wanted) -> Response:
         return PlainTextResponse((as_srt if wanted.response_format == "srt" else as_vtt)(words))
     times = wanted.timestamp_granularities or ["segment"]
     return JSONResponse(
-        {"task": "transcribe", "language": wanted.language, "duration": round(seconds, 3), "text": text, "usage": usage}
+        {
+            "task": "transcribe",
+            "language": wanted.language or "unknown",
+            "duration": round(seconds, 3),
+            "text": text,
+            "usage": usage,
+        }
         | ({"segments": _segments(words)} if "segment" in times else {})
         | ({"words": list(map(as_object, words))} if "word" in times else {})
     )

@@ -32,6 +32,7 @@ class Hints(BaseModel):
 
     keywords: list[Phrase] | None = Field(default=None, max_length=MAX_KEYWORDS)
     prompt: str | None = Field(default=None, max_length=10_000)
+    language: Phrase | None = None
     accent: Phrase | None = None
     speaker: Phrase | None = None
 
@@ -71,6 +72,10 @@ class Service:
 
     def recognizer(self, hints: Hints, abandoned: threading.Event) -> Recognizer:
         """For one caller, whose hot words come on top of the service's."""
+        held_to, asked = self.settings.language, (hints.language or "auto").lower()
+        if held_to and asked != "auto" and not asked.startswith(held_to):  # Whisper would translate, or make words up
+            advice = "For another, start it with that code after the model's name, as in openai/whisper-small:de."
+            raise Refusal(400, f"This service hears only `{held_to}`. {advice}", "invalid_value", "language")
         recognizer = self._batcher.recognizer(abandoned)
         keywords = [phrase for phrase in hints.keywords or () if phrase.strip()]
         try:
