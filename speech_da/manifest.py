@@ -1,6 +1,7 @@
 """Manifests: JSON Lines with one utterance a line, and corpora made of them."""
 
 import gc
+import hashlib
 import json
 import math
 import os
@@ -16,9 +17,11 @@ from pydantic_core import from_json
 
 from speech_da.errors import InputError, raise_problems
 from speech_da.files import read_lines, write_atomically
+from speech_da.typed import spoken, turns_by_row
 
 _KEYS = ("audio_filepath", "offset", "duration", "channel", "text", "speaker", "accent", "corpus", "model_labelled")
 _KEY_SET = frozenset(_KEYS)
+_MODEL_TEXT = "model_text_id"  # tells whether "text" is still as the model wrote it
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _EXAMPLE = '{"audio_filepath": "a.wav", "duration": 2.5, "text": "hello"}'
 _SPLIT_WORDS = {
@@ -35,6 +38,7 @@ class Utterance:
 
     `model_labelled` names the model that wrote `text`, if one did. `channel` counts from 0; None mixes them all.
     `corpus` names what `prepare` made the row from. `extra` holds any other fields, which are written back as they are.
+    `typed` is the text as it stood in the manifest, where that held names, time stamps or headings.
     """
 
     audio_filepath: str
@@ -49,6 +53,7 @@ class Utterance:
     corpus: str | None = None
     whole_file: bool = field(default=False, compare=False)  # the row has no "offset", so it claims to be the file
     extra: Mapping[str, Any] | None = field(default=None, compare=False)
+    typed: str | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:
@@ -109,6 +114,8 @@ def scan_manifest(path: Path, accent: str | None = None) -> tuple[list[Utterance
                 problems.append(f"{origin}: {error}")
     if not utterances and not problems:
         problems.append(f"{path}: has no rows. Each line should look like {_EXAMPLE}.")
+    for index, turns in turns_by_row([None if u.model_labelled else u.text for u in utterances]).items():
+        utterances[index] = replace(utterances[index], text=spoken(turns), typed=utterances[index].text)
     return utterances, problems
 
 
@@ -143,7 +150,15 @@ def parse_row(line: str) -> dict[str, Any]:
         raise InputError(f"not JSON ({cause}). Each line should look like {_EXAMPLE}.") from None
     if not isinstance(pairs, tuple):
         raise InputError(f"not one JSON object. Each line should look like {_EXAMPLE}.")
-    return _with_plain_keys(pairs)
+    row = _with_plain_keys(pairs)
+    if _MODEL_TEXT in row and row[_MODEL_TEXT] != _text_id(str(row.get("text"))):
+        row["model_labelled"] = None
+    return row
+
+
+def labelled_by(model: str, text: str) -> dict[str, str]:
+    """The fields that mark a row's text as a model's, until someone changes it."""
+    return {"model_labelled": model, _MODEL_TEXT: _text_id(text)}
 
 
 def split_named(name: str) -> str | None:
@@ -271,7 +286,12 @@ def _utterance(line: str, folder: str, origin: str, accent: str | None) -> Utter
 
 
 def _unknown_fields(line: str) -> dict[str, Any]:
-    return {key: value for key, value in json.loads(line).items() if key.strip().lower() not in _KEY_SET}
+    known = _KEY_SET | {_MODEL_TEXT}
+    return {key: value for key, value in json.loads(line).items() if key.strip().lower() not in known}
+
+
+def _text_id(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
 def _with_plain_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

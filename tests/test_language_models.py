@@ -158,6 +158,20 @@ def test_the_command_leaves_out_a_test_set(tmp_path, cli):
     assert gzip.decompress(out.read_bytes()) == build(tmp_path / "kept.arpa", kept).read_bytes()
 
 
+def test_common_speech_is_not_taken_for_the_test_set(tmp_path):
+    test = "D: Any pain in the left knee when you climb stairs?\nP: No.\nD: Thank you. Do you smoke?\nP: No."
+    other = "D: Do you smoke?\nP: No.\nD: Any pain in the chest?\nP: No. Thank you.\n" * 3
+    rows = [test, "No.", "thank you"]
+    (tmp_path / "test.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in rows))
+    (tmp_path / "other.txt").write_text(other)
+    (tmp_path / "wrapped.txt").write_text(
+        "Any pain in the left\nknee when you climb\nstairs no\nthank you do you smoke no"
+    )
+    (tmp_path / "same.txt").write_text(test)
+    paths = [tmp_path / f"{name}.txt" for name in ("other", "wrapped", "other", "same")]
+    assert list(Sentences(paths, [tmp_path / "test.jsonl"])) == 2 * list(Sentences(paths[:1]))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

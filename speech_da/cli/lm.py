@@ -17,7 +17,7 @@ def lm(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The ARPA file to write; .gz compresses it.")],
     order: Annotated[int, typer.Option(min=1, max=MAX_ORDER, metavar="N", help="Words in the longest n-gram.")] = 3,
     exclude: Annotated[
-        list[Path] | None, typer.Option(metavar="MANIFEST", help="Leave out this test set's sentences. May repeat.")
+        list[Path] | None, typer.Option(metavar="MANIFEST", help="Leave out copies of this test set. May repeat.")
     ] = None,
 ) -> None:
     """Build an n-gram language model from text, for --lm."""

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +9,8 @@ from speech_da.errors import InputError
 from speech_da.files import read_lines, text_bytes
 from speech_da.manifest import parse_row
 from speech_da.text import normalise
+from speech_da.text.copies import copied_sentences
+from speech_da.typed import spoken, turns, turns_by_row
 
 MAX_MEGABYTES = 50
 _MANIFEST_SUFFIXES = (".jsonl", ".json", ".jsonl.gz", ".json.gz")
@@ -19,14 +20,10 @@ _SENTENCE_END = re.compile(
     r"[\"'\u201d\u2019)]*\s"
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1b]")
-_TELLING_WORDS = 4  # a shorter sentence turns up inside others by chance
 
 
 class Sentences:
-    """Reads `paths` as it is iterated. Letters keep their diacritics.
-
-    A sentence of the `exclude` files is left out, and so is any that quotes one of four words or more.
-    """
+    """Reads `paths` as it is iterated. Letters keep their diacritics. What copies the `exclude` files is left out."""
 
     def __init__(self, paths: Sequence[Path], exclude: Iterable[Path] = ()) -> None:
         self.paths, self.excluded = paths, 0
@@ -34,47 +31,32 @@ class Sentences:
         _require_within_limit(
             sum(text_bytes(p, int(MAX_MEGABYTES * 1e6)) for p in paths if p.is_file() and not _is_manifest(p)), paths
         )
-        self._unwanted: defaultdict[tuple[str, ...], set[tuple[str, ...]]] = defaultdict(set)  # by their openings
-        for path in exclude:
-            for text in _texts(path):
-                for words in filter(None, map(_plain_words, [text, *_SENTENCE_END.split(text)])):
-                    self._unwanted[words[:_TELLING_WORDS]].add(words)
+        self._unwanted = [list(map(_plain_words, _SENTENCE_END.split(text))) for p in exclude for text in _texts(p)]
 
     def __iter__(self) -> Iterator[list[str]]:
-        size, any_kept = 0, False
-        for path in self.paths:
-            for text in _texts(path):
-                _require_within_limit(size := size + len(text), self.paths)
-                sentences = [words for part in _SENTENCE_END.split(text) if (words := _with_diacritics(part))]
-                kept = self._without_unwanted(sentences) if self._unwanted else sentences
-                self.excluded += len(sentences) - len(kept)
-                any_kept = any_kept or bool(kept)
-                yield from map(str.split, kept)
-        if not any_kept:
+        if not self._unwanted:
+            return map(str.split, self._all())
+        sentences = list(self._all())
+        copies = copied_sentences(map(_plain_words, sentences), self._unwanted)
+        self.excluded = len(copies)
+        if len(copies) == len(sentences):
             raise InputError(
                 f"{_names(self.paths)}: --exclude leaves no sentence. Give other text than the test set's."
             )
+        return (sentence.split() for index, sentence in enumerate(sentences) if index not in copies)
 
-    def _without_unwanted(self, sentences: Sequence[str]) -> list[str]:
-        """Matches across the sentences of a line, since a transcript seldom marks where they end."""
-        plain = [_plain_words(sentence) for sentence in sentences]
-        line = tuple(word for words in plain for word in words)
-        if line in self._unwanted.get(line, ()):
-            return []
-        owners = [index for index, words in enumerate(plain) for _ in words]
-        dropped = {index for index, words in enumerate(plain) if words in self._unwanted.get(words, ())}
-        for start in range(len(line) - _TELLING_WORDS + 1):
-            for words in self._unwanted.get(line[start : start + _TELLING_WORDS], ()):
-                if line[start : start + len(words)] == words:
-                    dropped.update(owners[start : start + len(words)])
-        return [sentence for index, sentence in enumerate(sentences) if index not in dropped]
+    def _all(self) -> Iterator[str]:
+        size = 0
+        for text in (text for path in self.paths for text in _texts(path)):
+            _require_within_limit(size := size + len(text), self.paths)
+            yield from filter(None, map(_with_diacritics, _SENTENCE_END.split(text)))
 
 
-def _texts(path: Path) -> Iterator[str]:
-    """Each line of a text file, or each transcript of a manifest."""
+def _texts(path: Path) -> list[str]:
+    """What is said in each line of a text file, or in each transcript of a manifest."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the text files or manifests in it.")
-    is_manifest, any_words = _is_manifest(path), False
+    is_manifest, texts, size = _is_manifest(path), list[str](), 0
     for number, line in read_lines(path):
         try:
             text = _transcript(line) if is_manifest else line
@@ -82,12 +64,18 @@ def _texts(path: Path) -> Iterator[str]:
             raise InputError(f"{path}:{number}: {error}") from None
         if _CONTROL.search(text):
             raise InputError(f"{path}:{number}: holds control characters. Save it as plain UTF-8 text.")
-        if not is_manifest and not any_words and text.lstrip().startswith('{"'):
+        if not is_manifest and not size and text.lstrip().startswith('{"'):
             raise InputError(f"{path}:{number}: looks like a manifest. End its name with .jsonl.")
-        any_words = any_words or bool(normalise(text))
-        yield text
-    if not any_words:
+        _require_within_limit(size := size + len(text.strip()), [path])
+        texts.append(text)
+    if is_manifest:
+        marked = turns_by_row(texts)
+        texts = [spoken(marked[n]) if n in marked else text for n, text in enumerate(texts)]
+    else:
+        texts = [line for turn in turns("".join(texts)) for line in turn.text.splitlines()]
+    if not any(map(normalise, texts)):
         raise InputError(f'{path}: holds no words. Give one sentence a line, or a manifest whose rows have "text".')
+    return texts
 
 
 def _transcript(line: str) -> str:
