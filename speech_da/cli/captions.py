@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING
 
+from speech_da.cli.transcript_folder import remember_printed
 from speech_da.errors import InputError
-from speech_da.text.transcript import Word, as_srt, as_vtt, text_of
+from speech_da.text.transcript import Word, as_srt, as_vtt, text_of, timed_cues
 
 if TYPE_CHECKING:
     from speech_da.audio.channels import Choice
@@ -23,6 +24,7 @@ _HELD_SECONDS = 10  # of speech without a pause, before its cues or its line are
 
 def caption(
     load: Callable[[], "Recognizer"],
+    model: str,
     output_format: str,
     choice: "Choice",
     sample_rate: int | None,
@@ -45,7 +47,7 @@ def caption(
         check_channel(NAME, channels[0], audio.channels)
         recognizer = load()
         streams = [recognizer.stream(rate, delay=delay, accent=accent, speaker=speaker, channel=c) for c in channels]
-        writer = _Writer(output_format, apart=len(channels) > 1)
+        writer = _Writer(model, output_format, apart=len(channels) > 1)
         with _on_first_interrupt(pipe.end):
             for piece in audio.pieces:
                 for number, stream in enumerate(streams):
@@ -76,8 +78,8 @@ def _on_first_interrupt(action: Callable[[], None]) -> Iterator[None]:
 class _Writer:
     """JSON and one channel's text appear at once. Cues, and the lines of several channels, wait for a pause."""
 
-    def __init__(self, output_format: str, apart: bool) -> None:
-        self._format, self._apart = output_format, apart
+    def __init__(self, model: str, output_format: str, apart: bool) -> None:
+        self._model, self._format, self._apart = model, output_format, apart
         self._held: dict[int, list[Word]] = {}
         self._cue_numbers, self._is_in_line = count(1), False
         print(as_vtt([]) if output_format == "vtt" else "", end="", flush=True)
@@ -91,6 +93,8 @@ class _Writer:
             self._is_in_line = not is_pause and (self._is_in_line or bool(held))
         elif held and (is_pause or self._format == "json" or held[-1].end - held[0].start > _HELD_SECONDS):
             text = self._formatted(held)
+            if self._format in ("srt", "vtt"):
+                remember_printed(self._model, None, timed_cues(held))
         else:
             return
         held.clear()

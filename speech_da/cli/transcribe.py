@@ -14,14 +14,16 @@ from speech_da import InputError
 from speech_da.cli import decoding
 from speech_da.cli.captions import as_fields, caption
 from speech_da.cli.options import Channel, Device, Model
-from speech_da.cli.transcript_folder import TranscriptFolder, name_transcripts
+from speech_da.cli.transcript_folder import TranscriptFolder, name_transcripts, remember_printed
+from speech_da.cli.transcript_maker import maker_digest
 from speech_da.errors import is_full_disk, raise_problems
-from speech_da.manifest import Utterance
+from speech_da.manifest import Utterance, labelled_by
 from speech_da.terminal import progress_bar, stderr
-from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt, text_of
+from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt, text_of, timed_cues
 
 if TYPE_CHECKING:
     from speech_da.audio.channels import Choice
+    from speech_da.data_prep.written import Passage
     from speech_da.inference import Recognizer
 
 Heard = dict[int | None, list[Word]]  # by channel
@@ -46,7 +48,7 @@ def transcribe(
         typer.Option("--format", case_sensitive=False, help="json gives one object a line, with words and times."),
     ] = Format.TEXT,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a file for each recording that has none here yet.")
+        Path | None, typer.Option(metavar="DIR", help="Write a file for each recording; a second run goes on.")
     ] = None,
     channel: Channel = None,
     accent: decoding.Accent = None,
@@ -82,14 +84,16 @@ def transcribe(
     if _PIPE in audio:
         if len(audio) > 1 or out:
             raise InputError("- captions a pipe on standard output. Leave out other audio and --out, and use > FILE.")
-        return caption(load, output_format, choice, sample_rate, delay, accent, speaker)
+        return caption(load, model, output_format, choice, sample_rate, delay, accent, speaker)
     if (delay, sample_rate) != (None, None):
         raise InputError("--delay and --sample-rate apply to a pipe. Leave them out, or give - as the audio.")
     names, problems = _recordings(audio)
     if len(names) > 1 and not out and output_format in (Format.SRT, Format.VTT):
         raise InputError(f"--format {output_format} makes a file for each recording. Add --out DIR.")
     suffixes = {row: _suffix(output_format, choice if row.channel is None else row.channel) for row in names}
-    folder, outputs = (TranscriptFolder(out), name_transcripts(names, suffixes)) if out else (None, {})
+    outputs = name_transcripts(names, suffixes) if out else {}
+    maker = cache(lambda: [maker_digest(model, settings), accent, speaker])
+    folder = TranscriptFolder(out, model, maker) if out else None
     if names:
         from speech_da.checkpoint import kind_of
 
@@ -109,11 +113,13 @@ def transcribe(
             voiced = replace(row, accent=accent, speaker=speaker) if accent else row
             title = f"{path.name} ({number} of {len(names)}), seconds"
             heard = {each: _hear(recognizer, replace(voiced, channel=each), title) for each in channels}
-            text = _formatted(heard, row, output_format, name_files)
+            text = _formatted(heard, row, output_format, name_files, model)
             if folder:
-                folder.write(outputs[row], row, text)
+                folder.write(outputs[row], row, text, _passages(heard, text, output_format))
         if text and not folder:
             print(text, end="", flush=True)
+            if not name_files and output_format is not Format.JSON:
+                remember_printed(model, row, _passages(heard, text, output_format))
     raise_problems(problems)
 
 
@@ -196,21 +202,29 @@ def _hear(recognizer: "Recognizer", row: Utterance, title: str) -> list[Word]:
     ]
 
 
-def _formatted(heard: Heard, row: Utterance, output_format: Format, name_file: bool) -> str:
+def _passages(heard: Heard, text: str, output_format: Format) -> Sequence["Passage"]:
+    """What `prepare` will read back. JSON carries its own mark."""
+    if output_format in (Format.SRT, Format.VTT):
+        return timed_cues([word for each in heard.values() for word in each])
+    return [(text, None, None)] if output_format is Format.TEXT else []
+
+
+def _formatted(heard: Heard, row: Utterance, output_format: Format, name_file: bool, model: str) -> str:
     words, apart = [word for each in heard.values() for word in each], len(heard) > 1
     if output_format in (Format.SRT, Format.VTT):
         return (as_srt if output_format is Format.SRT else as_vtt)(words, name_channels=apart)
     if output_format is Format.JSON:
-        lines = [json.dumps(_as_row(row, *channel), ensure_ascii=False) for channel in heard.items()]
+        lines = [json.dumps(_as_row(row, model, *channel), ensure_ascii=False) for channel in heard.items()]
     else:
         lines = (as_turns(words) if apart else []) or [text_of(words)]
         lines = [f"{row.audio_filepath}\t{line}" for line in lines] if name_file else lines
     return "".join(f"{line}\n" for line in lines)
 
 
-def _as_row(row: Utterance, channel: int | None, words: Sequence[Word]) -> dict[str, object]:
+def _as_row(row: Utterance, model: str, channel: int | None, words: Sequence[Word]) -> dict[str, object]:
     return {
         "audio_filepath": row.audio_filepath,
         **({"offset": row.offset, "duration": row.duration} if row.origin else {}),
         **as_fields(channel, words),
+        **labelled_by(model, text_of(words)),
     }

@@ -44,6 +44,11 @@ def as_vtt(words: Sequence[Word], name_channels: bool = False) -> str:
     )
 
 
+def timed_cues(words: Sequence[Word]) -> list[Unit]:
+    """Those of `as_srt` and `as_vtt`, to the millisecond."""
+    return [Unit(cue.text, round(1000 * cue.start) / 1000, round(1000 * cue.end) / 1000) for _, cue in _cues(words)]
+
+
 def _phrases(words: Sequence[Word]) -> list[list[Word]]:
     """Runs of one channel's words between pauses, in order of their start. `words` holds one channel after another."""
     phrases: list[list[Word]] = []
