@@ -15,11 +15,13 @@ from speech_da.audio.files import DURATION_SLACK_SECONDS, in_threads, measure, o
 from speech_da.audio.listings import Listing
 from speech_da.audio.reader import Reader
 from speech_da.data_prep.columns import listing_split
+from speech_da.data_prep.copies import find_copies
 from speech_da.data_prep.overlap import shared_sentences, shared_speakers
 from speech_da.errors import InputError
 from speech_da.manifest import Utterance, accent_key, default_accent
 from speech_da.terminal import progress_bar
 from speech_da.text import Vocabulary
+from speech_da.typed import turns_by_row
 
 _SILENCE = 10 ** (-70 / 20)  # a peak under -70 dBFS: ten steps of 16-bit audio
 _OVERLAP_SECONDS = 0.25  # neighbouring segments are often padded into each other
@@ -32,6 +34,7 @@ class Heard(NamedTuple):
     rate: int | None = None
     digest: bytes | None = None
     problem: str | None = None
+    file_seconds: float = 0.0
 
 
 @dataclass
@@ -62,7 +65,7 @@ def check_listings(listings: Iterable[Listing], frame_ms: int, max_seconds: floa
         if split:
             by_split[split].append(u)
     found.problems += shared_speakers(by_split)
-    found.warnings += [*shared_sentences(by_split), *_rate_shortcuts(found.rates)]
+    found.warnings += [*shared_sentences(by_split), *_rate_shortcuts(found.rates), *_unspoken(found.rows)]
     if long := [u for u in found.rows if u.origin and u.duration > max_seconds]:
         found.warnings.append(
             f"{long[0].origin}: is over {max_seconds:g} s, as are {len(long)} clips in all. "
@@ -76,23 +79,31 @@ def _check_audio(found: Findings) -> None:
     for index, u in enumerate(found.rows):
         by_file[Path(u.audio_filepath).absolute()].append(index)
     firsts: dict[bytes, int] = {}
+    seconds, distinct = dict[str, float](), defaultdict[str, list[int]](list)  # by file
     with progress_bar() as bar:
         results = in_threads(lambda indices: _listen([found.rows[index] for index in indices]), by_file.values())
-        for heard, indices in zip(
-            bar.track(results, len(by_file), description="Decoding"), by_file.values(), strict=True
-        ):
-            distinct = []
-            for index, (rate, digest, problem) in zip(indices, heard, strict=True):
+        decoded = bar.track(results, len(by_file), description="Decoding")
+        for heard, (path, indices) in zip(decoded, by_file.items(), strict=True):
+            for index, (rate, digest, problem, file_seconds) in zip(indices, heard, strict=True):
                 u = found.rows[index]
                 if rate:
                     found.rates[u.accent or ""][rate] += 1
                 if problem:
                     found.problems.append(_placed(u, problem))
+                if file_seconds:
+                    seconds[str(path)] = file_seconds
                 if digest and (first := firsts.setdefault(digest, index)) != index:
                     found.problems.append(_repeat(found, index, first, "is a duplicate of"))
                 else:
-                    distinct.append(index)
-            found.problems += _overlaps(found, distinct)
+                    distinct[str(path)].append(index)
+    originals, places = find_copies(seconds), defaultdict[str, dict[str, int]](dict)  # a row of each split
+    for file, indices in distinct.items():
+        found.problems += _overlaps(found, indices)
+        if file in originals:
+            own, others = {split: n for n in indices if (split := found.splits[n])}, places[originals[file]]
+            if apart := [(own[one], others[other]) for one in own for other in others if one != other]:
+                found.problems.append(_repeat(found, *apart[0], "is from a copy of the recording of"))
+            others |= own
 
 
 def _listen(rows: Sequence[Utterance]) -> list[Heard]:
@@ -119,7 +130,7 @@ def _listen(rows: Sequence[Utterance]) -> list[Heard]:
                     problem = f"{path}: is silent. Remove the row, or check its times and channel."
                     heard.append(Heard(audio.rate, problem=None if u.text == "" else problem))
                 else:
-                    heard.append(Heard(audio.rate, digest))
+                    heard.append(Heard(audio.rate, digest, file_seconds=audio.seconds))
     except InputError as error:
         return [Heard(problem=str(error))] * len(rows)
     return heard
@@ -154,6 +165,16 @@ def _overlaps(found: Findings, indices: Sequence[int]) -> Iterator[str]:
                 yield _repeat(found, index, other, "overlaps")
                 break
         playing[split, u.channel] = max(index, playing.get((split, u.channel), index), key=end)
+
+
+def _unspoken(rows: Sequence[Utterance]) -> Iterator[str]:
+    if typed := [u for u in rows if u.typed]:
+        speakers = (turn.speaker for turns in turns_by_row([u.typed for u in typed]).values() for turn in turns)
+        names = ", ".join(name for name, _ in Counter(filter(None, speakers)).most_common(8))
+        yield (
+            f"{typed[0].origin}: its text holds speakers' names{f' ({names})' * bool(names)}, time stamps or headings, "
+            f"as in {len(typed)} rows in all. They are not scored or trained on. If one was said, remove its colon."
+        )
 
 
 def _repeat(found: Findings, index: int, first: int, relation: str) -> str:

@@ -26,6 +26,8 @@ class Clip:
     age: float | None = None
     model_labelled: str | None = None
     accent: str = ""
+    file_seconds: float = 0.0
+    original: str | None = None  # where its file has copies, the first path among them
     unused: str | None = None  # why it is in no split
 
     def utterance(self, corpus: str | None = None) -> Utterance:

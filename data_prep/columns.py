@@ -145,7 +145,7 @@ def _clip(row: dict[str, Any], origin: str, finder: AudioFinder, split: str | No
     return Clip(
         finder.path(audio),
         origin,
-        text and " ".join(text.split()),
+        text,
         _word(row, "speaker"),
         (label,) if label else (),
         split,

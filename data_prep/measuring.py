@@ -80,6 +80,7 @@ def _by_channel(clip: Clip, audio: AudioInfo, channels: Channels | None) -> list
 
 def _fit(clip: Clip, audio: AudioInfo) -> None:
     """A stated duration stands only for a part of the file."""
+    clip.file_seconds = audio.seconds
     left = audio.seconds - (clip.offset or 0)
     clip.duration = clip.duration or max(left, 0)
     check_bounds(clip.utterance(), audio)

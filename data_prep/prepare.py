@@ -1,14 +1,17 @@
 """From a source to its rows in a prepared corpus: read, name the accents, filter, measure, split and write."""
 
 import logging
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from speech_da.audio.files import measure
 from speech_da.data_prep.accents import OTHER, UNKNOWN, assign_accents, folder_name
 from speech_da.data_prep.clips import Archive, Clip, Corpus, Reading
+from speech_da.data_prep.copies import find_copies
 from speech_da.data_prep.measuring import Channels, measure_clips
 from speech_da.data_prep.overlap import shared_sentences, shared_speakers
 from speech_da.data_prep.prepared import RECORD, UNUSED, PreparedCorpus
@@ -17,6 +20,7 @@ from speech_da.data_prep.splits import SplitPlan, assign_splits, limit_hours
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import locked_folder
 from speech_da.manifest import Utterance
+from speech_da.typed import sole_speaker, spoken, turns_by_row
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +55,7 @@ def prepare(
             download(archive, source / part)
         prepared = PreparedCorpus(reading.out, kind, source)
         clips = list(corpus.read(source, reading))
+        _keep_only_speech(clips)
         if settings.resplit:
             _forget_splits(clips)
         unmapped = assign_accents(clips, corpus, settings.accent_map, settings.accent, prepared.accents)
@@ -58,10 +63,10 @@ def prepare(
         _report_problems(source, reading.problems, corpus, settings.skip_bad, any_good=bool(clips))
         clips = _within_seconds(clips, settings)
 
-        prepared.forget(clips)
+        clips = prepared.admit(clips)
         there = prepared.manifests().items()
         settled = {(u.accent or "", u.speaker): path.stem for path, rows in there for u in rows if u.speaker}
-        assign_splits(clips, settings.plan, settled, corpus.shared_prompts)
+        assign_splits(clips, settings.plan, settled, corpus.shared_prompts, _known_recordings(clips, prepared))
         limit_hours(clips, settings.plan.seed, settings.max_hours, settings.balance)
         details = {"split": settings.plan._asdict(), "unmapped_labels": dict(unmapped), "left_out": reading.problems}
         prepared.write(clips, details)
@@ -80,6 +85,31 @@ def _locked(out: Path) -> Iterator[None]:
     busy = f"Another `prepare` is writing to {out}. Run this one when it has finished."
     with locked_folder(out, ".prepare.lock", busy):
         yield
+
+
+def _keep_only_speech(clips: Sequence[Clip]) -> None:
+    marked = turns_by_row([clip.text for clip in clips])
+    for index, clip in enumerate(clips):
+        if index in marked:
+            clip.text, clip.speaker = spoken(marked[index]), clip.speaker or sole_speaker(marked[index])
+        elif clip.text:
+            clip.text = " ".join(clip.text.split())
+    if marked:
+        log.info("%d transcripts hold names, time stamps or headings, which are left out.", len(marked))
+
+
+def _known_recordings(clips: Sequence[Clip], prepared: PreparedCorpus) -> dict[str, str]:
+    """Marks the clips whose file has a copy. Returns the split of each recording that the corpus has already."""
+    manifests = prepared.manifests().items()
+    there = {os.path.normpath(u.audio_filepath): (u, path.stem) for path, rows in manifests for u in rows}
+    seconds = {audio: u.duration for audio, (u, _) in there.items()}
+    for audio in (audio for audio, (u, _) in there.items() if not u.whole_file):
+        with suppress(InputError):
+            seconds[audio] = measure(audio).seconds
+    originals = find_copies(seconds | {clip.audio: clip.file_seconds for clip in clips})
+    for clip in clips:
+        clip.original = originals.get(clip.audio)
+    return {originals.get(audio, audio): split for audio, (_, split) in there.items()}
 
 
 def _forget_splits(clips: Sequence[Clip]) -> None:
@@ -160,6 +190,8 @@ def _report_clips(clips: Sequence[Clip], unmapped: Counter[str], settings: Setti
         log.info("%d clips are in no split, but in %s: %s.", count, out / UNUSED, reason)
     if untranscribed := sum(clip.text is None and not clip.unused for clip in clips):
         log.info("%d clips have no transcript. They can be a target's audio, but not a source's.", untranscribed)
+    if by_model := sum(bool(clip.model_labelled) for clip in clips):
+        log.info("%d transcripts are as a model wrote them, and are marked model-labelled.", by_model)
     if empty := [clip for clip in clips if clip.text == ""]:
         log.warning(
             "%d transcripts are empty, which means that nothing is said. The first: %s.", len(empty), empty[0].origin

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -47,20 +47,26 @@ class PreparedCorpus:
         """The rows of each split that has some."""
         return {path: [u for u, _ in rows] for path, rows in sorted(self._rows.items()) if rows and path.name != UNUSED}
 
-    def forget(self, clips: Iterable[Clip]) -> None:
-        """Drop other sources' rows for the same audio, as when a table was renamed and prepared again."""
+    def admit(self, clips: list[Clip]) -> list[Clip]:
+        """Drop other sources' rows for the same audio, as when a table was renamed and prepared again.
+
+        A person's transcript gives way only to another: the clips that would replace one are not returned.
+        """
         if not any(self._rows.values()):
-            return
+            return clips
+        typed = {_place(u) for rows in self._rows.values() for u, _ in rows if _is_typed(u)}
+        given, clips = clips, [c for c in clips if _is_typed(c) or (c.audio, c.offset or 0.0, c.channel) not in typed]
+        if kept := len(given) - len(clips):
+            log.info("%d clips have a person's transcript in %s already. Their rows stay.", kept, self._folder)
         new = {(clip.audio, clip.offset or 0.0, clip.channel) for clip in clips}
         before = sum(map(len, self._rows.values()))
         for rows in self._rows.values():
-            rows[:] = [
-                (u, line) for u, line in rows if (os.path.normpath(u.audio_filepath), u.offset, u.channel) not in new
-            ]
+            rows[:] = [(u, line) for u, line in rows if _place(u) not in new]
         if dropped := before - sum(map(len, self._rows.values())):
             log.warning(
                 "%d clips were in %s already, from another source. Their rows are replaced.", dropped, self._folder
             )
+        return clips
 
     def write(self, clips: Sequence[Clip], details: dict[str, Any]) -> None:
         """Each file is replaced whole. The record goes first, so that a run after an interruption finds its name."""
@@ -120,3 +126,11 @@ class PreparedCorpus:
                 }
             except (json.JSONDecodeError, KeyError, TypeError, AttributeError):
                 raise InputError(f"{path}: not as `prepare` wrote it. Restore it, or give another --out.") from None
+
+
+def _place(row: Utterance) -> tuple[str, float, int | None]:
+    return os.path.normpath(row.audio_filepath), row.offset, row.channel
+
+
+def _is_typed(row: Utterance | Clip) -> bool:
+    return row.text is not None and not row.model_labelled

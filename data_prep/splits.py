@@ -25,26 +25,28 @@ class SplitPlan(NamedTuple):
 
 
 def assign_splits(
-    clips: Sequence[Clip], plan: SplitPlan, settled: Mapping[tuple[str, str], str], shared_prompts: bool = False
+    clips: Sequence[Clip],
+    plan: SplitPlan,
+    settled: Mapping[tuple[str, str], str],
+    shared_prompts: bool = False,
+    recordings: Mapping[str, str] | None = None,
 ) -> None:
     """Keep the clips' own splits, and make those that they lack from train.
 
-    `settled` holds the split of each accent and speaker that the prepared corpus has already.
+    `settled` holds the split of each accent and speaker that the prepared corpus has already, and `recordings` that of
+    each of its recordings.
     """
     clips = [clip for clip in clips if not clip.unused]
     settled = {(accent, speaker_key(speaker)): split for (accent, speaker), split in settled.items()}
     own = {clip.split for clip in clips if clip.split}
     wanted = {split: share for split, share in (("test", plan.test), ("dev", plan.dev)) if share and split not in own}
-    groups = defaultdict(list)
-    for clip in clips:
-        groups[_group(clip, plan)].append(clip)
+    groups, recordings = _groups(clips, plan), recordings or {}
 
     free = defaultdict(list)
     for name in sorted(groups, key=lambda name: _lot(plan.seed, name)):
         group = groups[name]
-        earlier = {settled.get((clip.accent, speaker_key(clip.speaker))) for clip in group if plan.by != "clip"} - {
-            None
-        }
+        earlier = {settled.get((clip.accent, speaker_key(clip.speaker))) for clip in group if plan.by != "clip"}
+        earlier = (earlier | {recordings.get(_recording(clip, plan) or "") for clip in group}) - {None}
         places = {clip.split for clip in group} | earlier
         place = next((split for split in SPLITS[::-1] if split in places), "train")
         for clip in group:
@@ -61,6 +63,7 @@ def assign_splits(
     for clip in clips:
         if clip.text is None and clip.split in wanted:
             clip.unused = "untranscribed clips of dev and test speakers"
+    _separate_recordings([clip for clip in clips if not clip.unused], plan, recordings)
     if not own and wanted and plan.by == "auto":
         _separate_sentences(
             [clip for clip in clips if clip.text and not clip.unused], wanted, plan.seed, shared_prompts
@@ -93,6 +96,48 @@ def limit_hours(clips: Iterable[Clip], seed: int, max_hours: float | None, balan
                 kept += clip.duration
 
 
+def _groups(clips: Iterable[Clip], plan: SplitPlan) -> dict[str, list[Clip]]:
+    """A speaker whose clips are mostly copies joins their owner. A greeting that all have joins nobody."""
+    groups, owners = defaultdict(list), defaultdict(set)
+    for clip in clips:
+        groups[name := _group(clip, plan)].append(clip)
+        if clip.original:
+            owners[clip.original].add(name)
+    copiers = {name for name, own in groups.items() if 2 * sum(bool(clip.original) for clip in own) > len(own)}
+    joined: dict[str, str] = {}
+
+    def joined_to(name: str) -> str:
+        while name in joined:
+            name = joined[name]
+        return name
+
+    for _, names in sorted(owners.items()):
+        first = joined_to(min(names - copiers or names))
+        for other in sorted(set(map(joined_to, names & copiers)) - {first}):
+            groups[first] += groups.pop(other)
+            joined[other] = first
+    return groups
+
+
+def _recording(clip: Clip, plan: SplitPlan) -> str | None:
+    """The recording whose split the clip must share, if any: one with copies, or one whose speakers are not named."""
+    return clip.original or (None if clip.speaker or plan.by == "clip" else clip.audio)
+
+
+def _separate_recordings(clips: Sequence[Clip], plan: SplitPlan, settled: Mapping[str, str]) -> None:
+    """A recording that is still in two splits, as in a source's own, stays in the one that judges."""
+    places = defaultdict(set)
+    for clip in clips:
+        if recording := _recording(clip, plan):
+            places[recording].add(clip.split)
+    owners = {name: settled.get(name) or next(s for s in SPLITS[::-1] if s in own) for name, own in places.items()}
+    astray = [clip for clip in clips if owners.get(_recording(clip, plan) or "", clip.split) != clip.split]
+    lost, total = (Counter(clip.split for clip in some) for some in (astray, clips))
+    for clip in astray:
+        if clip.original or lost[clip.split] < total[clip.split]:  # else there is no other recording for that split
+            clip.unused = "their recording, or a copy of it, is in another split"
+
+
 def _group(clip: Clip, plan: SplitPlan) -> str:
     """What stays together: a speaker's clips or, where nobody is named, a recording's."""
     return _clip_name(clip) if plan.by == "clip" else speaker_key(clip.speaker) or _file_name(clip)
@@ -100,7 +145,7 @@ def _group(clip: Clip, plan: SplitPlan) -> str:
 
 def _file_name(clip: Clip) -> str:
     """Without the folders above its own, so that a corpus splits alike wherever it lies."""
-    return "/".join(clip.audio.replace("\\", "/").rsplit("/", 2)[1:])
+    return "/".join((clip.original or clip.audio).replace("\\", "/").rsplit("/", 2)[1:])
 
 
 def _clip_name(clip: Clip) -> str:

@@ -13,6 +13,7 @@ from speech_da.data_prep.columns import folder_split
 from speech_da.data_prep.formats.subtitles import Cue, cues_in, subtitles_by_recording
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.sources import AUDIO_FOLDERS
+from speech_da.data_prep.written import Written
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import read_lines, visible_files
 
@@ -32,17 +33,15 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
         log.warning("%s is not read. If it holds the transcripts, use `speech-da prepare table`.", tables[0])
 
     found = {path: _transcript_of(path, transcripts) for path in audio}
-    beside = {each.path: found[path] for path in subtitles for each in subtitles[path]}
+    beside = {each.path for path in subtitles for each in subtitles[path]}
     warn_of_passed_over(source, {path for path in files if path not in found} - {*found.values(), *beside})
-    if unread := [f"{path}, beside {transcript.name}" for path, transcript in beside.items() if transcript]:
-        log.warning("Not reading these subtitles. To use them, move the .txt away:%s", bullet_list(unread))
 
     folders = {folder: folder.relative_to(source).parts for folder in {path.parent for path in audio}}
     roles = {folder: _roles(parts, reading.layout) for folder, parts in folders.items()}
     accents_of = defaultdict(set)
     for role in roles.values():
         accents_of[role.get("speaker")].add(role.get("accent"))
-    overlaps = []
+    overlaps, unread, written = list[str](), list[str](), Written()
     for path, transcript in found.items():
         accent, speaker = roles[path.parent].get("accent"), roles[path.parent].get("speaker")
         if speaker and len(accents_of[speaker]) > 1:  # US/speaker1 and CN/speaker1 are two people
@@ -51,13 +50,18 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
             whole = Clip(
                 str(path), origin, None, speaker, (accent,) if accent else (), folder_split(folders[path.parent])
             )
-            if transcript:
-                yield replace(whole, text=read_transcript(transcript))
+            if transcript and (text := read_transcript(transcript)):  # an empty file is yet to be typed
+                whole.text, whole.model_labelled = text, written.model_of(transcript, path, (text, None, None))
+            if transcript and whole.text and not whole.model_labelled:
+                unread += [f"{each.path}, beside {transcript.name}" for each in subtitles.get(path, ())]
+                yield whole
             elif cues := cues_in(subtitles.get(path, ()), reading):
                 overlaps += _overlapping(cues)
-                yield from (_part(whole, cue) for cue in cues)
+                yield from (_part(whole, cue, written) for cue in cues)
             else:
                 yield whole
+    if unread:
+        log.warning("Not reading these subtitles. To use them, move the .txt away:%s", bullet_list(unread))
     if overlaps:
         log.warning(
             "These cues start well before the last one ends, so their clips may hold words that their texts lack:%s",
@@ -65,9 +69,10 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
         )
 
 
-def _part(whole: Clip, cue: Cue) -> Clip:
+def _part(whole: Clip, cue: Cue, written: Written) -> Clip:
+    model = written.model_of(cue.file, Path(whole.audio), (cue.text, cue.start, cue.start + cue.duration))
     times = replace(whole, origin=cue.origin, offset=cue.start, duration=cue.duration, channel=cue.channel)
-    return replace(times, text=cue.text, speaker=cue.speaker or whole.speaker)
+    return replace(times, text=cue.text, speaker=cue.speaker or whole.speaker, model_labelled=model)
 
 
 def _overlapping(cues: Sequence[Cue]) -> list[str]:
@@ -80,7 +85,7 @@ def _overlapping(cues: Sequence[Cue]) -> list[str]:
 
 
 def read_transcript(path: Path) -> str:
-    return " ".join(word for _, line in read_lines(path) for word in line.split())
+    return "".join(line for _, line in read_lines(path)).strip()
 
 
 def _transcript_of(audio: Path, transcripts: dict[tuple[Path, str], Path]) -> Path | None:

@@ -68,7 +68,7 @@ def _read_folder(listing: Path, reading: Reading) -> Iterator[Clip]:
             recording, offset, duration, channel = _segment(value) if segments else (name, None, 0.0, None)
             speaker, text = _value(speakers, name), _value(texts, name)
             label = _value(accents, name) or _value(speakers_accents, speaker)
-            clip = Clip(audio(recording), origin, text and " ".join(text.split()), speaker or None)
+            clip = Clip(audio(recording), origin, text, speaker or None)
             clip.offset, clip.duration, clip.channel = offset, duration, channel
             clip.labels, clip.split = (label,) if label else (), split_named(folder.name)
             clip.age = years(_value(ages, speaker))

@@ -81,7 +81,7 @@ def _read_manifest(path: Path, reading: Reading) -> Iterator[Clip]:
             found.offset = seconds(round(start, 6), "the start")
             found.duration = span(0, seconds(timed["duration"], "the duration") or 0)
         custom, speaker, text = supervision.get("custom") or {}, supervision.get("speaker"), supervision.get("text")
-        found.text, found.speaker = text and " ".join(text.split()), None if speaker is None else str(speaker)
+        found.text, found.speaker = text, None if speaker is None else str(speaker)
         found.labels = (str(custom["accent"]),) if custom.get("accent") else ()
         found.age = years(str(custom.get("age")))
         return found

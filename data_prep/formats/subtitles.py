@@ -4,7 +4,7 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from speech_da.data_prep.clips import Reading
 from speech_da.data_prep.columns import span
 from speech_da.errors import InputError
 from speech_da.files import read_lines
+from speech_da.typed import Turn, sole_speaker, spoken, turns_by_row
 
 _SUFFIXES = (".srt", ".vtt")
 _TIME = r"(?:(\d{1,4}):)?(\d{1,3}):([0-5]?\d)(?:[.,](\d{1,6}))?"
@@ -42,7 +43,12 @@ class Cue(NamedTuple):
     text: str
     speaker: str | None
     channel: int | None
-    origin: str  # "file:line"
+    file: Path
+    line: int
+
+    @property
+    def origin(self) -> str:
+        return f"{self.file}:{self.line}"
 
 
 class Subtitles(NamedTuple):
@@ -84,10 +90,20 @@ def read_cues(path: Path, reading: Reading) -> list[Cue]:
     """Those with words. A bad one is added to `reading.problems`."""
     cues = []
     for (number, times), *lines in _cue_lines(path):
-        with reading.row(origin := f"{path}:{number}"):
-            if (cue := _cue(times, " ".join(line for _, line in lines), origin)) is not None:
+        with reading.row(f"{path}:{number}"):
+            if (cue := _cue(times, "\n".join(line for _, line in lines), path, number)) is not None:
                 cues.append(cue)
-    return cues
+    return list(_without_names(cues))
+
+
+def _without_names(cues: list[Cue]) -> Iterator[Cue]:
+    """Any line of a cue may open with its speaker's name."""
+    marked, numbers = turns_by_row([line for cue in cues for line in cue.text.split("\n")], are_cues=True), count()
+    for cue in cues:
+        turns = [turn for line in cue.text.split("\n") for turn in marked.get(next(numbers), [Turn(None, line)])]
+        if text := spoken(turns):
+            names = [Turn(cue.speaker, text)] if cue.speaker else [turn for turn in turns if turn.speaker]
+            yield cue._replace(text=text, speaker=sole_speaker(names))
 
 
 def _cue_lines(path: Path) -> list[list[Line]]:
@@ -121,12 +137,12 @@ def _blocks(path: Path) -> Iterator[list[Line]]:
     return (list(block) for has_text, block in groupby(lines, key=lambda line: bool(line[1])) if has_text)
 
 
-def _cue(times: str, written: str, origin: str) -> Cue | None:
+def _cue(times: str, written: str, file: Path, line: int) -> Cue | None:
     if not (match := _TIMES.fullmatch(times)):
         raise InputError(f"the times are {times[:60]!r}. Write them as 00:00:01,500 --> 00:00:04,000.")
     voices = {" ".join(_unescaped(name).split()) for name in _VOICE.findall(written)}
     voice = voices.pop() if len(voices) == 1 else None
-    text = " ".join(_unescaped(_MARKUP.sub("", _LINE_BREAK.sub(" ", written))).split())
+    text = _unescaped(_MARKUP.sub("", _LINE_BREAK.sub("\n", written))).strip()
     if channel := _CHANNEL.fullmatch(voice or ""):
         voice = None
     elif text.startswith("[") and (channel := _CHANNEL.match(text)):
@@ -134,7 +150,7 @@ def _cue(times: str, written: str, origin: str) -> Cue | None:
     if not text:
         return None
     start, end = (_seconds(*match.groups("0")[first : first + 4]) for first in (0, 4))
-    return Cue(start, round(span(start, end), 6), text, voice, int(channel[1]) if channel else None, origin)
+    return Cue(start, round(span(start, end), 6), text, voice, int(channel[1]) if channel else None, file, line)
 
 
 def _seconds(hours: str, minutes: str, seconds: str, fraction: str) -> float:
