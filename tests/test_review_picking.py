@@ -1,6 +1,7 @@
 """Which clips `review` picks and sets aside, and what it makes of the set-aside ones."""
 
 import json
+import random
 import shlex
 import shutil
 from collections import Counter
@@ -15,10 +16,11 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from review_support import check, make_review
-from support import read_rows, say, write_noise
+from support import read_rows, say, write_noise, write_rows
 
 import speech_da
-from speech_da.adaptation.audio import Spans
+from speech_da.adaptation.cutting import Cutter
+from speech_da.audio.identity import Shared, Speech
 from speech_da.data_prep.formats.review import Review, read_review
 from speech_da.manifest import Utterance, read_manifest, seconds, speaker_of
 from speech_da.review import sampling
@@ -27,7 +29,8 @@ from speech_da.review.summary import estimates, next_commands, wer_interval
 
 
 def clip(n, speaker="ana", duration=5.0, text=None):
-    return Utterance(f"{n}.wav", duration, text=f"this is the clip {n:04}" if text is None else text, speaker=speaker)
+    text = f"this is the clip {n:04}" if text is None else text
+    return Utterance(f"{n}.wav", duration, text=text, speaker=speaker, extra={"sound_id": f"sound {n}"})
 
 
 def test_the_most_doubtful_come_first_but_babble_and_noise_do_not():
@@ -60,48 +63,67 @@ def test_picking_fills_the_minutes_without_repeats(drawn, minutes):
 @pytest.fixture
 def uncut(monkeypatch):
     """Short clips, whose audio need not exist."""
-    monkeypatch.setattr(sampling, "pieces_of", lambda rows, _, generator, vad: iter(generator.sample(rows, len(rows))))
+    monkeypatch.setattr(Cutter, "_clips_in", lambda _, part: [part.recording])
 
 
-def test_the_set_aside_clips_stand_for_all_of_the_audio(uncut):
+def test_the_set_aside_clips_stand_for_all_that_their_speakers_say(uncut):
     """Speakers with more audio have more errors here, so a draw that was even over speakers would be too low."""
     found = []
     for trial in range(60):
         rows = [clip(f"{s}-{n}", f"{trial}-{s}") for s in range(32) for n in range(4 + s % 4 * 6)]
+        random.Random(trial).shuffle(rows)
         errors = {row: int(row.speaker.split("-")[1]) % 4 for row in rows}
-        sample = sampling.draw_sample(rows, [], minutes=10, listen=3)
+        sample = sampling.draw_sample(rows, [], Speech(), minutes=10, listen=3)
         assert not set(map(speaker_of, sample.set_aside)) & set(map(speaker_of, sample.to_hear))
         assert (seconds(sample.set_aside), seconds(sample.to_hear)) == (120, 180)
-        assert len(set(map(speaker_of, sample.to_hear))) == 9  # 20 s of each
-        found.append(np.mean([errors[row] for row in sample.set_aside]))
-    assert np.mean(found) == pytest.approx(np.mean(list(errors.values())), abs=0.15)  # against 1.5, over speakers
+        assert len(set(map(speaker_of, sample.to_hear))) >= 20
+        judges = {row.speaker for row in sample.set_aside}
+        theirs = [row for row in rows if row.speaker in judges]
+        one_each = {row.speaker: row for row in theirs}.values()
+        found.append([np.mean([errors[row] for row in each]) for each in (sample.set_aside, theirs, one_each)])
+    drawn, by_length, by_speaker = np.mean(found, axis=0)
+    assert drawn == pytest.approx(by_length, abs=0.1) and drawn > by_speaker + 0.25
 
 
 def test_a_speaker_never_changes_sides_as_audio_is_added(uncut):
     rows = [clip(f"{s}-{n}", f"s{s}") for s in range(24) for n in range(20)]
     queue, sides = [], {}
     for speakers in (4, 9, 24):
-        sample = sampling.draw_sample(rows[: 20 * speakers], queue, minutes=2, listen=2)
+        sample = sampling.draw_sample(rows[: 20 * speakers], queue, Speech(), minutes=2, listen=2)
         assert sample.set_aside and not set(queue) & {*sample.set_aside, *sample.to_hear}
         for side, clips in enumerate(sample[:2]):
             assert all(sides.setdefault(row.speaker, side) == side for row in clips)
-        queue += [replace(row, extra={"set_aside": True}) for row in sample.set_aside] + sample.to_hear
+        queue += [replace(row, extra=row.extra | {"set_aside": True}) for row in sample.set_aside] + sample.to_hear
+
+
+@pytest.mark.parametrize(("learned", "shared"), [(160, Shared.NOTHING), (-1, Shared.SPEAKER), (200, None)])
+def test_nothing_that_the_model_learned_is_set_aside(uncut, learned, shared):
+    """It has learned eight of ten speakers, half of what each says, or everything."""
+    rows = [clip(f"{s}-{n}", f"s{s}") for s in range(10) for n in range(20)]
+    known = Speech(rows[::2] if learned < 0 else rows[:learned])
+    aside, to_hear, familiar = sampling.draw_sample(rows, [], known, minutes=2, listen=5)
+    assert set(map(known.shared_with, aside)) == {shared} - {None}
+    assert familiar == (set(aside) if shared else set())
+    assert seconds(to_hear) == 300 and not {row.speaker for row in aside} & {row.speaker for row in to_hear}
 
 
 def test_one_long_recording_is_divided_by_time(tmp_path):
     soundfile.write(tmp_path / "call.wav", np.tile(np.concatenate([say("abc" * 20), np.zeros(8000)]), 20), 16000)
-    sample = sampling.draw_sample([Utterance(str(tmp_path / "call.wav"), 130.0)], [], minutes=1, listen=1, vad=False)
-    assert not sample.is_apart and seconds(sample.set_aside) >= 12 and 60 <= seconds(sample.to_hear) < 75
-    assert not any(row in Spans(sample.set_aside) or row.duration > 15 for row in sample.to_hear)
+    sample = sampling.draw_sample(
+        [Utterance(str(tmp_path / "call.wav"), 130.0)], [], Speech(), minutes=1, listen=1, vad=False
+    )
+    assert seconds(sample.set_aside) >= 12 and 60 <= seconds(sample.to_hear) < 75
+    assert not any(row in Speech(sample.set_aside) or row.duration > 15 for row in sample.to_hear)
 
 
 def test_speech_is_kept_and_noise_passed_over(tmp_path):
     speech = sorted(Path(speech_da.__file__).parent.glob("export/speech/*.flac"))
     paths = [*speech, *(write_noise(tmp_path / f"{n}.wav", 3) for n in range(2))]
     rows = [Utterance(str(path), soundfile.info(path).duration) for path in paths]
-    sample = sampling.draw_sample(rows, [], minutes=1, listen=1)
+    sample = sampling.draw_sample(rows, [], Speech(), minutes=1, listen=1)
     assert sorted(row.audio_filepath for row in sample.set_aside + sample.to_hear) == list(map(str, speech))
-    assert sampling.draw_sample(rows, rows[:2], minutes=1, listen=1)[:2] == ([], [])
+    assert sampling.draw_sample(rows, rows[:2], Speech(), minutes=1, listen=1)[:2] == ([], [])
+    assert sampling.draw_sample(rows[2:], [], Speech(), minutes=1, listen=1)[:2] == ([], [])
 
 
 def test_the_wer_is_that_of_the_checked_set_aside_clips_alone(tmp_path):
@@ -113,7 +135,7 @@ def test_the_wer_is_that_of_the_checked_set_aside_clips_alone(tmp_path):
         check(request.out, n, said[n])
     (found,) = estimates(Review(request.out))
     assert found.wer == pytest.approx(jiwer.wer(said[:7], heard[:7]))
-    assert (found.clips, found.queued, found.words, found.is_general) == (7, 8, 28, True)
+    assert (found.clips, found.queued, found.words, found.same_speaker) == (7, 8, 28, 0)
     assert found.interval[0] < found.wer < found.interval[1]
     odd = replace(request, model="my model; rm", channel="each")
     assert shlex.split(next_commands(Review(request.out), odd)[0])[:9] == [
@@ -122,11 +144,24 @@ def test_the_wer_is_that_of_the_checked_set_aside_clips_alone(tmp_path):
     ]
 
 
+def test_clips_of_one_recording_count_once_and_are_called_the_same_speaker(tmp_path):
+    request = make_review(tmp_path, ["a b c d e f g h"] * 7, set_aside=range(6))
+    rows = read_rows(request.out / "queue.jsonl")
+    for n, row in enumerate(rows):
+        row |= {"speaker": None, "audio_filepath": rows[n % 3]["audio_filepath"], "offset": n // 3 / 2, "duration": 0.5}
+    write_rows(request.out / "queue.jsonl", rows)
+    for n, said in enumerate(["a b c d e f g x", "a b c d e f x x", "a b c d e x x x"] * 2):
+        check(request.out, n, said)
+    (found,) = estimates(Review(request.out))
+    _, high = scipy.stats.ttest_1samp([1 / 8, 2 / 8, 3 / 8], 0).confidence_interval()
+    assert found.interval == pytest.approx([0, high]) and "2 have the same speaker" in str(found)
+
+
 def test_the_interval_of_a_few_speakers_is_that_of_students_t():
     errors = [31, 36, 40, 44, 49]
     expected = scipy.stats.ttest_1samp(np.array(errors) / 100, 0).confidence_interval()
     assert wer_interval(errors, [100] * 5, "abcde") == pytest.approx(expected)
-    assert wer_interval([0, 0], [5, 7], "ab") is None
+    assert wer_interval([0, 0, 0], [5, 7, 6], "abc") is wer_interval([1, 3], [5, 7], "ab") is None
 
 
 def test_rounds_add_new_clips_and_the_same_command_adds_none(cli, trained, corpus, tmp_path):

@@ -48,10 +48,13 @@ def test_only_what_a_person_changed_or_marked_is_checked(sheet, tmp_path):
 
     assert "Took in 4 rows" in (printed := again()) and f"--labelled {out}" in printed and "WER of 0.0%" in printed
     assert labelled(out) == {0: "the cat sat, Zoë", 1: "on a mat", 6: ""}
-    assert read_rows(out / "labelled.jsonl")[1] == {
-        **{"audio_filepath": str(tmp_path / "audio/1.wav"), "duration": 2.0},
-        **{"text": "on a mat", "speaker": "s1", "set_aside": True},
-    }
+    assert (
+        read_rows(out / "labelled.jsonl")[1].items()
+        >= {
+            **{"audio_filepath": str(tmp_path / "audio/1.wav"), "duration": 2.0},
+            **{"text": "on a mat", "speaker": "s1", "set_aside": True},
+        }.items()
+    )
     assert "Took in" not in again() and (out / "sheet.csv").read_bytes() == before
     assert [path.name for path in out.glob("*.csv")] == ["sheet.csv"]
 

@@ -10,6 +10,7 @@ from stored_support import output_of
 from support import stored
 
 from speech_da import checkpoint
+from speech_da.audio.identity import sound_id
 from speech_da.config import load_recipe
 from speech_da.data_prep.formats.review import Review, read_review
 from speech_da.evaluation import results
@@ -82,4 +83,5 @@ def test_a_review_keeps_every_decision(version):
     assert [row.text for row in dev_rows] == ["on a mat"]
     review = Review(folder)
     assert review.decision(list(review.queue)[3]).status == "unusable"
+    assert len({sound_id(row) for row in train_rows + dev_rows}) == 3  # though the audio is not here
     assert rounds.reviews_before(folder) == []

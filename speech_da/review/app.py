@@ -76,13 +76,14 @@ def make_app(request: Request, token: str, first_row: int = 0) -> FastAPI:
 
     @routes.get("/clips/{clip}.wav")
     def audio(clip: str) -> Response:
-        return Response(as_wav(_queued(Review(request.out), clip)), media_type="audio/wav")
+        _require_queued(review := Review(request.out), clip)
+        return Response(as_wav(review.to_play(clip)), media_type="audio/wav")
 
     @routes.post("/clips/{clip}")
     def decide(clip: str, change: Change) -> Response:
         wanted = Decision(change.status, tidy_text(change.text) if change.status == "checked" else None)
         with Review.changing(request.out) as review:
-            _queued(review, clip)
+            _require_queued(review, clip)
             now = review.decision(clip)
             is_needless = now == wanted or (wanted.status == "skipped" and now.status != "open")
             clashes = not is_needless and now.text not in (None, change.replaces)
@@ -120,10 +121,9 @@ def _problem(status: int, message: str) -> Response:
     return JSONResponse({"detail": message.encode(errors="replace").decode()}, status)
 
 
-def _queued(review: Review, clip: str) -> Utterance:
+def _require_queued(review: Review, clip: str) -> None:
     if clip not in review.queue:
         raise HTTPException(404, "That clip is not in the queue. Reload the page.")
-    return review.queue[clip]
 
 
 def _described(clip: str, row: Utterance) -> dict[str, Any]:

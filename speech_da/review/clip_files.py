@@ -28,17 +28,17 @@ def write_next_sheet(review: Review) -> Path | None:
     """For the undecided clips that are on no sheet yet, if there are any. A sheet is never written over."""
     listed = {clip for path in sheets_in(review.folder) for clip in clips_on(path, review.queue)}
     rows = {
-        clip_file(number, clip): row
-        for number, (clip, row) in enumerate(review.queue.items(), start=1)
+        clip_file(number, clip): clip
+        for number, clip in enumerate(review.queue, start=1)
         if clip not in listed and review.decision(clip).status in ("open", "skipped")
     }
     if not rows:
         return None
-    for name, row in rows.items():
+    for name, clip in rows.items():
         if not (review.folder / name).exists():
             with write_atomically(review.folder / name) as file:
-                file.write(as_wav(row))
+                file.write(as_wav(review.to_play(clip)))
     paths = (review.folder / ("sheet.csv" if number == 1 else f"sheet-{number}.csv") for number in count(1))
     path = next(path for path in paths if not path.exists())
-    write_sheet(path, {name: row.text or "" for name, row in rows.items()})
+    write_sheet(path, {name: review.queue[clip].text or "" for name, clip in rows.items()})
     return path

@@ -4,16 +4,18 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from speech_da.adaptation.audio import read_recordings
+from speech_da.adaptation.inputs import read_recordings
 from speech_da.audio.channels import warn_if_rows_mix_speakers
 from speech_da.audio.clips import check_audio
-from speech_da.data_prep.formats.review import SET_ASIDE, WORDS, with_absolute_paths
+from speech_da.data_prep.formats.review import SAME_SPEAKER, SET_ASIDE, WORDS
+from speech_da.data_prep.formats.review_audio import with_extra
 from speech_da.decoding.doubt import doubt_of
 from speech_da.decoding.words import timed_words
 from speech_da.devices import parse_device
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, seconds, speaker_of
+from speech_da.models.learned import learned_by
 from speech_da.models.whisper import is_whisper
 from speech_da.review.picking import pick
 from speech_da.review.request import Request
@@ -35,12 +37,12 @@ def new_rows(
         raise InputError(
             f"{request.model}: is Whisper, and picking needs a CTC model. Name the one that you will adapt."
         )
-    recordings, _ = read_recordings(request.audio, request.channel)
+    recordings = read_recordings(request.audio, request.channel)
     if request.channel is None:
         warn_if_rows_mix_speakers(recordings)
     log.info("Finding speech in %s of audio.", _amount(recordings))
     listen = max(minutes, request.listen or _HEARD_FOR_EACH_PICKED * minutes)
-    sample = draw_sample(recordings, earlier, minutes, listen, request.vad)
+    sample = draw_sample(recordings, earlier, learned_by(request.model), minutes, listen, request.vad)
     if not (clips := sample.set_aside + sample.to_hear):
         return []
     check_audio([clip for clip in clips if clip.origin])  # a folder's pieces have just been read
@@ -53,14 +55,17 @@ def new_rows(
     )
     rows, doubts = hear(clips, open_model(), request.model)
     count = len(sample.set_aside)
-    set_aside = [replace(row, extra={**(row.extra or {}), SET_ASIDE: True}) for row in rows[:count]]
+    set_aside = [
+        with_extra(row, **{SET_ASIDE: True, SAME_SPEAKER: clip in sample.familiar})
+        for clip, row in zip(sample.set_aside, rows, strict=False)
+    ]
     picked = pick(rows[count:], doubts[count:], max(minutes - seconds(set_aside) / 60, minutes / 2))
     if not any(row.text for row in rows):
         return []
     log.info("Picked %s by the model's doubt, and set aside %s at random.", _amount(picked), _amount(set_aside))
-    if set_aside and not sample.is_apart:
-        log.info("There are too few speakers or recordings to keep some apart, so the set-aside clips share theirs.")
-    return with_absolute_paths(_interleaved(picked, set_aside))
+    if not set_aside:
+        log.info("No clip can be spared that the model has not learned from, so this round gives no WER.")
+    return _interleaved(picked, set_aside)
 
 
 def hear(clips: Sequence[Utterance], model: Recognizer, name: str) -> tuple[list[Utterance], list[float]]:
@@ -73,7 +78,9 @@ def hear(clips: Sequence[Utterance], model: Recognizer, name: str) -> tuple[list
             for n, padded, frames in zip(rows, encoded.log_probs.cpu(), encoded.lengths.tolist(), strict=True):
                 clip, log_probs = clips[n], padded[:frames]
                 words = list(timed_words(log_probs, vocabulary, model.search, 0.0, clip.duration / max(1, frames)))
-                extra = {key: value for key, value in (clip.extra or {}).items() if key != SET_ASIDE}
+                extra = {
+                    key: value for key, value in (clip.extra or {}).items() if key not in (SET_ASIDE, SAME_SPEAKER)
+                }
                 extra[WORDS] = [[word.text, word.start, word.end, word.confidence] for word in words]
                 row = replace(clip, text=text_of(words), model_labelled=name, extra=extra)
                 heard[n] = row, doubt_of(log_probs, vocabulary.blank)

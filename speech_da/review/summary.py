@@ -7,14 +7,15 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from speech_da.data_prep.formats.review import Review, is_set_aside
-from speech_da.intervals import jackknife_change_interval
-from speech_da.manifest import Utterance, seconds, speaker_of
+from speech_da.audio.identity import Shared, Speech
+from speech_da.data_prep.formats.review import SAME_SPEAKER, Review, is_set_aside
+from speech_da.intervals import jackknife_change_interval, resampling_groups
+from speech_da.manifest import Utterance, seconds
 from speech_da.review.request import Request
 from speech_da.review.rounds import reviews_before
 from speech_da.text.scoring import score_transcript
 
-_FEWEST_VOICES = 3  # whose differences say anything of the others
+_FEWEST_GROUPS = 3  # whose differences say anything of the others
 
 
 class Estimate(NamedTuple):
@@ -26,40 +27,41 @@ class Estimate(NamedTuple):
     clips: int
     queued: int
     words: int
-    is_general: bool  # whether the interval is for all of the audio, and not only for these clips' voices
+    same_speaker: int  # clips whose speaker or recording the model has learned from, or that gave picked clips too
 
     def __str__(self) -> str:
         spread = f" (95% interval {self.interval[0]:.1%} to {self.interval[1]:.1%})" if self.interval else ""
         basis = f"Set-aside clips checked: {self.clips} of {self.queued}, with {self.words} words."
-        few = "" if self.is_general else " They are of one or two speakers or recordings, and others may differ."
-        return f"{self.model} has a WER of {self.wer:.1%}{spread}. {basis}{few}"
+        few = "" if self.interval else " They are too few, or too alike, for an interval."
+        same = f" Of them, {self.same_speaker} have the same speaker or recording as clips that are trained on."
+        return f"{self.model} has a WER of {self.wer:.1%}{spread}. {basis}{few}{same * bool(self.same_speaker)}"
 
 
 def estimates(review: Review) -> list[Estimate]:
     by_model = defaultdict[str, dict[str, Utterance]](dict)
-    for clip, row in review.queue.items():
+    queue = dict(zip(review.queue, review.rows(), strict=True))
+    for clip, row in queue.items():
         if is_set_aside(row):
             by_model[row.model_labelled or "The model"][clip] = row
-    picked_from = {speaker_of(row) for row in review.queue.values() if not is_set_aside(row)}
+    picked = Speech([row for row in queue.values() if not is_set_aside(row)])
     found = []
     for model, rows in by_model.items():
         checked = [(row, review.checked[clip]) for clip, row in rows.items() if clip in review.checked]
         scores = [score_transcript(said.text or "", heard.text or "", 0.0) for heard, said in checked]
         errors, words = [score.word_errors for score in scores], [score.words for score in scores]
         if sum(words):
-            # What chance chose is the interval's unit: voices if they were kept apart, and otherwise clips.
-            voices = [speaker_of(row) for row, _ in checked]
-            is_apart, are_enough = picked_from.isdisjoint(voices), len(set(voices)) >= _FEWEST_VOICES
-            interval = wer_interval(errors, words, voices if is_apart and are_enough else range(len(voices)))
-            wer, is_general = sum(errors) / sum(words), are_enough or not is_apart
-            found.append(Estimate(model, wer, interval, len(checked), len(rows), sum(words), is_general))
+            interval = wer_interval(errors, words, resampling_groups([row for row, _ in checked])[0])
+            same = sum((u.extra or {}).get(SAME_SPEAKER) or picked.shares(Shared.SPEAKER, u) for u, _ in checked)
+            found.append(Estimate(model, sum(errors) / sum(words), interval, len(checked), len(rows), sum(words), same))
     return found
 
 
 def wer_interval(errors: Sequence[int], words: Sequence[int], groups: Sequence[Hashable]) -> list[float] | None:
-    """A WER is the change from making no errors. Where all groups agree, there is no spread to go by."""
+    """A WER is the change from making no errors. There is none where groups all agree, or it would say nothing."""
     interval = jackknife_change_interval([(0, n) for n in words], list(zip(errors, words, strict=True)), groups)
-    return [max(0.0, bound) for bound in interval] if interval and interval[1] - interval[0] > 1e-9 else None
+    if not interval or len(set(groups)) < _FEWEST_GROUPS or not 1e-9 < interval[1] - interval[0] < 1:
+        return None
+    return [max(0.0, bound) for bound in interval]
 
 
 def findings(review: Review) -> list[str]:
