@@ -44,5 +44,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[demo,huggingface,lm,onnx,optuna,dev]"
+	$(BIN)/python -m pip install -e ".[demo,onnx,optuna,dev]"
 	touch $@ .venv/.demo

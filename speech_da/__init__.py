@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import os
-import sys
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from speech_da.errors import InputError
-from speech_da.moved import EarlierNames
 
 if TYPE_CHECKING:
-    from speech_da.inference import PooledPredictor, Predictor, Recognizer
+    from speech_da.examples.predictor import BasePredictor
+    from speech_da.inference import Recognizer
 
 __all__ = ["InputError", "load"]
 
-sys.meta_path.append(EarlierNames())
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime otherwise reports its use to Microsoft
 
 
 def load(
     model: str | PathLike[str], device: str | None = None, suta: bool = False, lm: str | PathLike[str] | None = None
-) -> Recognizer | Predictor | PooledPredictor:
+) -> Recognizer | BasePredictor:
     """Open a run folder, a checkpoint file, or a Hugging Face name or folder, on a GPU if it can use one.
 
     A speech model has `transcribe`, `words` and `stream`. With `suta` it adapts to each clip first, and with `lm` it
@@ -33,9 +31,11 @@ def load(
 
     if lm:  # a wrong file is reported before the model loads
         ArpaReader(Path(lm))
-    if suta or lm or (kind := checkpoint.kind_of(model)) == "speech":
+    if suta or lm or checkpoint.kind_of(model) == "speech":
         recognizer = inference.Recognizer.load(model, device, suta)
         if lm:
             recognizer.use_language_model(lm)
         return recognizer
-    return inference.PooledPredictor.load(model) if kind == "linear" else inference.Predictor.load(model, device)
+    from speech_da.linear.predictor import load_predictor
+
+    return load_predictor(model, device)

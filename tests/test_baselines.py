@@ -10,11 +10,11 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
 from speech_da.batch import Batch, Encoded
-from speech_da.heads import ClassifierHead, RegressionHead
-from speech_da.models import MSDA, LadderEncoder
-from speech_da.objectives import Ladder
-from speech_da.training.class_labels import ClassLabeller
-from speech_da.training.ridge import self_trained_ridge
+from speech_da.examples.class_labels import ClassLabeller
+from speech_da.examples.heads import ClassifierHead, RegressionHead
+from speech_da.examples.ladder import Ladder, LadderEncoder
+from speech_da.examples.msda import MSDA
+from speech_da.examples.ridge import self_trained_ridge
 
 
 def vectors(rows, targets=None):

@@ -10,7 +10,7 @@ from example_support import make_images, review_rows, small_flags, small_recipe,
 from support import assert_same_weights, command, logged, stored
 
 import speech_da
-from speech_da.training import train
+from speech_da.linear.task import train
 
 PAIR = ["data.source=books", "data.target=kitchen"]
 
@@ -34,7 +34,9 @@ def test_a_text_model_predicts_and_is_evaluated(cli, text_model, reviews, tmp_pa
     assert [row["label"] for row in rows] == ["good", "bad", "bad"] and rows[1]["name"].endswith("lines.txt:3")
     assert speech_da.load(text_model).predict("Poor, AWFUL oven")[0]._asdict() == rows[2]
 
-    flipped = [[text, label if n % 4 else "other", domain] for n, (text, label, domain) in enumerate(review_rows(20))]
+    flipped = [
+        [f"{t} new", label if n % 4 else "other", domain] for n, (t, label, domain) in enumerate(review_rows(20))
+    ]
     table, results = write_table(tmp_path / "t.csv", flipped), tmp_path / "results.json"
     status, out, err = cli("evaluate", text_model, table, "--json", results, "--baseline", text_model)
     truth = [row[1] for row in flipped]
@@ -81,7 +83,7 @@ def test_every_network_learns_a_folder_of_images(cli, tmp_path, network, self_tr
     assert json.loads((out / "results.json").read_text())["domains"]["grey"]["accuracy"] == 1
     assert {p.label for p in speech_da.load(out).predict(folder / "grey/down", folder / "dark/down/3.png")} == {"down"}
     table = cli("evaluate", out, folder)[1].splitlines()
-    assert [line.split()[:2] for line in table[2:5]] == [["dark", "40"], ["grey", "40"], ["overall", "80"]]
+    assert [line.split()[:2] for line in table[2:5]] == [["dark", "16"], ["grey", "40"], ["overall", "56"]]  # less 60%
 
 
 def test_numbers_are_predicted_on_their_own_scale(tmp_path):

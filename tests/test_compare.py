@@ -12,17 +12,18 @@ from test_wandb import read_records
 
 import speech_da
 from speech_da import InputError
-from speech_da.comparison import analysis, compare, trials
+from speech_da.comparison import analysis, compare
 from speech_da.comparison import cell as cells
 from speech_da.comparison.plan import LAMBDA, MU, plan_cells
+from speech_da.comparison.run import open_task
 from speech_da.comparison.search import best_point
 from speech_da.comparison.workers import slots
 from speech_da.config import load_recipe
 from speech_da.errors import DivergedError
-from speech_da.heads.classifier import Guess
+from speech_da.examples.heads import Guess
+from speech_da.examples.task import ExampleTask
 from speech_da.training.checkpoints import AtomicCheckpointIO
 from speech_da.training.selection import LabelFreeRule
-from speech_da.training.tasks import open_task
 
 SMALL = ["data.source=books", "compare.methods=no-adapt,DAuto", "trainer.max_steps=20"]
 
@@ -116,7 +117,7 @@ def test_other_settings_or_data_make_other_cells():
 
 
 def test_the_search_skips_a_diverged_point_and_reads_test_only_afterwards(reviews, tmp_path, monkeypatch):
-    events, fit, score = [], trials.fit, cells._score
+    events, fit, score = [], ExampleTask.fit, cells._score
 
     def fit_or_diverge(recipe, *arguments, **options):
         events.append(recipe.objectives.adversarial.weight)
@@ -124,7 +125,7 @@ def test_the_search_skips_a_diverged_point_and_reads_test_only_afterwards(review
             raise DivergedError("not finite")
         fit(recipe, *arguments, **options)
 
-    monkeypatch.setattr(trials, "fit", fit_or_diverge)
+    monkeypatch.setattr(ExampleTask, "fit", staticmethod(fit_or_diverge))
     monkeypatch.setattr(cells, "_score", lambda *arguments: events.append("test") or score(*arguments))
     settings = ["data.target=kitchen", "compare={methods: dann, search: grid, mus: [100, 0.01, 30]}"]
     rows = run_alone(small_recipe("reviews/amazon", *SMALL, *settings), reviews, tmp_path)

@@ -13,8 +13,8 @@ from speech_da import InputError
 from speech_da.data_prep import download as downloading
 from speech_da.data_prep.clips import Archive
 from speech_da.data_prep.download import download
-from speech_da.data_prep.examples.digits import DOWNLOADS
 from speech_da.data_prep.readers import CORPORA
+from speech_da.examples.digits import DOWNLOADS
 
 LARGE = {"a/b.bin": hashlib.shake_128().digest(600_000)}
 

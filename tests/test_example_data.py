@@ -13,13 +13,13 @@ from scipy.io import savemat
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
 from speech_da import InputError
+from speech_da.comparison.run import open_task
 from speech_da.config import load_recipe
-from speech_da.data_prep.examples.digits import read_digits
-from speech_da.data_prep.examples.images import read_images
-from speech_da.data_prep.examples.rows import Examples, Features, classes_of
-from speech_da.data_prep.examples.sets import image_domains, one_against_rest, text_domains, with_splits
-from speech_da.data_prep.examples.texts import as_texts
-from speech_da.training.tasks import open_task
+from speech_da.examples.digits import read_digits
+from speech_da.examples.images import read_images
+from speech_da.examples.rows import Examples, Features, classes_of
+from speech_da.examples.sets import image_domains, one_against_rest, text_domains, with_splits
+from speech_da.examples.texts import as_texts
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 16, 16), dtype=np.uint8)
 

@@ -11,16 +11,16 @@ from support import write_files
 import speech_da
 from speech_da import InputError
 from speech_da.comparison import compare
+from speech_da.comparison.run import open_task
 from speech_da.config import load_recipe
-from speech_da.data_prep.examples.conll import read_tagged, read_trees
-from speech_da.data_prep.examples.sets import sentence_domains
-from speech_da.training import train
-from speech_da.training.tasks import open_task
+from speech_da.linear.conll import read_tagged, read_trees, sentence_domains
+from speech_da.linear.task import train
 
 QUICK = ["pooling.rounds=2", "pooling.iterations=10"]
 TAGGED = "Ann\tB-PER\nLee\tI-PER\nsaw\tO\n#\tO\nRome\tB-LOC\n\nGo\tO\n"
 TREE = (
-    "# text = Dogs don't\n1\tDogs\tdog\tNOUN\tNNS\t_\t2\tnsubj:pass\t2:nsubj\t_\n2-3\tdon't\t_\t_\t_\t_\t_\t_\t_\t_\n"
+    "#checked\n# text = Dogs don't\n"
+    "1\tDogs\tdog\tNOUN\tNNS\t_\t2\tnsubj:pass\t2:nsubj\t_\n2-3\tdon't\t_\t_\t_\t_\t_\t_\t_\t_\n"
     "2\tdo\tdo\tVERB\tVBP\t_\t0\troot\t_\t_\n3\tn't\tnot\tPART\tRB\t_\t2\tadvmod\t_\tSpaceAfter=No\n"
 )
 
@@ -84,11 +84,12 @@ def test_tagged_files_as_they_are_saved(tmp_path, text):
         (read_trees, TREE.replace("\t0\troot", "\t3\troot"), "a.txt:1: its heads do not form a tree"),
         (read_trees, TREE.replace("\t2\tadvmod", "\t9\tadvmod"), "do not form a tree"),
         (read_trees, TREE.replace("\t2\tadvmod", "\t3\tadvmod"), "do not form a tree"),
-        (read_trees, TREE + TREE, "a.txt:7: is word 4, but is numbered 1"),
-        (read_trees, TREE.replace("VERB", "_"), "a.txt:4: has no part of speech"),
+        (read_trees, TREE + TREE, "a.txt:9: is word 4, but is numbered 1"),
+        (read_trees, TREE.replace("VERB", "_"), "a.txt:5: has no part of speech"),
+        (read_trees, TREE.replace("\t0\troot", "\tnone\troot"), "a.txt:5: its ID or its head is no number"),
         (read_trees, TAGGED, "a.txt:1: has 2 columns"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_file_is_refused_by_line(tmp_path, read, text, message):
     with pytest.raises(InputError, match=message):
@@ -172,10 +173,15 @@ def test_evaluate_scores_entities(tagger, cli, tmp_path):
     status, out, err = cli("evaluate", tagger, data / "sport", "--baseline", tagger, "--json", tmp_path / "own.json")
     own = json.loads((tmp_path / "own.json").read_text())["domains"]["sport/espn"]
     assert (status, own["f1"], own["change"]["f1_ci"]) == (0, 1, [0, 0]) and "F1 %" in out, err
-    assert "trained on" in err
+    scored = json.loads((tmp_path / "own.json").read_text())["examples"]
     cli("evaluate", tagger, data / "sport", "--domain", "news", "--json", tmp_path / "other.json")
-    jordans = (data / "sport/espn/all.conll").read_text().count("Jordan")
-    assert json.loads((tmp_path / "other.json").read_text())["overall"]["f1"] == pytest.approx(1 - jordans / 40)
+    new = [
+        data.joinpath("sport/espn/all.conll").read_text().split("\n")[int(row["name"].rpartition(":")[2]) + 1]
+        for row in scored
+    ]
+    assert 0 < len(new) <= 16 and f"Leaving out {40 - len(new)} rows that were trained on" in err
+    jordans = sum("Jordan" in line for line in new)
+    assert json.loads((tmp_path / "other.json").read_text())["overall"]["f1"] == pytest.approx(1 - jordans / len(new))
     assert cli("transcribe", tagger, "a.wav")[0] == 2
 
 
@@ -191,6 +197,13 @@ def test_the_parser_fills_in_a_conllu_file(cli, tmp_path):
     bare = TREE.replace("2\tnsubj:pass", "_\t_").replace("0\troot", "_\t_").replace("2\tadvmod", "_\t_")
     status, out, err = cli("predict", tmp_path / "run", write_files(tmp_path, {"new.conllu": bare}) / "new.conllu")
     assert (status, out) == (0, TREE.replace("nsubj:pass\t2:nsubj", "nsubj\t_") + "\n"), err
+
+
+def test_trees_without_relations_have_no_las(tmp_path):
+    text = "".join(tree((f"w{n}", "NOUN", 2, "_"), ("ran", "VERB", 0, "_")) for n in range(20))
+    write_files(tmp_path, {f"data/{name}/all.conllu": text for name in ("email", "web")})
+    overall = train(load_recipe("pooling/parsing", QUICK), tmp_path / "data", tmp_path / "run")["overall"]
+    assert (overall["uas"], overall["las"]) == (1, None)
 
 
 def test_the_recipes_classifier_is_scikit_learns(tmp_path):

@@ -16,9 +16,10 @@ ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 # A package may import those after it. Other top-level modules come last, but for the front doors and for
 # `about` and `checkpoint`, which hold a recipe.
-LAYERS = """__main__ cli __init__ serving review adaptation comparison export training evaluation report inference
-linear data objectives models heads kernels data_prep decoding audio text checkpoint about config""".split()  # noqa: SIM905
-EXPERIMENTS = r"sklearn|speech_da.*\.(linear|comparison|data_prep|vectors|classifier|ladder|mlp|msda|\w*predict)"
+LAYERS = """__main__ cli __init__ comparison linear examples serving review adaptation export training evaluation report
+inference data objectives models heads kernels data_prep decoding audio text checkpoint about config""".split()  # noqa: SIM905
+RESEARCH = ["comparison", "linear", "examples"]  # only the commands and `speech_da.load` may import these
+EXPERIMENTS = rf"sklearn|speech_da\.({'|'.join(RESEARCH)})"
 ONE_IMPORTER = {"transformers", "optuna", "espeakng_loader", "onnx", "silero_vad"}
 
 
@@ -41,6 +42,7 @@ def depth(name):
 
 def test_imports_run_one_way():
     assert {path.parent.name for path in (ROOT / "speech_da").glob("*/__init__.py")} <= set(LAYERS)
+    assert LAYERS[:6] == ["__main__", "cli", "__init__", *RESEARCH]
     upwards = [
         f"{path} imports {module}"
         for path, module in imports()
@@ -52,9 +54,12 @@ def test_imports_run_one_way():
 def test_speech_code_loads_nothing_of_the_other_experiments():
     program = """
 import sys
+import speech_da.cli
 from speech_da.audio import channels, clips, pauses, telephone, voice_activity
 from speech_da.text import scoring, transcript
 assert "torch" not in sys.modules
+from speech_da.inference import Recognizer
+assert "pytorch_lightning" not in sys.modules
 from speech_da.adaptation import adapt
 from speech_da.export import export
 from speech_da.training import train

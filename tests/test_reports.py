@@ -17,11 +17,12 @@ import soundfile
 from scipy import stats
 from support import edit_rows, read_rows, say
 
+from speech_da.comparison.report import write_comparison_report
+from speech_da.comparison.report.paper import caveats, published
 from speech_da.config import load_recipe
 from speech_da.evaluation.results import summarise
 from speech_da.manifest import Utterance
-from speech_da.report import write_comparison_report, write_evaluation_report
-from speech_da.report.paper import caveats, published
+from speech_da.report import write_evaluation_report
 from speech_da.text.scoring import score_transcript
 
 ODD = '=<img src=x onerror="alert(1)">&50%_\\input{x}'

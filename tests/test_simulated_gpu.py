@@ -15,11 +15,11 @@ import speech_da
 from speech_da.adaptation import adapt, teacher
 from speech_da.comparison.cell import run_cell
 from speech_da.comparison.plan import plan_cells
+from speech_da.comparison.run import open_task
 from speech_da.inference import Recognizer, recognizer, suta
 from speech_da.manifest import read_manifest
 from speech_da.models.families import families
 from speech_da.training import train
-from speech_da.training.tasks import open_task
 
 FAMILIES = {families()[model_type]: kind for kind, (model_type, _) in reversed(KINDS.items())}
 QUICK = ["trainer={max_steps: 1, precision: 32}", "adapt={batch_seconds: 1, vad: false, blend: 0.5}"]

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 from torch.nn.utils.rnn import pack_sequence
 
-from speech_da.data_prep.examples.conll import as_examples, read_tagged
-from speech_da.data_prep.examples.sentences import Sentence, as_iob2, entities_in
 from speech_da.hierarchy import Hierarchy
 from speech_da.linear import crf, fit_weights, trees
+from speech_da.linear.conll import as_examples, read_tagged
 from speech_da.linear.parser import Parser
+from speech_da.linear.sentences import Sentence, as_iob2, entities_in
 from speech_da.linear.tagger import Tagger, word_features
 from speech_da.models import PartiallyPooled
 

@@ -27,7 +27,7 @@ def compare(
     out = out or Path("checkpoints") / f"compare-{Path(recipe).stem}-{data.resolve().stem}"
 
     from speech_da import comparison
-    from speech_da.report.comparison import format_means
+    from speech_da.comparison.report import format_means
     from speech_da.report.page import REPORT
     from speech_da.training.hardware import quieten_lightning
 

@@ -2,7 +2,6 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +12,6 @@ from speech_da.cli import decoding
 from speech_da.cli.options import Device, Model, Private
 from speech_da.errors import raise_problems
 from speech_da.manifest import read_with_accent
-from speech_da.terminal import stderr
 
 
 class Normaliser(StrEnum):
@@ -83,7 +81,11 @@ def evaluate(
             "Leave them out, and hot words too."
         )
     else:
-        results = _on_examples(model, list(distinct.values()), baseline, accent, device)
+        from speech_da.examples.scoring import evaluate_files
+        from speech_da.linear.predictor import load_predictor
+
+        before = load_predictor(baseline, device) if baseline else None
+        results = evaluate_files(load_predictor(model, device), list(distinct.values()), before, accent)
     print(format_results(results))
     if json:
         write_results(json, results)
@@ -132,31 +134,3 @@ def _on_speech(
     if channel is None:
         warn_if_rows_mix_speakers(rows)
     return results
-
-
-def _on_examples(
-    model: str, paths: Sequence[Path], baseline: str | None, domain: str | None, device: str | None
-) -> dict[str, Any]:
-    from speech_da import checkpoint
-    from speech_da.data_prep.examples.rows import Examples
-    from speech_da.devices import note_cpu_only
-    from speech_da.evaluation.pooled import evaluate_pooled
-    from speech_da.evaluation.predictions import evaluate_predictor
-    from speech_da.inference import PooledPredictor, Predictor
-
-    is_linear = checkpoint.kind_of(model) == "linear"
-    if is_linear:
-        note_cpu_only(device, "A linear model")
-    load: Any = PooledPredictor.load if is_linear else partial(Predictor.load, device=device)
-    predictor, chosen = load(model), dict[str, list[Examples]]()
-    for path in paths:
-        for name, parts in predictor.read(path).items():
-            if "test" in parts and len(parts) > 1:
-                stderr.print(f"Scoring only the rows of {name} that are marked as test.")
-            chosen.setdefault(domain or name, []).extend([parts["test"]] if "test" in parts else parts.values())
-    domains = {name: Examples.join(parts) for name, parts in chosen.items()}
-    if is_linear and (seen := sum(map(predictor.count_trained_on, domains.values()))):
-        stderr.print(f"Warning: the model was trained on {seen} of these rows, which flatters it. Give it new ones.")
-    return (evaluate_pooled if is_linear else evaluate_predictor)(
-        predictor, domains, load(baseline) if baseline else None
-    )

@@ -29,19 +29,11 @@ def predict(
     device: Device = None,
 ) -> None:
     """Print the class or number of each image or text, or each sentence with its tags or tree."""
-    from speech_da import InputError, checkpoint
-    from speech_da.data_prep.examples.sentences import Sentence
-    from speech_da.devices import note_cpu_only
-    from speech_da.inference import PooledPredictor, Predictor
+    from speech_da.linear.predictor import load_predictor
+    from speech_da.linear.sentences import Sentence
     from speech_da.terminal import format_table
 
-    if checkpoint.kind_of(model) == "linear":
-        note_cpu_only(device, "A linear model")
-        predictions = PooledPredictor.load(model).predict(*inputs, domain=domain)
-    elif domain:
-        raise InputError(f"--domain is for a model with weights for each domain, and {model} is none. Leave it out.")
-    else:
-        predictions = Predictor.load(model, device).predict(*inputs)
+    predictions = load_predictor(model, device).predict(*inputs, domain=domain)
     if isinstance(predictions[0], Sentence):
         for sentence in predictions:
             print(json.dumps(sentence.answer()) if output_format is Format.JSON else sentence.conll())

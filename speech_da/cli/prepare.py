@@ -148,8 +148,8 @@ def prepare(
 
 
 def _fetch_digits(context: typer.Context, corpus: str, parts: Sequence[str], out: Path) -> None:
-    from speech_da.data_prep.examples.digits import DOWNLOADS, download_digits
-    from speech_da.data_prep.examples.texts import REVIEWS
+    from speech_da.examples.digits import DOWNLOADS, download_digits
+    from speech_da.examples.texts import REVIEWS
 
     if corpus == "reviews":
         raise InputError(f"reviews needs no preparing. Get the `data` folder of {REVIEWS}, and give it as --data.")

@@ -21,10 +21,13 @@ def train(
         accents = ["+".join(role).upper() for role in (settings.data.source, settings.data.target) if role]
         out = Path("checkpoints") / "-".join([Path(recipe).stem, *accents, f"seed{settings.seed}"])
 
-    from speech_da import training
+    if settings.task == "speech":
+        from speech_da.training import train as run
+    else:
+        from speech_da.linear.task import train as run
     from speech_da.evaluation.tables import format_results
     from speech_da.training.hardware import quieten_lightning
 
     quieten_lightning()
-    if results := training.train(settings, data, out, devices=devices, resume=resume, wandb=wandb, device=device):
+    if results := run(settings, data, out, devices=devices, resume=resume, wandb=wandb, device=device):
         print(f"{out}, scored on the {results['split']} split\n\n{format_results(results)}")

@@ -8,18 +8,18 @@ from typing import Any
 
 from speech_da.comparison import analysis
 from speech_da.comparison.plan import LAMBDA, MU, Cell
+from speech_da.comparison.report.scores import SELECTIONS
 from speech_da.comparison.search import Point, best_point
 from speech_da.comparison.trials import Trials, finish_cell
 from speech_da.errors import DivergedError
 from speech_da.evaluation.results import Results, with_units
 from speech_da.metrics import counted_rows, metrics_in
-from speech_da.report.scores import SELECTIONS
-from speech_da.training.tasks import Task
+from speech_da.training.task import NetworkTask
 
 _NAMES = {LAMBDA: "lambda", MU: "mu"}
 
 
-def run_cell(cell: Cell, task: Task, folder: Path, wandb: bool, device: str) -> None:
+def run_cell(cell: Cell, task: NetworkTask, folder: Path, wandb: bool, device: str) -> None:
     choices = [(target, selection) for target in cell.recipe.data.target for selection in SELECTIONS]
     rules = {"target-dev": "target-dev", "label-free": "label-free" if cell.recipe.has_classes else "source-dev"}
     keys = [{"data.target": [target], "selection.rule": rules[selection]} for target, selection in choices]
@@ -51,7 +51,7 @@ def run_cell(cell: Cell, task: Task, folder: Path, wandb: bool, device: str) -> 
     finish_cell(folder, rows)
 
 
-def _score(cell: Cell, task: Task, path: Path, target: str, device: str) -> Results:
+def _score(cell: Cell, task: NetworkTask, path: Path, target: str, device: str) -> Results:
     model, data = task.load(path, device), cell.recipe.data
     results = task.evaluate(model, task.held_out([target], data.score_split))
     figures = results["overall"]

@@ -1,6 +1,5 @@
 """Comparisons of partial pooling. A cell is one method, seed and amount of data, trained on all domains at once."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -11,6 +10,7 @@ import numpy as np
 
 from speech_da import checkpoint
 from speech_da.comparison.plan import Cell, cell_digest, require_few_cells
+from speech_da.comparison.report.scores import BASELINE, SELECTIONS
 from speech_da.comparison.trials import Trials, finish_cell
 from speech_da.config import Recipe
 from speech_da.config.fields import POOLING_METHODS
@@ -20,10 +20,9 @@ from speech_da.errors import DivergedError, InputError
 from speech_da.evaluation.results import Results, with_units
 from speech_da.hierarchy import Hierarchy, level_name
 from speech_da.intervals import resampled_ratios
+from speech_da.linear.task import LinearTask
 from speech_da.metrics import counted_rows, metrics_in
-from speech_da.report.scores import BASELINE, SELECTIONS
-from speech_da.training.linear import LinearTask
-from speech_da.training.tasks import AccentTask
+from speech_da.training.speech import AccentTask
 
 _OWN = "hierarchical"
 
@@ -123,7 +122,7 @@ def _train_adapters(
     recipe = cell.recipe
     test = task.held_out(recipe.data.target, recipe.data.score_split)
 
-    def score(model: str | os.PathLike[str]) -> Scored:
+    def score(model: str | Path) -> Scored:
         return _by_target(task.evaluate(task.load(model, device), test))
 
     if cell.method == BASELINE:

@@ -11,22 +11,22 @@ import torch
 from speech_da import checkpoint
 from speech_da.comparison import analysis, pooling, workers
 from speech_da.comparison.plan import Cell, plan_cells
+from speech_da.comparison.report import flat_rows, write_comparison_report
+from speech_da.comparison.report.scores import SELECTIONS
 from speech_da.comparison.search import require_search
 from speech_da.comparison.trials import RESULT
 from speech_da.config import Recipe
 from speech_da.devices import DeviceName, note_cpu_only, parse_device
 from speech_da.errors import InputError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
+from speech_da.examples.task import ExampleTask
+from speech_da.linear.task import LinearTask
 from speech_da.metrics import METRICS, metrics_in
-from speech_da.report import write_comparison_report
-from speech_da.report.comparison import flat_rows
-from speech_da.report.scores import SELECTIONS
 from speech_da.terminal import progress_bar
 from speech_da.training import folder as run_folder
 from speech_da.training.hardware import device_of_rank, trainer_hardware
-from speech_da.training.linear import LinearTask
-from speech_da.training.run import train_start
-from speech_da.training.tasks import AccentTask, Task, open_task
+from speech_da.training.speech import AccentTask, SpeechTask
+from speech_da.training.task import NetworkTask, Task
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +58,8 @@ def compare(
     cells = plan(task.recipe, {domain: task.digest(domain) for domain in sizes})
     (out / CELLS).mkdir(parents=True, exist_ok=True)
     with run_folder.lock(out):
-        if isinstance(task, AccentTask):
-            train_start(task, corpus, out / CELLS, 1, place)
+        if isinstance(task, NetworkTask):
+            task.prepare(out / CELLS, 1, place)
         group = {"WANDB_RUN_GROUP": os.environ.get("WANDB_RUN_GROUP", out.resolve().name)}
         errors = _run(cells, task, out / CELLS, place, devices, group, wandb)
         results = _gather(task.recipe, cells, errors, sizes, out)
@@ -70,6 +70,12 @@ def compare(
 
             log_table(task.recipe, out, flat_rows(results), group["WANDB_RUN_GROUP"])
     return results
+
+
+def open_task(recipe: Recipe, corpus: Path) -> Task:
+    if recipe.task == "speech":
+        return (AccentTask if recipe.pools else SpeechTask)(recipe, corpus)
+    return (LinearTask if recipe.pools else ExampleTask)(recipe, corpus)
 
 
 def _device(recipe: Recipe, devices: int | None, asked: DeviceName) -> str:
@@ -85,7 +91,7 @@ def _device(recipe: Recipe, devices: int | None, asked: DeviceName) -> str:
     return str(named or kind)
 
 
-def _labelled_rows(task: Task | LinearTask) -> dict[str, dict[str, int]]:
+def _labelled_rows(task: Task) -> dict[str, dict[str, int]]:
     """How many each domain has in each split. It finds what would fail every cell before any has started."""
     data = task.recipe.data
     if not data.target:
@@ -107,7 +113,7 @@ def _labelled_rows(task: Task | LinearTask) -> dict[str, dict[str, int]]:
 
 def _run(
     cells: Sequence[Cell],
-    task: Task | LinearTask,
+    task: Task,
     folder: Path,
     device: str,
     devices: int | None,

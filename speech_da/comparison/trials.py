@@ -12,12 +12,10 @@ from speech_da.comparison.plan import Cell
 from speech_da.errors import DivergedError
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
 from speech_da.training.checkpoints import Choice
-from speech_da.training.fit import fit
 from speech_da.training.folder import mark_finished
 from speech_da.training.hardware import trainer_hardware
-from speech_da.training.msda import fit_msda
 from speech_da.training.selection import selection_rule
-from speech_da.training.tasks import Task
+from speech_da.training.task import NetworkTask
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +27,13 @@ class Trials:
     """Each of `choices` is the recipe keys that make one selection rule."""
 
     def __init__(
-        self, cell: Cell, task: Task, folder: Path, wandb: bool, device: str, choices: Sequence[Mapping[str, Any]]
+        self,
+        cell: Cell,
+        task: NetworkTask,
+        folder: Path,
+        wandb: bool,
+        device: str,
+        choices: Sequence[Mapping[str, Any]],
     ) -> None:
         self._cell, self._task, self._folder, self._wandb = cell, task, folder, wandb
         self._hardware, self._data = trainer_hardware(cell.recipe, 1, device), task.data(cell.recipe)
@@ -45,22 +49,16 @@ class Trials:
                 log.warning("%s: %s", out.name, error)
                 kept = []
             write_results(out / _TRIAL, {"format_version": FORMAT_VERSION, "kept": kept})
-            for unchosen in (checkpoint.BEST, checkpoint.LAST):
-                (out / unchosen).unlink(missing_ok=True)
+            (out / checkpoint.LAST).unlink(missing_ok=True)
         return json.loads((out / _TRIAL).read_bytes())["kept"]
 
     def _train(self, point: Mapping[str, Any], out: Path) -> list[Results]:
         recipe, data, choices = self._cell.recipe.replace(point), self._data, list(map(Choice, self._rules))
         module = self._task.module(recipe, data)
-        out.mkdir(exist_ok=True)
-        if recipe.classifier.network == "msda":
-            fit_msda(recipe, module, data, choices)
-        else:
-            if self._wandb:
-                os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
-            last = selection_rule(recipe, ())
-            fit(recipe, module, data, last, out, self._hardware, resume=True, wandb=self._wandb, others=choices)
-            mark_finished(out)
+        if self._wandb:
+            os.environ["WANDB_NAME"] = f"{self._cell.name}/{out.name}"
+        self._task.fit(recipe, module, data, None, out, self._hardware, resume=True, wandb=self._wandb, others=choices)
+        mark_finished(out)
         for step, choice in {choice.step: choice for choice in choices}.items():
             # Rules that choose one step share its file, which must own up to any of them that read labels.
             rules = dict.fromkeys(other.selection for other in choices if other.step == step)

@@ -19,8 +19,7 @@ from speech_da.comparison.plan import Cell
 from speech_da.comparison.trials import RESULT
 from speech_da.errors import DivergedError, InputError, device_memory_advice, is_out_of_device_memory
 from speech_da.training.hardware import quieten_lightning
-from speech_da.training.linear import LinearTask
-from speech_da.training.tasks import AccentTask, Task
+from speech_da.training.task import Task
 
 LOG = "log.txt"
 _ERROR, _WARNINGS = "error.txt", ".warnings"
@@ -45,7 +44,7 @@ def slots(device: str, devices: int | None, cells: int, environment: dict[str, s
 
 
 def run_cells(
-    cells: Sequence[Cell], task: Task | LinearTask, folder: Path, free: list[Slot], wandb: bool
+    cells: Sequence[Cell], task: Task, folder: Path, free: list[Slot], wandb: bool
 ) -> Iterator[tuple[Cell, str | None]]:
     """Each cell as it ends, with its error if it failed."""
     # A fork server imports torch once for all cells, and has never touched CUDA or started a thread pool.
@@ -77,7 +76,7 @@ def warnings_of(folder: Path) -> list[str]:
     return path.read_text("utf-8").split("\0")[:-1] if path.exists() else []
 
 
-def _work(cell: Cell, task: Task | LinearTask, folder: Path, slot: Slot, wandb: bool) -> None:
+def _work(cell: Cell, task: Any, folder: Path, slot: Slot, wandb: bool) -> None:
     os.environ.update(slot.environment)
     torch.set_num_threads(slot.threads)
     folder.mkdir(parents=True, exist_ok=True)
@@ -92,12 +91,8 @@ def _work(cell: Cell, task: Task | LinearTask, folder: Path, slot: Slot, wandb: 
         quieten_lightning()
         (folder / _ERROR).unlink(missing_ok=True)
         try:
-            if (folder / RESULT).exists():
-                return
-            if isinstance(task, LinearTask | AccentTask):
-                pooling.run_cell(cell, task, folder, wandb, slot.device)
-            else:
-                run_cell(cell, task, folder, wandb, slot.device)
+            if not (folder / RESULT).exists():
+                (pooling.run_cell if cell.recipe.pools else run_cell)(cell, task, folder, wandb, slot.device)
         except Exception as error:
             kind = "" if isinstance(error, InputError | DivergedError) else f"{type(error).__name__}: "
             message = device_memory_advice("compare") if is_out_of_device_memory(error) else f"{kind}{error}"

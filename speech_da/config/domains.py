@@ -9,6 +9,7 @@ ALL = "all"  # as data.source or data.target, every domain in the corpus
 
 
 def with_domains(recipe: Recipe, spelled: Callable[[Sequence[str], str], list[str]], one_run: bool) -> Recipe:
+    """For `one_run`, `all` leaves out the domains named in the other role: a target's labels must not be trained on."""
     given = {"data.source": recipe.data.source, "data.target": recipe.data.target}
     domains = {key: spelled(names, key) for key, names in given.items()}
     for key, other in permutations(given):

@@ -1,5 +1,12 @@
 """Batches that pair labelled source rows with unlabelled target rows."""
 
-import lazy_loader
+from typing import Any
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+def __getattr__(name: str) -> Any:
+    """Transcribing reads clips through this package too, and should not wait seconds for Lightning."""
+    if name != "SpeechDataModule":
+        raise AttributeError(name)
+    from speech_da.data.module import SpeechDataModule
+
+    return SpeechDataModule

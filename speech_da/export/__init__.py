@@ -1,5 +1,5 @@
 """Writes a recogniser in a form that runs without this package, and checks it against the original."""
 
-import lazy_loader
+from speech_da.export.run import export
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["export"]

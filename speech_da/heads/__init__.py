@@ -1,5 +1,5 @@
 """Task heads: objectives that also predict."""
 
-import lazy_loader
+from speech_da.heads.ctc import CTCHead
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["CTCHead"]

@@ -1,5 +1,6 @@
 """Using a trained model."""
 
-import lazy_loader
+from speech_da.inference.recognizer import Recognizer
+from speech_da.inference.stream import Stream
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Recognizer", "Stream"]

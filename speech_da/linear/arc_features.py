@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from speech_da.data_prep.examples.sentences import Sentence
+from speech_da.linear.sentences import Sentence
 
 BITS = 25  # of a hash. With half a million features, one unknown feature in 70 passes for a known one.
 _ARC_TEMPLATES = (

@@ -7,13 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from speech_da.data_prep.examples.rows import Examples, Matrix
-
-Counts = dict[str, NDArray[np.int64]]  # by metric, each row's numerator and denominator, `[N, 2]`
+from speech_da.examples.rows import Counts, Examples, Matrix
 
 
 class Likelihood(NamedTuple):
@@ -32,8 +29,8 @@ class LinearModel(ABC):
         """Of the matrices in that vector. The first has a row for each of `feature_names`."""
 
     @property
-    @abstractmethod
-    def feature_names(self) -> Sequence[str]: ...
+    def feature_names(self) -> Sequence[str]:
+        return ()
 
     @abstractmethod
     def likelihood(self, examples: Examples) -> Likelihood: ...

@@ -10,9 +10,10 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
-from speech_da.data_prep.examples.rows import Examples, Features, Matrix
-from speech_da.heads.classifier import output_units
-from speech_da.linear.base import Counts, Likelihood, LinearModel, product, squared_sums
+from speech_da.examples.heads import output_units
+from speech_da.examples.predictor import Prediction
+from speech_da.examples.rows import Counts, Examples, Features, Matrix
+from speech_da.linear.base import Likelihood, LinearModel, product, squared_sums
 
 INTERCEPT = 10  # the constant feature: as long as a whole row, so that the prior hardly holds the intercept back
 _CURVATURE = 0.1  # p (1 - p) on a typical row
@@ -42,14 +43,13 @@ class LogisticRegression(LinearModel):
 
         return Likelihood(loss, _CURVATURE * squared_sums(rows, self.shapes[0][1]))
 
-    def predict(self, weights: Tensor, examples: Examples) -> list[tuple[str, float]]:
-        """Each row's class and its probability."""
+    def predict(self, weights: Tensor, examples: Examples) -> list[Prediction]:
         best, classes = self._log_probs(weights, self._rows(examples)).max(dim=1)
-        return [(self.classes[number], p) for number, p in zip(classes.tolist(), best.exp().tolist(), strict=True)]
+        return list(map(Prediction, examples.names, [self.classes[n] for n in classes.tolist()], best.exp().tolist()))
 
-    def counts(self, predictions: Sequence[tuple[str, float]], examples: Examples) -> Counts:
-        guessed = np.array([self.classes.index(label) for label, _ in predictions])
-        return {"accuracy": np.stack([guessed == examples.targets(self.classes), np.ones_like(guessed)], axis=1)}
+    def counts(self, predictions: Sequence[Prediction], examples: Examples) -> Counts:
+        pairs = zip(predictions, examples.targets(self.classes), strict=True)
+        return {"accuracy": [(int(self.classes.index(found.label) == right), 1) for found, right in pairs]}
 
     def _rows(self, examples: Examples) -> Matrix:
         vectors = Features(**self.features)(examples)

@@ -13,10 +13,10 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
-from speech_da.data_prep.examples.rows import Examples, Matrix
-from speech_da.data_prep.examples.sentences import Sentence
+from speech_da.examples.rows import Counts, Examples, Matrix
 from speech_da.linear.arc_features import BITS, arc_hashes, by_length, relation_hashes
-from speech_da.linear.base import Counts, Likelihood, LinearModel, product, squared_sums
+from speech_da.linear.base import Likelihood, LinearModel, product, squared_sums
+from speech_da.linear.sentences import Sentence
 from speech_da.linear.trees import best_tree, log_partition
 
 log = logging.getLogger(__name__)
@@ -41,16 +41,12 @@ class Parser(LinearModel):
             np.concatenate([hashes(batch, _heads(batch)).ravel() for batch in batches])
             for hashes in (arc_hashes, relation_hashes)
         )
-        names = sorted({relation for sentence in sentences for relation in sentence.relations})
+        names = sorted({relation for sentence in sentences for relation in sentence.relations} - {"_"}) or ["_"]
         return cls(_common(arcs, min_count), _common(relations, _RELATION_RARITY * min_count), names, _xpos(sentences))
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
         return [(len(self.arc_features), 1), (len(self.relation_features), len(self.relations))]
-
-    @property
-    def feature_names(self) -> Sequence[str]:
-        return ()
 
     def likelihood(self, examples: Examples) -> Likelihood:
         """A relation that the model lacks says nothing about its weights."""
@@ -93,13 +89,14 @@ class Parser(LinearModel):
         return [parsed[row] for row in range(len(examples))]
 
     def counts(self, predictions: Sequence[Sentence], examples: Examples) -> Counts:
-        """Over all words, punctuation included."""
-        uas, las = [], []
+        """Over all words, punctuation included. LAS leaves out those whose relation is not given."""
+        counts: Counts = {"uas": [], "las": []}
         for found, right in zip(predictions, examples.inputs, strict=True):
-            attached = np.equal(found.heads, right.heads)
-            uas.append((attached.sum(), len(attached)))
-            las.append(((attached & (np.array(found.relations) == np.array(right.relations))).sum(), len(attached)))
-        return {"uas": np.array(uas), "las": np.array(las)}
+            attached, given = np.equal(found.heads, right.heads), np.not_equal(right.relations, "_")
+            named = attached & given & np.equal(found.relations, right.relations)
+            counts["uas"].append((int(attached.sum()), len(attached)))
+            counts["las"].append((int(named.sum()), int(given.sum())))
+        return counts
 
     def _arc_rows(self, batch: Sequence[Sentence], heads: NDArray[np.intp]) -> Matrix:
         return _rows(self._columns[0][arc_hashes(batch, heads)], len(self.arc_features))

@@ -14,10 +14,10 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.utils.rnn import pack_sequence
 
-from speech_da.data_prep.examples.rows import Examples, Matrix
-from speech_da.data_prep.examples.sentences import Entity, Sentence, as_iob2, entities_in
-from speech_da.linear.base import Counts, Likelihood, LinearModel, product, squared_sums
+from speech_da.examples.rows import Counts, Examples, Matrix
+from speech_da.linear.base import Likelihood, LinearModel, product, squared_sums
 from speech_da.linear.crf import log_partition, viterbi
+from speech_da.linear.sentences import Entity, Sentence, as_iob2, entities_in
 
 _CURVATURE = 0.004  # p (1 - p) for a typical word and tag
 
@@ -76,7 +76,7 @@ class Tagger(LinearModel):
     def counts(self, predictions: Sequence[Sentence], examples: Examples) -> Counts:
         """F1 is twice the entities whose span and kind are right, over those found and those there."""
         pairs = ((_entities(p), _entities(s)) for p, s in zip(predictions, examples.inputs, strict=True))
-        return {"f1": np.array([(2 * len(found & there), len(found) + len(there)) for found, there in pairs])}
+        return {"f1": [(2 * len(found & there), len(found) + len(there)) for found, there in pairs]}
 
     def _rows(self, sentences: Iterable[Sentence]) -> Matrix:
         """`[words, features]`"""

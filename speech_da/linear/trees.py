@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from speech_da.data_prep.examples.sentences import cycle_in
+from speech_da.linear.sentences import cycle_in
 
 # An arc this many nats below its word's best counts as no lower: past that, the determinant is lost to rounding.
 _LOWEST = -28.0

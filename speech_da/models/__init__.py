@@ -1,5 +1,7 @@
 """Encoders: modules from a `Batch` to an `Encoded`."""
 
-import lazy_loader
+from speech_da.models.deepspeech import DeepSpeech2
+from speech_da.models.partial_pooling import PartiallyPooled
+from speech_da.models.spec_augment import SpecAugment
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["DeepSpeech2", "PartiallyPooled", "SpecAugment"]

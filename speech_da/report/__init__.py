@@ -1,5 +1,5 @@
-"""Web pages, CSV and LaTeX from results documents. Nothing here needs torch."""
+"""Web pages from results documents."""
 
-import lazy_loader
+from speech_da.report.evaluation import write_evaluation_report
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["write_evaluation_report"]

@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from speech_da.files import write_atomically
 
@@ -13,9 +13,9 @@ REPORT = "report.html"  # in the folder of a run or a comparison
 Results = dict[str, Any]
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Path, template: str, package: str = "speech_da.report", **values: Any) -> None:
     templates = Environment(
-        loader=PackageLoader("speech_da.report"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("speech_da.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

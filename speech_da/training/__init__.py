@@ -2,6 +2,6 @@
 
 from speech_da.training.build import build_data, build_module
 from speech_da.training.module import AdaptationModule
-from speech_da.training.run import train
+from speech_da.training.speech import train
 
 __all__ = ["AdaptationModule", "build_data", "build_module", "train"]

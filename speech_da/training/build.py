@@ -14,8 +14,8 @@ from torch import nn
 
 from speech_da.about import About
 from speech_da.config import Recipe
-from speech_da.data import SpeechDataModule
 from speech_da.data.loaders import unlabelled_name
+from speech_da.data.module import SpeechDataModule
 from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.english import english
 from speech_da.errors import InputError

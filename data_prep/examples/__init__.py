@@ -1,1 +1,0 @@
-"""Images, texts and sentences, which are read and split for each run."""

@@ -1,4 +1,0 @@
-from .module import SpeechDataModule
-from .vectors import VectorDataModule, Vectors
-
-__all__ = ["SpeechDataModule", "VectorDataModule", "Vectors"]

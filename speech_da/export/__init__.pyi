@@ -1,4 +1,0 @@
-from .check import Check
-from .run import export
-
-__all__ = ["Check", "export"]

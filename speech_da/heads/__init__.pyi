@@ -1,4 +1,0 @@
-from .classifier import ClassifierHead, RegressionHead
-from .ctc import CTCHead
-
-__all__ = ["CTCHead", "ClassifierHead", "RegressionHead"]
