@@ -1,6 +1,7 @@
 """The review's server, and its page in Chromium. Each test asks only a server that it started."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -17,6 +18,8 @@ from playwright.sync_api import expect, sync_playwright
 from review_support import TEXTS, arguments, check, labelled, make_review
 from support import command, read_rows
 
+from speech_da.data_prep.formats.review import Review
+from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.review.app import make_app
 
 HOSTILE = "<img src=x onerror=window.hit=1> </textarea> &amp;"
@@ -56,7 +59,7 @@ def test_the_token_the_host_and_the_origin_are_all_needed(client, review):
     assert "default-src 'none'" in client.get("").headers["content-security-policy"]
 
 
-def test_no_checked_text_is_replaced_unseen(client, review):
+def test_no_decision_is_replaced_unseen(client, review):
     clips = clips_of(client)
 
     def post(n, status, text="", replaces=None):
@@ -66,9 +69,23 @@ def test_no_checked_text_is_replaced_unseen(client, review):
         assert list(pool.map(lambda n: post(n, "checked", f" text\n{n}\0"), range(4))) == [200] * 4
     assert [post(0, "checked", "other"), post(0, "unusable"), post(0, "skipped")] == [409, 409, 200]
     assert labelled(review.out) == {n: f"text {n}" for n in range(4)}
-    assert [post(0, "checked", "other", "text 0"), post(1, "unusable", replaces="text 1")] == [200, 200]
+    assert [post(0, "checked", "other", ["checked", "text 0"]), post(1, "unusable", "", ["checked", "text 1"])] == [
+        200
+    ] * 2
+    assert post(1, "checked", "text 1", ["checked", "text 1"]) == 409
     assert labelled(review.out) == {0: "other", 2: "text 2", 3: "text 3"}
     assert [row["replaces"] for row in read_rows(review.out / "history.jsonl")[4:]] == ["text 0", "text 1"]
+
+
+def test_a_new_decision_is_added_to_the_files_unless_an_editor_has_left_them_otherwise(review):
+    check(review.out, 0, "one")
+    files = [review.out / name for name in ("queue.jsonl", "labelled.jsonl", "history.jsonl")]
+    before = [path.stat().st_ino for path in files]
+    check(review.out, 1, "two")
+    assert [path.stat().st_ino for path in files] == before
+    files[1].write_bytes(files[1].read_bytes().rstrip())
+    check(review.out, 2, "three")
+    assert labelled(review.out) == {0: "one", 1: "two", 2: "three"} and len(read_rows(files[2])) == 3
 
 
 def test_a_killed_server_loses_nothing_and_returns_at_its_address(review):
@@ -142,6 +159,15 @@ def until(page, condition):
     return page.evaluate(f"new Promise((done, fail) => {{ setTimeout(fail, 30000); {poll} }})")
 
 
+def listen(page):
+    until(page, "sound.played.length && sound.played.end(0) > 1.1 && !sound.paused")
+
+
+def click(page, *names):
+    for name in names:
+        page.get_by_role("button", name=name, exact=True).click()
+
+
 def test_a_whole_review_from_the_keyboard(open_page, review):
     page = open_page()
     box = page.get_by_role("textbox", name="What is said in clip 1 of 4")
@@ -168,6 +194,7 @@ def test_a_whole_review_from_the_keyboard(open_page, review):
     page.keyboard.up("Enter")
     press(page, "Alt+n", "Clip 3 of 4")
     expect(page.get_by_role("status")).to_contain_text("Clip 2 is left for later. Clip 3 of 4. by the door")
+    listen(page)
     press(page, "Alt+u", "Clip 4 of 4")
     press(page, "Alt+b", "Clip 3 of 4")
     expect(page.locator("#badge")).to_have_text("Unusable")
@@ -175,6 +202,7 @@ def test_a_whole_review_from_the_keyboard(open_page, review):
     expect(page.locator("#marks")).to_have_text(HOSTILE)
     page.set_viewport_size({"width": 320, "height": 600})
     assert page.evaluate("[window.hit, document.images.length, document.body.scrollWidth]") == [None, 0, 320]
+    listen(page)
     press(page, "Enter", "Your work so far is saved")
     assert labelled(review.out) == {0: "the hat sat", 3: HOSTILE}
 
@@ -212,11 +240,108 @@ def test_a_reload_a_lost_server_and_a_second_tab_lose_nothing(open_page, review)
     press(other, "Enter", "Clip 2 of 4")
     check(review.out, 1, "from a third")
     page.keyboard.press("Enter")
-    expect(page.locator("#theirs")).to_have_text("from the other tab")
+    expect(page.locator("#question q")).to_have_text("from the other tab")
     assert labelled(review.out)[0] == "from the other tab"
     page.get_by_role("button", name="Replace it with mine").click()
     expect(page.get_by_role("heading", level=2)).to_have_text("Clip 3 of 4")
+    listen(other)
     other.keyboard.press("Enter")
     other.get_by_role("button", name="Keep that").click()
     expect(other.get_by_role("textbox")).to_have_value("from a third")
     assert labelled(review.out) == {0: "half typed", 1: "from a third"}
+
+
+def test_no_way_of_leaving_a_clip_drops_a_correction(open_page, review):
+    page = open_page()
+    box, title = page.get_by_role("textbox"), page.get_by_role("heading", level=2)
+    box.fill("left by skip")
+    press(page, "Alt+n", "Clip 1 of 4")
+    press(page, "Enter", "Clip 2 of 4")  # saving has the focus
+    box.fill("left by back")
+    click(page, "Back", "Save it")
+    expect(box).to_have_value("left by skip")
+    box.fill("a slip")
+    click(page, "Skip", "Discard it")
+    expect(title).to_have_text("Clip 3 of 4")
+    box.fill("left by finish")
+    click(page, "Finish for now", "Save it")
+    expect(title).to_have_text("Your work so far is saved")
+    assert labelled(review.out) == {0: "left by skip", 1: "left by back", 2: "left by finish"}
+
+    click(page, "Back", "Unusable", "Keep the correction")
+    assert labelled(review.out)[2] == "left by finish"
+    click(page, "Unusable", "Mark it as unusable")
+    expect(title).to_have_text("Clip 4 of 4")
+    assert 2 not in labelled(review.out)
+    click(page, "Back")
+    expect(box).to_have_value("left by finish")
+
+
+def test_each_tab_has_its_own_typing_and_a_closed_one_hands_it_on(open_page, review):
+    page = open_page()
+    page.keyboard.press("End")
+    page.keyboard.type(" down")
+    other = open_page()
+    expect(other.get_by_role("textbox")).to_have_value(TEXTS[0])
+    with page.expect_event("dialog") as asked:
+        page.close(run_before_unload=True)
+    with page.expect_event("close"):
+        asked.value.accept()
+    click(other, "Finish for now")
+    expect(other.get_by_role("status")).to_contain_text("not saved yet")
+    expect(other.get_by_role("textbox")).to_have_value(f"{TEXTS[0]} down")
+
+
+def test_a_double_press_decides_one_clip(open_page, review):
+    page = open_page()
+    page.get_by_label("Play each clip").uncheck()
+    page.evaluate("performance.now = () => 0")  # so that the test's own pace does not count
+    page.get_by_role("textbox").fill("typed")
+    press(page, "Enter", "Clip 2 of 4")
+    for key, news in (("Alt+u", "Not marked"), ("Enter", "Not accepted")):
+        page.keyboard.press(key)
+        expect(page.get_by_role("status")).to_contain_text(news)
+    assert len(read_rows(review.out / "history.jsonl")) == 1
+    listen(page)
+    press(page, "Enter", "Clip 3 of 4")
+    assert labelled(review.out) == {0: "typed", 1: TEXTS[1]}
+
+
+def test_a_slow_save_is_shown_and_an_error_covers_no_button(open_page, review):
+    page, held = open_page(), []
+    page.set_viewport_size({"width": 360, "height": 480})
+    box = page.get_by_role("textbox")
+    page.route(re.compile(r"clips/\w+$"), lambda route: held.append(route))
+    box.fill("first")
+    with page.expect_request(lambda asked: asked.method == "POST"):
+        page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Saving…")
+    page.keyboard.type(" and more")
+    held.pop().continue_()
+    expect(page.get_by_role("status")).to_contain_text("not saved yet")
+    assert (box.input_value(), labelled(review.out)) == ("first and more", {0: "first"})
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Saving…")
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.get_by_role("heading", level=2)).to_have_text("Clip 2 of 4")
+    assert labelled(review.out) == {0: "first and more"}
+
+    page.route("**/clips/*", lambda route: route.abort())
+    page.keyboard.press("Alt+n")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved")
+    error, buttons = page.get_by_role("alert").bounding_box(), page.locator("#actions").bounding_box()
+    assert buttons["y"] + buttons["height"] <= error["y"] <= 481 - error["height"]
+
+
+def test_a_second_tab_asks_before_it_overrides_unusable(open_page, review):
+    page = open_page()
+    with Review.changing(review.out) as state:
+        state.decide(next(iter(state.queue)), Decision("unusable"))
+    page.get_by_role("textbox").fill("typed")
+    page.keyboard.press("Enter")
+    expect(page.locator("#question")).to_contain_text("marked as unusable elsewhere")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("textbox")).to_have_value("typed")
+    click(page, "Keep that")
+    expect(page.locator("#badge")).to_have_text("Unusable")
+    assert labelled(review.out) == {}

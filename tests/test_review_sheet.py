@@ -126,3 +126,86 @@ def test_a_damaged_history_is_named(sheet):
     (out / "history.jsonl").write_text("{}\n")
     with pytest.raises(InputError, match=r"history\.jsonl:1: "):
         Review(out)
+
+
+def test_a_row_can_be_taken_back(sheet):
+    out, again = sheet([*TEXTS, "five", "six"])
+    check(out, 3, "from the page")
+    fill_in(out / "sheet.csv", {0: ("a", ""), 1: (None, "yes"), 2: (None, "unusable"), 3: ("d", ""), 4: ("e", "")})
+    fill_in(out / "sheet.csv", {5: ("f", "")})
+    again()
+    fill_in(out / "sheet.csv", {0: (TEXTS[0], ""), 1: (None, "no"), 2: (None, ""), 3: (TEXTS[3], "")})
+    fill_in(out / "sheet.csv", {4: (None, "no")}, save_as=out / "later.csv")
+    assert "sheet.csv:2 takes back 'a'" in again()
+    assert "Checked: 2 of 6 clips, 0.1 minutes. Not yet seen: 4." in (printed := again()) and "takes" not in printed
+    assert labelled(out) == {3: "from the page", 5: "f"}
+    fill_in(out / "sheet.csv", {0: ("a", "")})
+    again()
+    assert labelled(out) == {0: "a", 3: "from the page", 5: "f"}
+
+
+def test_a_second_persons_copy_of_the_same_name_takes_nothing_back(sheet):
+    out, again = sheet()
+    blank = (out / "sheet.csv").read_bytes()
+    fill_in(out / "sheet.csv", {0: ("ana's", ""), 1: ("hers too", "")})
+    again()
+    (out / "sheet.csv").write_bytes(blank)
+    fill_in(out / "sheet.csv", {2: ("ben's", "")})
+    assert "lacks all 2 rows" in again() and "lacks" not in again()
+    assert labelled(out) == {0: "ana's", 1: "hers too", 2: "ben's"}
+    fill_in(out / "sheet.csv", {0: (None, "no")})
+    again()
+    assert labelled(out) == {1: "hers too", 2: "ben's"}
+
+
+@pytest.mark.parametrize("name", ["from ana.txt", "clips/done.csv", "returned/Ana.CSV"])
+def test_a_sheet_is_read_under_any_name_in_any_part_of_the_folder(sheet, name):
+    out, again = sheet()
+    (out / name).parent.mkdir(exist_ok=True)
+    fill_in(out / "sheet.csv", {0: ("the hat sat", "")}, save_as=out / name)
+    again()
+    assert labelled(out) == {0: "the hat sat"}
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "status", "message"),
+    [
+        ("ana.csv", "clip,corrected text,checked\n{},the hat sat,", 2, "no header names"),
+        ("ana.csv", "Datei;Wortlaut\n{};the hat sat", 2, "no header names"),
+        ("ana.csv", "clip,text,checked,fixed\n{},the cat sat,yes,the hat sat", 2, "seems a correction"),
+        ("ana.ods", "", 2, "Save it as CSV or xlsx"),
+        ("ana.zip", "", 0, "not reading"),
+        ("ana.csv", "row,words\n1,the hat sat", 0, "not reading"),
+    ],
+)
+def test_no_returned_file_is_passed_over_in_silence(sheet, name, table, status, message):
+    out, again = sheet()
+    (out / name).write_text(table.format(sheet_rows(out / "sheet.csv")[1][0]))
+    assert message in (printed := again(status)) and name in printed and labelled(out) == {}
+
+
+@pytest.mark.parametrize(
+    ("heard", "returned"),
+    [
+        ("мир да", "??? ??"),
+        ("и so", "? so"),
+        ("the café", "the caf?"),
+        ("the café", "the cafÃ©"),
+        ("мир", "мир".encode("cp1251").decode("cp1252")),
+        ("in Łódź", "in Lódz"),
+        ("by vorjak", "by Dvo?ák"),
+        ("by the door", "by the \ufffd"),
+    ],
+)
+def test_lost_letters_are_no_correction(sheet, heard, returned):
+    out, again = sheet([heard])
+    fill_in(out / "sheet.csv", {0: (returned, "")})
+    assert "has lost letters" in again(expected=2) and labelled(out) == {}
+
+
+def test_questions_and_other_alphabets_are_corrections(sheet):
+    out, again = sheet(["is it", "ça va", "мир да", "the café", "what"])
+    said = {0: "is it?", 1: "ça va ?", 2: "мир нет", 3: "the cafe", 4: "what??"}
+    fill_in(out / "sheet.csv", {n: (text, "") for n, text in said.items()})
+    again()
+    assert labelled(out) == said

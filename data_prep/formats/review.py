@@ -7,10 +7,11 @@ decision. It says which other clips were skipped or are unusable, and what has b
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,16 +26,16 @@ from speech_da.data_prep.formats.review_audio import (
     stored_sound,
     with_extra,
 )
-from speech_da.data_prep.formats.review_sheet import Decision, clip_file, read_sheet, sheets_in
+from speech_da.data_prep.formats.review_sheet import Decision, Row, clip_file, read_returned
 from speech_da.errors import InputError, bullet_list
 from speech_da.files import read_lines, write_atomically
-from speech_da.manifest import Utterance, parse_row, read_manifest, require_transcripts, write_manifest
+from speech_da.manifest import Utterance, format_row, parse_row, read_manifest, require_transcripts, write_manifest
 
 log = logging.getLogger(__name__)
 
 QUEUE, LABELLED, HISTORY = "queue.jsonl", "labelled.jsonl", "history.jsonl"
 SET_ASIDE, SAME_SPEAKER, WORDS = "set_aside", "same_speaker", "timed_words"  # keys of `Utterance.extra`
-PAGE = "page"
+PAGE, _REPLACED = "page", " (replaced)"  # where a decision is from; the latter follows the name of a sheet
 _OPEN = Decision("open")
 _FIND_AUDIO = "Repeat `speech-da review` with the audio's new place, and it finds them."
 
@@ -83,7 +84,10 @@ class Review:
         if not is_review(folder):
             raise InputError(f"{folder}: holds no {QUEUE}. Give a folder that `speech-da review` wrote.")
         self.folder = folder
-        self.queue, self.checked = _by_id(read_manifest(folder / QUEUE)), _by_id(_read_checked(folder / LABELLED))
+        status = (folder / QUEUE).stat()
+        self.queue = dict(_read_queue(folder / QUEUE, (status.st_ino, status.st_size, status.st_mtime_ns)))
+        self.checked = _by_id(_read_checked(folder / LABELLED))
+        self.on_sheets = set[str]()  # as `take_sheets` finds them
         self._history = list(_read_history(folder / HISTORY))
         self._latest = {entry["clip"]: entry for entry in self._history}
 
@@ -97,11 +101,13 @@ class Review:
             yield review
             # In this order: what the history holds is not taken from a sheet a second time.
             for name, rows, before in ((QUEUE, review.queue, queue), (LABELLED, review.checked, checked)):
-                if len(rows) != len(before) or any(row is not before.get(clip) for clip, row in rows.items()):
+                added = {clip: row for clip, row in rows.items() if clip not in before}
+                is_edited = any(row is not rows.get(clip) for clip, row in before.items())
+                if is_edited or not _append(folder / name, map(format_row, _stored(added))):
                     write_rows(folder / name, rows)
-            if len(review._history) > decisions:
+            if not _append(folder / HISTORY, map(_line, review._history[decisions:])):
                 with write_atomically(folder / HISTORY) as file:
-                    file.writelines(_line(entry) for entry in review._history)
+                    file.write("".join(map(_line, review._history)).encode(errors="replace"))
 
     def rows(self) -> list[Utterance]:
         """The queue, for `Speech`."""
@@ -152,26 +158,65 @@ class Review:
         self._latest[clip] = entry | ({"replaces": before.text} if before and before.text != decision.text else {})
         self._history.append(self._latest[clip])
 
+    def withdrawn_text(self, clip: str) -> str | None:
+        """The checked text that the clip had until it was marked as unusable."""
+        return self._latest[clip].get("replaces") if self.decision(clip).status == "unusable" else None
+
     def take_sheets(self) -> int:
         """Takes and counts the rows that have changed since they were last taken: a stale sheet undoes nothing."""
-        taken = [(e["clip"], e["from"], Decision(e["status"], e["text"])) for e in self._history if e["from"] != PAGE]
-        last_taken = {(clip, name): decision for clip, name, decision in taken}
-        ever_taken = {(clip, decision) for clip, _, decision in taken}
-        count, replaced = 0, []
-        for path in sheets_in(self.folder):
-            for clip, (origin, decision) in read_sheet(path, self.queue).items():
-                before, last = self.decision(clip), last_taken.get((clip, path.name))
-                # A sheet under a new name is often a copy of an old one.
-                is_stale = decision == last if last else (clip, decision) in ever_taken
-                if is_stale and before != _OPEN:
+        sheets = read_returned(self.folder, self.queue)
+        self.on_sheets = {clip for rows in sheets.values() for clip in rows}
+        last_word = {clip: name for name, rows in sheets.items() for clip, row in rows.items() if row.decision}
+        last_taken = {(entry["clip"], entry["from"]): _decision_in(entry) for entry in self._history}
+        ever_taken = {(entry["clip"], _decision_in(entry)) for entry in self._history if entry["from"] != PAGE}
+        count, undone = 0, []
+        for name, rows in sheets.items():
+            self._notice_replacement(name, rows, lambda clip: last_taken.get((clip, PAGE), _OPEN))
+            for clip, (origin, decision, text) in rows.items():
+                before, last = self.decision(clip), last_taken.get((clip, name))
+                if decision is None or decision == _OPEN:
+                    source = self._source(clip)
+                    refuses = last_word.get(clip) == name and source != PAGE
+                    if source != name and not (refuses and (source == name + _REPLACED or before.text in (None, text))):
+                        continue
+                    decision = last_taken.get((clip, PAGE), _OPEN)
+                    if decision == before:
+                        continue
+                    undone.append(f"{origin} takes back {before.text or before.status!r}")
+                elif decision == last if last else (clip, decision) in ever_taken:  # a new name is often a copy's
                     continue
-                if before.status == "checked" and before not in (decision, last):
-                    replaced.append(f"{origin} replaces {before.text!r}")
-                self.decide(clip, decision, path.name)
+                elif before.status in ("checked", "unusable") and before not in (decision, last):
+                    undone.append(f"{origin} replaces {before.text or before.status!r}")
+                self.decide(clip, decision, name)
                 count += decision != before
-        if replaced:
-            log.warning("These rows differ from a text that was checked elsewhere:%s", bullet_list(replaced))
+        if undone:
+            log.warning("These rows change earlier decisions, which %s keeps:%s", HISTORY, bullet_list(undone))
         return count
+
+    def _source(self, clip: str) -> str:
+        """The sheet that the clip's decision is from. Typing into `labelled.jsonl` counts as the page."""
+        latest = self._latest.get(clip)
+        return latest["from"] if latest and _decision_in(latest) == self.decision(clip) else PAGE
+
+    def _notice_replacement(self, name: str, rows: Mapping[str, Row], on_page: Callable[[str], Decision]) -> None:
+        """A file with none of the work that was taken from it is a second person's copy, and takes nothing back."""
+        taken = [clip for clip in rows if self._source(clip) == name and self.decision(clip) != on_page(clip)]
+        if len(taken) > 1 and not any(rows[clip].decision for clip in taken):
+            log.warning(
+                "%s: lacks all %d rows that were taken from it. They stay. To take one back, type no under checked.",
+                *(self.folder / name, len(taken)),
+            )
+            for clip in taken:
+                self.decide(clip, self.decision(clip), name + _REPLACED)
+
+
+def _decision_in(entry: Mapping[str, Any]) -> Decision:
+    return Decision(entry["status"], entry["text"])
+
+
+@lru_cache(maxsize=1)
+def _read_queue(path: Path, version: object) -> Mapping[str, Utterance]:
+    return _by_id(read_manifest(path))
 
 
 def _read_checked(path: Path) -> list[Utterance]:
@@ -191,10 +236,31 @@ def _by_id(rows: Sequence[Utterance]) -> dict[str, Utterance]:
 
 def write_rows(path: Path, rows: Mapping[str, Utterance]) -> None:
     if rows:
-        absolute = {clip: replace(u, audio_filepath=os.path.abspath(u.audio_filepath)) for clip, u in rows.items()}  # noqa: PTH100
-        write_manifest(path, (with_extra(row, **{REVIEW_ID: clip}) for clip, row in absolute.items()))
+        write_manifest(path, _stored(rows))
     else:  # a manifest must have rows
         path.unlink(missing_ok=True)
+
+
+def _stored(rows: Mapping[str, Utterance]) -> Iterator[Utterance]:
+    for clip, row in rows.items():
+        yield with_extra(replace(row, audio_filepath=os.path.abspath(row.audio_filepath)), **{REVIEW_ID: clip})  # noqa: PTH100
+
+
+def _append(path: Path, lines: Iterable[str]) -> bool:
+    """All of the lines or none. False if the file is not there, or does not end as we leave it."""
+    if not (added := "".join(lines).encode(errors="replace")):
+        return True
+    if not path.exists():
+        return False
+    with path.open("r+b", buffering=0) as file:
+        file.seek(max(0, (size := path.stat().st_size) - 2))
+        if file.read() != b"}\n":
+            return False
+        if file.write(added) < len(added):  # a full disk, which writing it whole will name
+            file.truncate(size)
+            return False
+        os.fsync(file.fileno())
+    return True
 
 
 def _read_history(path: Path) -> Iterator[dict[str, Any]]:
@@ -210,5 +276,5 @@ def _read_history(path: Path) -> Iterator[dict[str, Any]]:
         yield entry
 
 
-def _line(entry: dict[str, Any]) -> bytes:
-    return f"{json.dumps(entry, ensure_ascii=False)}\n".encode(errors="replace")
+def _line(entry: dict[str, Any]) -> str:
+    return json.dumps(entry, ensure_ascii=False) + "\n"

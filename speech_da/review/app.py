@@ -21,7 +21,7 @@ from speech_da.review.request import Request
 from speech_da.review.summary import findings, next_commands
 
 _FILES = {"index.html": "text/html", "page.css": "text/css"} | dict.fromkeys(
-    ("page.js", "editor.js", "player.js"), "text/javascript"
+    ("page.js", "drafts.js", "editor.js", "player.js"), "text/javascript"
 )
 _HOSTS = ("127.0.0.1", "localhost")
 _MAX_BODY_BYTES = 2**16
@@ -36,11 +36,11 @@ _HEADERS = {
 
 
 class Change(BaseModel):
-    """`replaces` is the checked text that the page knows of. If the folder has another, a person must choose."""
+    """`replaces` is the decision that the page knows of. If the folder has another, a person must choose."""
 
     status: Literal["checked", "skipped", "unusable"]
     text: str = ""
-    replaces: str | None = None
+    replaces: Decision | None = None
 
 
 def make_app(request: Request, token: str, first_row: int = 0) -> FastAPI:
@@ -64,7 +64,7 @@ def make_app(request: Request, token: str, first_row: int = 0) -> FastAPI:
     @routes.get("/queue")
     def queue() -> dict[str, Any]:
         review = Review(request.out)
-        clips = [_described(clip, row) | review.decision(clip)._asdict() for clip, row in review.queue.items()]
+        clips = [_described(clip, row) | _state(review, clip) for clip, row in review.queue.items()]
         name = request.out.resolve().name.encode(errors="replace").decode()
         return {"name": name, "clips": clips, "first": first_row, "longest": MAX_TEXT_CHARACTERS}
 
@@ -86,11 +86,11 @@ def make_app(request: Request, token: str, first_row: int = 0) -> FastAPI:
             _require_queued(review, clip)
             now = review.decision(clip)
             is_needless = now == wanted or (wanted.status == "skipped" and now.status != "open")
-            clashes = not is_needless and now.text not in (None, change.replaces)
+            clashes = not is_needless and now.status in ("checked", "unusable") and now != change.replaces
             if not (is_needless or clashes):
                 review.decide(clip, wanted)
         # All of them, so that a tab learns what another has done.
-        decisions = {each: review.decision(each)._asdict() for each in review.queue}
+        decisions = {each: _state(review, each) for each in review.queue}
         return JSONResponse({"decisions": decisions}, 409 if clashes else 200)
 
     @routes.get("/{name}")
@@ -124,6 +124,10 @@ def _problem(status: int, message: str) -> Response:
 def _require_queued(review: Review, clip: str) -> None:
     if clip not in review.queue:
         raise HTTPException(404, "That clip is not in the queue. Reload the page.")
+
+
+def _state(review: Review, clip: str) -> dict[str, Any]:
+    return review.decision(clip)._asdict() | {"withdrawn": review.withdrawn_text(clip)}
 
 
 def _described(clip: str, row: Utterance) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import soundfile
 
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.data_prep.formats.review import Review
-from speech_da.data_prep.formats.review_sheet import clip_file, clips_on, sheets_in, write_sheet
+from speech_da.data_prep.formats.review_sheet import clip_file, write_sheet
 from speech_da.files import write_atomically
 from speech_da.manifest import Utterance
 
@@ -25,12 +25,11 @@ def as_wav(row: Utterance) -> bytes:
 
 
 def write_next_sheet(review: Review) -> Path | None:
-    """For the undecided clips that are on no sheet yet, if there are any. A sheet is never written over."""
-    listed = {clip for path in sheets_in(review.folder) for clip in clips_on(path, review.queue)}
+    """After `take_sheets`, for any undecided clips that are on no sheet. A sheet is never written over."""
     rows = {
         clip_file(number, clip): clip
         for number, clip in enumerate(review.queue, start=1)
-        if clip not in listed and review.decision(clip).status in ("open", "skipped")
+        if clip not in review.on_sheets and review.decision(clip).status in ("open", "skipped")
     }
     if not rows:
         return None

@@ -1,5 +1,6 @@
 // Moves through the queue. A decision is shown as made only once the server has it on disk.
 
+import { keepDraft, recoverDraft, withStorage } from "./drafts.js";
 import { Editor } from "./editor.js";
 import { Player } from "./player.js";
 
@@ -8,38 +9,21 @@ const $ = (id) => document.getElementById(id);
 const IS_MAC = /Mac|iPhone|iPad/.test(navigator.platform);
 const BADGES = { open: "", checked: "Checked", skipped: "Skipped", unusable: "Unusable" };
 const UNREACHABLE = "The review's server does not answer. Run the same command again, then try once more.";
+const PATIENCE_MS = 20_000; // for the server's answer
+const DOUBLE_PRESS_MS = 800;
+const MOVING = "#actions button, #finish";
 
 let clips = [];
 let first = 0; // where the clips of the command's own model start
 let at = null; // the clip on show, or null at the end
-let over = null; // the checked text that this clip had when the typing began
-let clashing = null; // the decision that waits for a choice
+let over = null; // the [status, text] that this clip had when the typing began
+let shownAt = 0;
+let isTyped = false; // since the clip was shown
 let isSaving = false;
 const trail = []; // the clips that were left, for Back
 
 const editor = new Editor($("text"), $("marks"));
 const player = new Player($("wave"), showTime, askForSound);
-
-// Typing that is not yet saved outlives a reload. A browser may refuse storage, and the page then goes without.
-const memory = new Map();
-const stored = {
-  get(key) {
-    try {
-      return memory.has(key) ? memory.get(key) : JSON.parse(localStorage.getItem(location.pathname + key));
-    } catch {
-      return null;
-    }
-  },
-  set(key, value) {
-    const last = JSON.stringify(this.get(key));
-    memory.set(key, value);
-    try {
-      const name = location.pathname + key;
-      if (value !== null) localStorage.setItem(name, JSON.stringify(value));
-      else if (localStorage.getItem(name) === last) localStorage.removeItem(name); // unless it is another tab's
-    } catch {}
-  },
-};
 
 function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
@@ -50,12 +34,14 @@ function element(tag, text, properties = {}) {
 }
 
 function complain(what, error) {
-  $("problem").textContent = `${what} ${error instanceof TypeError ? UNREACHABLE : error.message}`;
+  const isUnanswered = error instanceof TypeError || error instanceof DOMException;
+  $("problem").textContent = `${what} ${isUnanswered ? UNREACHABLE : error.message}`;
+  $("problem").scrollIntoView({ block: "nearest" });
 }
 
 async function ask(address, body) {
   const sent = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(address, sent);
+  const response = await fetch(address, { ...sent, signal: AbortSignal.timeout(PATIENCE_MS) });
   const answer = await response.json();
   if (!response.ok && response.status !== 409) throw new Error(answer.detail);
   return { ...answer, clashes: response.status === 409 };
@@ -102,21 +88,31 @@ function askForSound() {
   $("play").focus();
 }
 
+function savedText(clip) {
+  return clip.text ?? clip.withdrawn ?? clip.heard;
+}
+
+function differs(text, clip) {
+  return text.normalize().trim().replace(/\s+/g, " ") !== savedText(clip);
+}
+
+function isChanged() {
+  return at !== null && differs($("text").value, clips[at]);
+}
+
 function showEdit() {
-  const clip = clips[at];
-  const isChanged = $("text").value.trim() !== (clip.text ?? clip.heard);
   const doubtful = editor.words.filter((word) => word.isDoubtful);
-  const choose = (word) => () => {
+  const hear = (word) => () => {
     editor.select(word);
     player.play(word.start, word.end);
   };
-  write($("accept").firstChild, isChanged ? "Save" : "Accept");
+  write($("accept").firstChild, isChanged() ? "Save" : "Accept");
   $("doubts").replaceChildren(
     doubtful.length ? "The model doubts: " : "Click a word to hear it.",
-    ...doubtful.flatMap((word) => [element("button", word.text, { onclick: choose(word), dir: "auto" }), " "]),
+    ...doubtful.flatMap((word) => [element("button", word.text, { onclick: hear(word), dir: "auto" }), " "]),
   );
   player.doubtful = doubtful.map((word) => [word.start, word.end]);
-  return isChanged;
+  keepDraft(isChanged() && { id: clips[at].id, text: $("text").value, over });
 }
 
 async function loadSound(plays) {
@@ -130,20 +126,19 @@ async function loadSound(plays) {
 }
 
 /** Shows a clip or, for null, the end. */
-function show(n, plays = $("autoplay").checked) {
-  at = n;
-  clashing = null;
+function show(n, draft = null, plays = $("autoplay").checked) {
+  [at, shownAt, isTyped] = [n, performance.now(), false];
+  keepDraft(null);
   $("problem").textContent = "";
-  $("clash").hidden = true;
+  $("choice").hidden = true;
   $("clip").hidden = $("finish").hidden = at === null;
   $("end").hidden = true;
   history.replaceState(null, "", at === null ? location.pathname : `#${at + 1}`);
   showProgress();
   if (at === null) return showEnd();
   const clip = clips[at];
-  const draft = stored.get(clip.id);
   const channel = clip.channel === null ? "" : `channel ${clip.channel}`;
-  over = draft ? draft.over : clip.text;
+  over = draft?.over ?? [clip.status, clip.text];
   $("place").textContent = `Clip ${at + 1} of ${clips.length}`;
   $("of-clip").textContent = ` in clip ${at + 1} of ${clips.length}. ${BADGES[clip.status]}`;
   Object.assign($("badge"), { textContent: BADGES[clip.status], className: clip.status });
@@ -151,10 +146,20 @@ function show(n, plays = $("autoplay").checked) {
     .filter(Boolean)
     .join(" · ");
   $("back").ariaDisabled = String(!trail.length && at === 0);
-  editor.open(clip, draft?.text ?? clip.text ?? clip.heard);
+  editor.open(clip, draft?.text ?? savedText(clip));
   showEdit();
   $("text").focus({ preventScroll: true });
   loadSound(plays);
+}
+
+/** Opens the clip of a text that a closed tab has left unsaved, if there is one. */
+async function showLeftOver() {
+  const place = (draft) => clips.findIndex((clip) => clip.id === draft.id);
+  const draft = await recoverDraft((each) => place(each) >= 0 && differs(each.text, clips[place(each)]));
+  if (!draft) return false;
+  show(place(draft), draft, false);
+  $("status").textContent = "This text was typed earlier, and is not saved yet.";
+  return true;
 }
 
 async function showEnd() {
@@ -166,7 +171,7 @@ async function showEnd() {
   } catch (error) {
     complain("The summary cannot be shown.", error);
   }
-  if (at !== null) return;
+  if (at !== null || (await showLeftOver())) return;
   $("end-title").textContent = count("open") + count("skipped") ? "Your work so far is saved" : "All clips are done";
   $("findings").replaceChildren(...findings.map((line) => element("p", line)));
   $("next").hidden = !commands.length;
@@ -193,37 +198,99 @@ function leave(n, news) {
   go(n, news);
 }
 
-async function decide(status) {
-  if (isSaving || at === null) return;
-  const [clip, text] = [clips[at], $("text").value];
-  const wasSkipped = clip.status === "skipped";
-  isSaving = $("text").readOnly = true;
-  $("problem").textContent = "";
-  try {
-    const { decisions, clashes } = await ask(`clips/${clip.id}`, { status, text, replaces: over });
-    for (const each of clips) Object.assign(each, decisions[each.id]);
-    if (clashes) return showClash(status);
-    if (status === "checked") stored.set(clip.id, null);
-    const news = { checked: "is saved", skipped: "is left for later", unusable: "is marked as unusable" };
-    leave(following(wasSkipped), `Clip ${at + 1} ${clip.status === status ? news[status] : "stays as it was"}.`);
-  } catch (error) {
-    complain("Not saved, but your text is kept here.", error);
-  } finally {
-    isSaving = $("text").readOnly = false;
-  }
+/** `answers` are what to do, by their words. The first has the focus. */
+function choose(question, quoted, answers) {
+  const button = ([words, act]) => {
+    const onclick = () => {
+      $("choice").hidden = true;
+      $("text").focus();
+      act();
+    };
+    return element("button", words, { onclick });
+  };
+  $("question").replaceChildren(`${question} `, quoted === null ? "" : element("q", quoted, { dir: "auto" }));
+  $("answers").replaceChildren(...Object.entries(answers).map(button));
+  $("choice").hidden = false;
+  $("answers").firstChild.focus();
 }
 
-function showClash(status) {
-  clashing = status;
-  $("theirs").textContent = clips[at].text;
-  $("clash").hidden = false;
+/** No clip is left with typing that is not saved. */
+function settleText(proceed, onceSaved = proceed) {
+  if (!isChanged()) return proceed();
+  choose("Your change to this text is not saved.", null, {
+    "Save it": () => decide("checked", onceSaved),
+    "Discard it": () => {
+      editor.open(clips[at], savedText(clips[at]));
+      showEdit();
+      proceed();
+    },
+  });
+}
+
+function accept() {
+  if (isTyped || player.isHeard || (clips[at].status === "checked" && !isChanged())) return decide("checked");
+  $("status").textContent = "Not accepted yet. Listen to it first.";
+  if (!player.isPlaying) actions.replay();
+}
+
+function markUnusable() {
+  const clip = clips[at];
+  if (isChanged() || (clip.status === "checked" && clip.text !== clip.heard)) {
+    choose("An unusable clip is not trained on or scored. This one has a correction:", $("text").value, {
+      "Keep the correction": () => {},
+      "Mark it as unusable": () => decide("unusable"),
+    });
+  } else if (performance.now() - shownAt > DOUBLE_PRESS_MS) decide("unusable");
+  else $("status").textContent = "Not marked yet. Listen to it first.";
+}
+
+function moveOn(news, wasSkipped) {
+  leave(following(wasSkipped), news);
+}
+
+function setSaving(is) {
+  isSaving = is;
+  for (const button of document.querySelectorAll(MOVING)) button.classList.toggle("waiting", is);
+  $("status").textContent = is ? "Saving…" : "";
+}
+
+async function decide(status, proceed = moveOn) {
+  const [clip, text] = [clips[at], $("text").value];
+  const wasSkipped = clip.status === "skipped";
+  $("problem").textContent = "";
+  $("choice").hidden = true;
+  setSaving(true);
+  const answer = await ask(`clips/${clip.id}`, { status, text, replaces: over }).catch((error) =>
+    complain("Not saved, but your text is kept here.", error),
+  );
+  setSaving(false);
+  if (!answer) return;
+  for (const each of clips) Object.assign(each, answer.decisions[each.id]);
   showProgress();
-  $("use-theirs").focus();
+  const now = [clip.status, clip.text];
+  if (answer.clashes) {
+    const what = clip.status === "checked" ? "checked elsewhere as:" : "marked as unusable elsewhere.";
+    choose(`Since this clip was opened here, it was ${what}`, clip.text, {
+      "Keep that": () => go(at, "The other decision is kept."),
+      "Replace it with mine": () => {
+        over = now;
+        decide(status, proceed);
+      },
+    });
+    return $("choice").focus(); // either answer loses something, so a second Enter gives neither
+  }
+  if ($("text").value !== text) {
+    if (clip.status === status) over = now;
+    showEdit();
+    $("status").textContent = "What you typed while it was saving is not saved yet.";
+    return;
+  }
+  const news = { checked: "is saved", skipped: "is left for later", unusable: "is marked as unusable" };
+  proceed(`Clip ${at + 1} ${clip.status === status ? news[status] : "stays as it was"}.`, wasSkipped);
 }
 
 function back() {
-  const n = isSaving ? -1 : (trail.pop() ?? (at ?? clips.length) - 1);
-  if (n >= 0) go(n);
+  go(trail.pop() ?? (at ?? clips.length) - 1);
 }
 
 /** After a failure, asking to hear the clip fetches it again. */
@@ -241,21 +308,13 @@ const actions = {
   replay: whenReady(() => player.play(0)),
   word: whenReady(() => playWord(editor.wordAtCursor())),
   slow: () => setSlow($("slow").ariaPressed !== "true"),
-  accept: () => decide("checked"),
-  skip: () => decide("skipped"),
-  unusable: () => decide("unusable"),
-  back,
+  accept,
+  skip: () => settleText(() => decide("skipped"), moveOn),
+  unusable: markUnusable,
+  back: () => (trail.length || at > 0) && settleText(back),
   "end-back": back,
-  finish: () => isSaving || leave(null),
+  finish: () => settleText(() => leave(null)),
   "go-on": () => leave(find("open", trail.at(-1) ?? first) ?? find("skipped", 0)),
-  "use-mine": () => {
-    over = clips[at].text;
-    decide(clashing);
-  },
-  "use-theirs": () => {
-    stored.set(clips[at].id, null);
-    go(at, "The other text is kept.");
-  },
 };
 
 function playWord(word) {
@@ -272,8 +331,8 @@ function keyOf(event) {
 
 function wire() {
   for (const [id, act] of Object.entries(actions)) {
-    // The second half of a double click would accept a clip that nobody has heard.
-    $(id).onclick = (event) => (event.detail > 1 && $(id).closest("#actions") ? null : act());
+    const moves = $(id).matches(MOVING);
+    $(id).onclick = (event) => (moves && (isSaving || event.detail > 1) ? null : act()); // or a double click moves twice
   }
   const keyed = [...document.querySelectorAll("[data-key]")];
   for (const button of keyed) {
@@ -290,9 +349,11 @@ function wire() {
     if (button && !event.repeat) button.click(); // a key that is held down must not accept clip after clip
   };
   $("text").oninput = () => {
+    isTyped = $("choice").hidden = true;
     editor.update();
-    stored.set(clips[at].id, showEdit() ? { text: $("text").value, over } : null);
+    showEdit();
   };
+  window.onbeforeunload = (event) => (isSaving || isChanged() ? event.preventDefault() : undefined);
   $("text").onclick = (event) => {
     const isSelecting = event.detail > 1 || $("text").selectionStart !== $("text").selectionEnd;
     if (!isSelecting) playWord(editor.wordAtPoint(event.clientX, event.clientY));
@@ -304,8 +365,8 @@ function wire() {
       $("status").textContent = "Copied.";
     };
   }
-  $("autoplay").checked = stored.get("autoplay") ?? true;
-  $("autoplay").onchange = () => stored.set("autoplay", $("autoplay").checked);
+  $("autoplay").checked = withStorage((storage) => storage.getItem("autoplay")) !== "false";
+  $("autoplay").onchange = () => withStorage((storage) => storage.setItem("autoplay", $("autoplay").checked));
 }
 
 async function start() {
@@ -316,8 +377,8 @@ async function start() {
   $("text").maxLength = queue.longest;
   wire();
   const reloaded = Number(location.hash.slice(1)) - 1;
-  const isWanted = clips[reloaded] && (clips[reloaded].status === "open" || stored.get(clips[reloaded].id));
-  show(isWanted ? reloaded : find("open", first), false);
+  if (await showLeftOver()) isTyped = true;
+  else show(clips[reloaded]?.status === "open" ? reloaded : find("open", first), null, false);
 }
 
 start().catch((error) => complain("The clips cannot be shown.", error));

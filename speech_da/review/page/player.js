@@ -54,6 +54,18 @@ export class Player {
     return this.#samples !== null;
   }
 
+  /** Whether enough of it has played for a person to judge it: half, and most of a short one. */
+  get isHeard() {
+    const { played } = this.#audio;
+    let seconds = 0;
+    for (let n = 0; n < played.length; n++) seconds += played.end(n) - played.start(n);
+    return this.isReady && seconds >= Math.min(0.8 * this.#duration, Math.max(1, this.#duration / 2));
+  }
+
+  get isPlaying() {
+    return !this.#audio.paused;
+  }
+
   set slow(isSlow) {
     this.#audio.defaultPlaybackRate = this.#audio.playbackRate = isSlow ? SLOW : 1;
   }
