@@ -2,15 +2,16 @@
 
 import errno
 import gzip
+import io
 import logging
 import os
 import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, TextIO, cast
 
 from filelock import FileLock, Timeout
 
@@ -19,20 +20,44 @@ from speech_da.errors import InputError, is_full_disk
 log = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 1_000_000
+_HEAD_BYTES = 2**24  # these decide a file's encoding, so that the rest need not be held in memory
+_CODECS = {"utf-16le": "utf-16", "utf-16be": "utf-16", "windows-1252": "cp1252"}
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it speaks of replacing characters, which we never do
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    """Open a UTF-8 file, with or without a byte-order mark. A `.gz` file is unpacked as it is read."""
+    """Open UTF-8, UTF-16 with its byte-order mark, or Windows-1252. A `.gz` file is unpacked as it is read."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            buffered = io.BufferedReader(cast(io.RawIOBase, file), _HEAD_BYTES)  # a pipe cannot be read twice
+            if (encoding := _encoding(buffered.peek())) == "cp1252":
+                _warn_of_windows_text(path)
+            with io.TextIOWrapper(buffered, encoding) as text:
+                yield text
+    except UnicodeError:
+        raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.") from None
     except (gzip.BadGzipFile, zlib.error, EOFError):
         raise InputError(f"{path}: not a whole gzip file. Copy or download it again.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+
+
+def _encoding(head: bytes) -> str:
+    """Beautiful Soup tries encodings in order. Statistical detectors misread short files: "café" becomes Chinese."""
+    from bs4 import UnicodeDammit  # slow to import
+
+    whole_lines = head[: head.rfind(b"\n") + 1] if len(head) == _HEAD_BYTES else head
+    # It sees a byte-order mark only in four bytes or more.
+    found = UnicodeDammit(whole_lines + b"\n\n", user_encodings=["utf-8", "windows-1252"])
+    return _CODECS.get(found.detector.sniffed_encoding or found.original_encoding or "", "utf-8-sig")
+
+
+@lru_cache(maxsize=16)
+def _warn_of_windows_text(path: Path) -> None:
+    """Once, though a table is opened for each separator. Its bytes cannot tell it from another code page."""
+    log.warning("Reading %s as Windows-1252. If it is not in a Western European language, save it as UTF-8.", path)
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

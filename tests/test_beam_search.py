@@ -189,7 +189,7 @@ def test_a_hot_word_file_as_people_save_it(names):
         (b"Ravi\nAnna\t10", "names.txt:2: has columns"),
         (b"Ravi, " * 30, "names.txt:1: has columns or over 100"),
         ("Ravi".encode("utf-16-le"), "names.txt:1: holds control"),
-        (b"Zo\xeb", "not UTF-8"),
+        (b"Zo\xeb\x81", "not UTF-8"),
     ],
 )
 def test_a_bad_hot_word_file_is_named(names, content, message):

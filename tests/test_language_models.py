@@ -176,7 +176,7 @@ def test_common_speech_is_not_taken_for_the_test_set(tmp_path):
     ("name", "content", "message"),
     [
         ("a.txt", b" \n...\n", "a.txt: holds no words"),
-        ("a.txt", b"caf\xe9", "a.txt: not UTF-8"),
+        ("a.txt", b"caf\xe9\x81", "a.txt: not UTF-8"),
         ("a.txt", "hello".encode("utf-16-le"), "a.txt:1: holds control characters"),
         ("a.txt", b'{"text": "hello"}', "a.txt:1: looks like a manifest"),
         ("a.jsonl", b'{"text": "a"}\nhello', "a.jsonl:2: not JSON"),

@@ -54,7 +54,7 @@ def test_all_bad_lines_are_named_at_once(tmp_path):
         read_manifest(tmp_path / "m.jsonl")
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"\n", "no rows"), (CLEAN.encode("utf-16"), "Save it as UTF-8")])
+@pytest.mark.parametrize(("content", "cause"), [(b"\n", "no rows"), (b"caf\xe9\x81", "Save it as UTF-8")])
 def test_unusable_file(tmp_path, content, cause):
     (tmp_path / "m.jsonl").write_bytes(content)
     with pytest.raises(InputError, match=cause):

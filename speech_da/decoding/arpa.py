@@ -50,7 +50,9 @@ class ArpaReader:
         self._path, self._number = path, 0
         self._lines = self._filled_lines()
         if "\\data\\" not in self._lines:  # anything before it is a comment
-            raise InputError(f"{path}: not an ARPA file. To build one from text, run `speech-da lm TEXT --out FILE`.")
+            raise InputError(
+                f"{path}: not an ARPA file, which is text and not a binary. Build one with `speech-da lm`."
+            )
         self.sizes: list[int] = []
         while (size := _SIZE.fullmatch(self._advance())) and int(size[1]) == len(self.sizes) + 1:
             self.sizes.append(int(size[2]))
