@@ -70,6 +70,25 @@ def test_what_transcribe_writes_reads_back(tmp_path_factory, texts):
         assert cues[-1].start + cues[-1].duration == pytest.approx(words[-1].end)
 
 
+def test_subrip_has_no_entities():
+    assert as_srt([Word("R&D", 0, 1, 1.0)]).splitlines()[2] == "R&D"
+
+
+@pytest.mark.parametrize(
+    ("shown", "said"),
+    [
+        (" |a<00:00:00.500><c> b</c>,a b| ,a b|c,c| ,c|c,c", [(0, "a b"), (2, "c"), (4, "c")]),
+        ("a,a|b,a|b|c,b|c|d", [(0, "a"), (1, "b"), (2, "c"), (3, "d")]),
+        ("no,no,no", [(0, "no"), (1, "no"), (2, "no")]),
+        ("no,no|why,a,b", [(0, "no"), (1, "no why"), (2, "a"), (3, "b")]),
+    ],
+)
+def test_roll_up_captions_give_each_line_once(tmp_path, shown, said):
+    cues = (f"00:0{n}.000 --> 00:0{n + 1}.000\n{text}\n\n" for n, text in enumerate(shown.split(",")))
+    read = cues_of(tmp_path / "a.vtt", "WEBVTT\n\n" + "".join(cues).replace("|", "\n"))
+    assert [(cue.start, cue.text) for cue in read] == said
+
+
 def test_each_cue_is_a_clip_of_the_recording_that_it_lies_beside(prepare, tmp_path):
     for name in ("a", "a.en", "b", "c", "d", "e"):
         write_noise(tmp_path / "calls/CN/ana" / f"{name}.wav", 4, channels=2)

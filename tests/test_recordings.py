@@ -255,7 +255,7 @@ WORDS = [
 
 def test_subtitles():
     assert as_srt(WORDS[:3]) == (
-        "1\n00:00:00,500 --> 00:00:01,250\nhello &lt;unk&gt;\n\n2\n01:00:00,000 --> 01:01:01,500\nagain\n\n"
+        "1\n00:00:00,500 --> 00:00:01,250\nhello <\u2060unk>\n\n2\n01:00:00,000 --> 01:01:01,500\nagain\n\n"
     )
     assert as_vtt(WORDS, name_channels=True).split("\n\n")[:3] == [
         "WEBVTT",

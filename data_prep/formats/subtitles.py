@@ -4,7 +4,7 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from speech_da.data_prep.clips import Reading
 from speech_da.data_prep.columns import span
 from speech_da.errors import InputError
 from speech_da.files import read_lines
+from speech_da.text.transcript import WORD_JOINER
 from speech_da.typed import Turn, sole_speaker, spoken, turns_by_row
 
 _SUFFIXES = (".srt", ".vtt")
@@ -93,7 +94,20 @@ def read_cues(path: Path, reading: Reading) -> list[Cue]:
         with reading.row(f"{path}:{number}"):
             if (cue := _cue(times, "\n".join(line for _, line in lines), path, number)) is not None:
                 cues.append(cue)
-    return list(_without_names(cues))
+    return list(_without_names(_unrolled(cues)))
+
+
+def _unrolled(cues: list[Cue]) -> list[Cue]:
+    """Roll-up captions, as YouTube's are, open each cue with the last lines of the one before."""
+    lines = [[line.strip() for line in cue.text.split("\n")] for cue in cues]
+    new = lines[:1] + [
+        next(own[n:] for n in range(len(own), -1, -1) if n == 0 or own[:n] == last[-n:])
+        for last, own in pairwise(lines)
+    ]
+    shortened = [kept for kept, own in zip(new, lines, strict=True) if kept != own]
+    if 2 * len(shortened) < len(cues) or not any(shortened):  # someone said "No." twice
+        return cues
+    return [cue._replace(text="\n".join(kept)) for cue, kept in zip(cues, new, strict=True) if kept]
 
 
 def _without_names(cues: list[Cue]) -> Iterator[Cue]:
@@ -158,4 +172,4 @@ def _seconds(hours: str, minutes: str, seconds: str, fraction: str) -> float:
 
 
 def _unescaped(text: str) -> str:
-    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).replace(WORD_JOINER, "")

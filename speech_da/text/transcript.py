@@ -1,11 +1,15 @@
 """Timed words, and the subtitles and turns of a call that they make."""
 
 import html
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from speech_da.text.cues import PAUSE_SECONDS, Unit, cues_of, units_in
+
+WORD_JOINER = "\u2060"  # takes no room on a screen
+_OPENS_MARKUP = re.compile(r"<(?=\S)|&(?=#?\w+;)|\{(?=\\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +36,7 @@ def as_turns(words: Sequence[Word]) -> list[str]:
 def as_srt(words: Sequence[Word], name_channels: bool = False) -> str:
     return "".join(
         f"{number}\n{_times(cue).replace('.', ',')}\n"
-        f"{f'[channel {channel}] ' if name_channels else ''}{_escaped(cue)}\n\n"
+        f"{f'[channel {channel}] ' if name_channels else ''}{_without_markup(cue)}\n\n"
         for number, (channel, cue) in enumerate(_cues(words), start=1)
     )
 
@@ -73,6 +77,11 @@ def _cues(words: Sequence[Word]) -> list[tuple[int | None, Unit]]:
 def _escaped(cue: Unit) -> str:
     """Players would take a model's `<unk>` for markup."""
     return html.escape(cue.text, quote=False)
+
+
+def _without_markup(cue: Unit) -> str:
+    """SubRip has no escapes, and players show `&amp;` as it stands. So what looks like a tag is broken up."""
+    return _OPENS_MARKUP.sub(rf"\g<0>{WORD_JOINER}", cue.text)
 
 
 def _times(cue: Unit) -> str:
