@@ -18,6 +18,7 @@ from speech_da.decoding.lm_search import LMSearch, tuned
 from speech_da.decoding.lm_text import Sentences
 from speech_da.decoding.ngram import NgramModel
 from speech_da.text import Vocabulary
+from speech_da.text.copies import copied_sentences
 
 LETTERS = Vocabulary()
 TEXT = ["the cat sat on the mat", "the cat ran", "a dog sat on the cat", "the dog ran to the bank of the river"]
@@ -332,3 +333,11 @@ def test_tuning_moves_the_weights_only_to_mend_errors(model):
     better = tuned(search, clips, ["The mat ran.", "The cat sat."])
     assert [better(clip) for clip in clips] == ["the mat ran", "the cat sat"]
     assert better.settings["weight"] < search.settings["weight"] == 1
+
+
+def test_a_stock_question_stays_and_an_excerpt_or_a_shuffled_copy_goes():
+    interview = [tuple(f"w{sentence}.{word}" for word in range(14)) for sentence in range(10)]
+    other = ("something", "else")
+    assert copied_sentences([other, interview[3], other, interview[7]], [interview]) == set()
+    assert copied_sentences([interview[0], other, *interview[4:7]], [interview]) == {2, 3, 4}
+    assert copied_sentences([other, *interview[::-2]], [interview]) == {1, 2, 3, 4, 5}
