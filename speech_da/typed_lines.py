@@ -16,7 +16,7 @@ _LABEL = re.compile(
     rf"(?:>>|[-\u2013])?\s*[*\[]*(?P<name>{_NAME})(?: \([^()\d]{{1,30}}\))?[*\]]*"
     rf"(?:(?P<gap>\s*[-\u2013|]?\s*)(?P<stamp>{_STAMP})\**)?"
     rf"(?:(?P<colon>{_COLON})|(?P<end>$)|\s*[;\"]\s+|\s+[-\u2013\u2014]\s+|\t\s*"
-    r"|(?<=^[QA])\.\s+|(?<=^[B-HJ-NP-Z]) (?=[A-Z]))"
+    r"|(?<=^[A-Z])\.\s+|(?<=^[B-HJ-NP-Z]) (?=[A-Z]))"
 )
 _LABEL_WITHIN = re.compile(rf"(?<![\w'-])(?=(({_NAME})(?: ?{_STAMP})?{_COLON}))")
 _STAMP_WITHIN = re.compile(

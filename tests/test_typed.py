@@ -73,7 +73,7 @@ def test_transcripts_as_typists_and_meeting_tools_write_them(form):
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("D: One.\nP:: Two.\np; Three\nfour.\nD Five.", "D=One. P=Two. p=Three\nfour. D=Five."),
+        ("D: One.\nP:: Two.\np; Three\nfour.\nD Five.\nP. Six, no.", "D=One. P=Two. p=Three\nfour. D=Five. P=Six, no."),
         ("D: One? P: Two um D: Three.P: Four.", "D=One? P=Two um D=Three. P=Four."),
         ("D: one P: two", "D=one P=two"),
         ("Ana: One. Ben: Two.", "Ana=One. Ben=Two."),
