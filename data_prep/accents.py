@@ -109,9 +109,8 @@ def _pairs(entry: str) -> Iterator[tuple[str, str, str]]:
             refuse_error_values({"first cell": label, "second cell": accent})
         except InputError as error:
             raise InputError(f"{origin}: {error}") from None
-        yield (
-            (origin, accent, label) if order[0] == "domain" or order[1].startswith("label") else (origin, label, accent)
-        )
+        is_reversed = order[0] == "domain" or order[1].startswith("label")
+        yield (origin, accent, label) if is_reversed else (origin, label, accent)
 
 
 def _is_header(cells: list[str]) -> bool:

@@ -89,7 +89,7 @@ def _check_audio(found: Findings) -> None:
                 if rate:
                     found.rates[u.accent or ""][rate] += 1
                 if problem:
-                    found.problems.append(_placed(u, problem))
+                    found.problems.append(u.placed(problem))
                 if file_seconds:
                     seconds[str(path)] = file_seconds
                 if digest and (first := firsts.setdefault(digest, index)) != index:
@@ -108,32 +108,28 @@ def _check_audio(found: Findings) -> None:
 
 def _listen(rows: Sequence[Utterance]) -> list[Heard]:
     """Decode the rows of one file."""
-    path, heard = rows[0].audio_filepath, []
-    has_parts = any(u.offset for u in rows)
+    path, has_parts = rows[0].audio_filepath, any(u.offset for u in rows)
+
+    def listen(u: Utterance) -> Heard:
+        try:
+            check_bounds(u, audio, as_clip=bool(u.origin))
+            digest, is_silent = _hear(file, u)
+        except InputError as error:
+            return Heard(audio.rate, problem=str(error))
+        if u.whole_file and not has_parts and u.duration < audio.seconds - DURATION_SLACK_SECONDS:
+            cause = f"{path}: holds {audio.seconds:.2f} s, but the row's duration is {u.duration:.2f} s."
+            return Heard(audio.rate, problem=f'{cause} Correct it, or add "offset": 0 if only the start is meant.')
+        if is_silent:  # nothing is wrong with silence whose transcript says so
+            problem = f"{path}: is silent. Remove the row, or check its times and channel."
+            return Heard(audio.rate, problem=None if u.text == "" else problem)
+        return Heard(audio.rate, digest, file_seconds=audio.seconds)
+
     try:
         audio = measure(path)
         with open_audio(path) as file:
-            for u in rows:
-                try:
-                    check_bounds(u, audio, as_clip=bool(u.origin))
-                    digest, is_silent = _hear(file, u)
-                except InputError as error:
-                    heard.append(Heard(audio.rate, problem=str(error)))
-                    continue
-                if u.whole_file and not has_parts and u.duration < audio.seconds - DURATION_SLACK_SECONDS:
-                    problem = (
-                        f"{path}: holds {audio.seconds:.2f} s, but the row's duration is {u.duration:.2f} s. "
-                        'Correct it, or add "offset": 0 if only the start is meant.'
-                    )
-                    heard.append(Heard(audio.rate, problem=problem))
-                elif is_silent:  # nothing is wrong with silence whose transcript says so
-                    problem = f"{path}: is silent. Remove the row, or check its times and channel."
-                    heard.append(Heard(audio.rate, problem=None if u.text == "" else problem))
-                else:
-                    heard.append(Heard(audio.rate, digest, file_seconds=audio.seconds))
+            return list(map(listen, rows))
     except InputError as error:
         return [Heard(problem=str(error))] * len(rows)
-    return heard
 
 
 def _hear(file: Reader, row: Utterance) -> tuple[bytes, bool]:
@@ -143,10 +139,6 @@ def _hear(file: Reader, row: Utterance) -> tuple[bytes, bool]:
         digest.update(samples.data)
         lowest, highest = min(lowest, samples.min()), max(highest, samples.max())
     return digest.digest(), bool(highest - lowest < 2 * _SILENCE)
-
-
-def _placed(row: Utterance, problem: str) -> str:
-    return f"{row.origin}: {problem}" if row.origin else problem
 
 
 def _overlaps(found: Findings, indices: Sequence[int]) -> Iterator[str]:
@@ -181,7 +173,7 @@ def _repeat(found: Findings, index: int, first: int, relation: str) -> str:
     u, splits = found.rows[index], (found.splits[first], found.splits[index])
     leak = f", so it is shared between {splits[0]} and {splits[1]}" if all(splits) and splits[0] != splits[1] else ""
     other = found.rows[first].origin or found.rows[first].audio_filepath
-    return _placed(u, f"{u.audio_filepath}: its audio {relation} {other}{leak}. Keep one.")
+    return u.placed(f"{u.audio_filepath}: its audio {relation} {other}{leak}. Keep one.")
 
 
 def _check_text(found: Findings, frame_ms: int) -> None:

@@ -11,7 +11,7 @@ from speech_da.data_prep.sheets import column_key
 from speech_da.data_prep.sources import AudioFinder
 from speech_da.errors import InputError
 from speech_da.files import read_lines
-from speech_da.manifest import parse_row, split_named
+from speech_da.manifest import name_in, parse_row, split_named, text_in
 
 # Each role's usual names, as `column_key` spells them.
 ROLES = {
@@ -128,16 +128,14 @@ def years(value: str | None) -> float | None:
 
 
 def _clip(row: dict[str, Any], origin: str, finder: AudioFinder, split: str | None) -> Clip:
-    audio, text, label, channel = _word(row, "audio"), row.get("text"), _word(row, "accent"), _word(row, "channel")
+    audio, text, label, channel = name_in(row, "audio"), text_in(row), name_in(row, "accent"), name_in(row, "channel")
     if audio is None:
         raise InputError("names no audio file. Fill it in or remove the row.")
-    if not isinstance(text, str | None):
-        raise InputError(f"the text is {text!r}. Put the transcript in double quotes.")
     start, end = seconds(row.get("start"), "the start"), seconds(row.get("end"), "the end")
     duration = seconds(row.get("duration"), "the duration") if end is None else span(start := start or 0.0, end)
     if duration == 0:
         raise InputError("the duration is 0. Give the clip's length in seconds, or leave it out.")
-    if named := _word(row, "split"):
+    if named := name_in(row, "split"):
         if not (split := split_named(named)):
             raise InputError(f"the split is {named!r}. Write train, dev or test, or ignore it with --column split=.")
     elif split is None and ("/" in audio or "\\" in audio) and not (path := PureWindowsPath(audio)).root:
@@ -146,19 +144,12 @@ def _clip(row: dict[str, Any], origin: str, finder: AudioFinder, split: str | No
         finder.path(audio),
         origin,
         text,
-        _word(row, "speaker"),
+        name_in(row, "speaker"),
         (label,) if label else (),
         split,
         start,
         duration or 0.0,
         None if channel is None else channel_number(channel),
-        years(_word(row, "age")),
-        _word(row, "model_labelled"),
+        years(name_in(row, "age")),
+        name_in(row, "model_labelled"),
     )
-
-
-def _word(row: dict[str, Any], role: str) -> str | None:
-    value = row.get(role)
-    if isinstance(value, bool | list | tuple | dict):
-        raise InputError(f"the {role} is {value!r}. Give one name or number.")
-    return None if value is None else str(value).strip() or None

@@ -3,8 +3,8 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,7 +48,10 @@ def prepare(
 ) -> dict[Path, list[Utterance]]:
     """Add `source` to the folder `reading.out`. Returns every manifest there, with its rows."""
     corpus = CORPORA[kind]
-    with _locked(reading.out):
+    if reading.out.is_file():
+        raise InputError(f"--out {reading.out} is a file. Give a folder.")
+    busy = f"Another `prepare` is writing to {reading.out}. Run this one when it has finished."
+    with locked_folder(reading.out, ".prepare.lock", busy):  # or each would write without the other's rows
         for part, archive in archives.items():
             from speech_da.data_prep.download import download  # pooch is slow to import
 
@@ -75,16 +78,6 @@ def prepare(
     _report_clips(clips, unmapped, settings, reading.out)
     _report_splits(manifests, {clip.accent for clip in clips}, settings.plan)
     return manifests
-
-
-@contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    """Two runs would each write manifests without the other's rows. A refused run leaves no new folder."""
-    if out.is_file():
-        raise InputError(f"--out {out} is a file. Give a folder.")
-    busy = f"Another `prepare` is writing to {out}. Run this one when it has finished."
-    with locked_folder(out, ".prepare.lock", busy):
-        yield
 
 
 def _keep_only_speech(clips: Sequence[Clip]) -> None:
@@ -174,18 +167,10 @@ def _report_problems(source: Path, problems: list[str], corpus: Corpus, skip_bad
 def _report_clips(clips: Sequence[Clip], unmapped: Counter[str], settings: Settings, out: Path) -> None:
     accents = Counter(clip.accent for clip in clips)
     if accents[UNKNOWN]:
-        log.info(
-            "%d clips have no accent, and are in %s/. --accent gives one to a whole source.", accents[UNKNOWN], UNKNOWN
-        )
+        log.info("%d clips have no accent, and are in %s/. --accent gives them one.", accents[UNKNOWN], UNKNOWN)
     if accents[OTHER] and unmapped:
         labels = ", ".join(f"{label!r} x{count}" for label, count in unmapped.most_common(8))
-        log.info(
-            "%d clips are in %s/: %s. %s lists all such labels, for --accent-map.",
-            accents[OTHER],
-            OTHER,
-            labels,
-            RECORD,
-        )
+        log.info("%d clips are in %s/: %s. %s lists all, for --accent-map.", accents[OTHER], OTHER, labels, RECORD)
     for reason, count in Counter(clip.unused for clip in clips if clip.unused).items():
         log.info("%d clips are in no split, but in %s: %s.", count, out / UNUSED, reason)
     if untranscribed := sum(clip.text is None and not clip.unused for clip in clips):
@@ -207,11 +192,7 @@ def _report_splits(manifests: Mapping[Path, Sequence[Utterance]], accents: set[s
         by_split[path.stem] += rows
     for accent in sorted(accents - {OTHER, UNKNOWN} or accents):
         own = {path.stem: rows for path, rows in manifests.items() if path.parent.name == accent}
-        absent = [
-            split
-            for split, share in (("train", 1), ("dev", plan.dev), ("test", plan.test))
-            if share and split not in own
-        ]
+        absent = [split for split in ("train", *reversed(plan.held_out)) if split not in own]
         if absent and any(u.text is not None for rows in own.values() for u in rows):
             lacking.append(f"{accent} has no {' or '.join(absent)}")
     if lacking:

@@ -23,6 +23,10 @@ class SplitPlan(NamedTuple):
     seed: int = 0
     by: Literal["auto", "speaker", "clip"] = "auto"  # auto: by speaker, and by sentence if many are shared
 
+    @property
+    def held_out(self) -> dict[str, float]:
+        return {split: share for split, share in (("test", self.test), ("dev", self.dev)) if share}
+
 
 def assign_splits(
     clips: Sequence[Clip],
@@ -39,7 +43,7 @@ def assign_splits(
     clips = [clip for clip in clips if not clip.unused]
     settled = {(accent, speaker_key(speaker)): split for (accent, speaker), split in settled.items()}
     own = {clip.split for clip in clips if clip.split}
-    wanted = {split: share for split, share in (("test", plan.test), ("dev", plan.dev)) if share and split not in own}
+    wanted = {split: share for split, share in plan.held_out.items() if split not in own}
     groups, recordings = _groups(clips, plan), recordings or {}
 
     free = defaultdict(list)

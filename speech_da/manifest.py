@@ -60,6 +60,9 @@ class Utterance:
         clip = f"{self.audio_filepath} at {self.offset:g} s" if self.offset else self.audio_filepath
         return f"{self.origin} ({clip})" if self.origin else clip
 
+    def placed(self, problem: object) -> str:
+        return f"{self.origin}: {problem}" if self.origin else str(problem)
+
 
 def is_manifest(path: Path) -> bool:
     """For an option that takes either a manifest or audio."""
@@ -169,9 +172,8 @@ def split_named(name: str) -> str | None:
 
 def default_accent(manifest: Path) -> str:
     """For rows without an accent: the folder's name in `<accent>/<split>.jsonl`, else the manifest's."""
-    return (
-        manifest.absolute().parent.name if manifest.stem.lower().startswith(("train", "dev", "test")) else manifest.stem
-    )
+    is_split = manifest.stem.lower().startswith(("train", "dev", "test"))
+    return manifest.absolute().parent.name if is_split else manifest.stem
 
 
 def accent_key(accent: str) -> str:
@@ -260,26 +262,23 @@ def find_accent(corpus: Path, accent: str) -> Path:
 
 def _utterance(line: str, folder: str, origin: str, accent: str | None) -> Utterance:
     row = parse_row(line)
-    audio, duration, offset = _name(row, "audio_filepath"), _seconds(row, "duration"), _seconds(row, "offset")
+    audio, duration, offset = name_in(row, "audio_filepath"), _seconds(row, "duration"), _seconds(row, "offset")
     if audio is None or duration is None:
         missing = "audio_filepath" if audio is None else "duration"
         raise InputError(f'has no "{missing}". Each line should look like {_EXAMPLE}.')
     if duration == 0:
         raise InputError('"duration" is 0. Give the clip\'s length in seconds.')
-    text = row.get("text")
-    if text is not None and not isinstance(text, str):
-        raise InputError(f'"text" is {text!r}. Put the transcript in double quotes.')
     return Utterance(
         audio if audio[0] == "/" else os.path.join(folder, audio),  # noqa: PTH118 (a Path would double the time)
         duration,
         offset or 0.0,
-        text,
-        _name(row, "speaker"),
-        accent or _name(row, "accent"),
-        _name(row, "model_labelled") if "model_labelled" in row else None,
+        text_in(row),
+        name_in(row, "speaker"),
+        accent or name_in(row, "accent"),
+        name_in(row, "model_labelled") if "model_labelled" in row else None,
         origin,
         _channel(row) if "channel" in row else None,
-        _name(row, "corpus"),
+        name_in(row, "corpus"),
         offset is None,
         None if row.keys() <= _KEY_SET else _unknown_fields(line),
     )
@@ -306,19 +305,22 @@ def _with_plain_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return row
 
 
-def _name(row: dict[str, Any], key: str) -> str | None:
-    value = row.get(key)
-    if value is None:
-        return None
-    if isinstance(value, str):
+def name_in(row: Mapping[str, Any], key: str) -> str | None:
+    if isinstance(value := row.get(key), str):
         return value.strip() or None
     if isinstance(value, bool | list | tuple | dict):
         raise InputError(f'"{key}" is {value!r}. Give a name in double quotes.')
-    return str(value)
+    return None if value is None else str(value)
+
+
+def text_in(row: Mapping[str, Any]) -> str | None:
+    if not isinstance(text := row.get("text"), str | None):
+        raise InputError(f'"text" is {text!r}. Put the transcript in double quotes.')
+    return text
 
 
 def _channel(row: dict[str, Any]) -> int | None:
-    value = _name(row, "channel")
+    value = name_in(row, "channel")
     if value is not None and not (value.isdecimal() and len(value) < 5):
         raise InputError(f'"channel" is {row["channel"]!r}. Give its number, counting from 0, or leave it out to mix.')
     return None if value is None else int(value)

@@ -89,9 +89,8 @@ def read_transcript(path: Path) -> str:
 
 
 def _transcript_of(audio: Path, transcripts: dict[tuple[Path, str], Path]) -> Path | None:
-    return next(
-        filter(None, (transcripts.get((audio.parent, name.casefold())) for name in (audio.stem, audio.name))), None
-    )
+    found = transcripts.get((audio.parent, audio.stem.casefold()))
+    return found or transcripts.get((audio.parent, audio.name.casefold()))
 
 
 def _roles(parts: tuple[str, ...], layout: tuple[str, ...]) -> dict[str, str]:

@@ -169,7 +169,7 @@ def _noting(problems: list[str], row: Utterance) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        problems.append(f"{row.origin}: {error}" if row.origin else str(error))
+        problems.append(row.placed(error))
     except OSError as error:
         if is_full_disk(error):
             raise

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from speech_da.errors import InputError
 from speech_da.files import read_lines, text_bytes
-from speech_da.manifest import parse_row
+from speech_da.manifest import parse_row, text_in
 from speech_da.text import normalise
 from speech_da.text.copies import copied_sentences
 from speech_da.typed import spoken, turns, turns_by_row
@@ -59,7 +59,7 @@ def _texts(path: Path) -> list[str]:
     is_manifest, texts, size = _is_manifest(path), list[str](), 0
     for number, line in read_lines(path):
         try:
-            text = _transcript(line) if is_manifest else line
+            text = (text_in(parse_row(line)) or "") if is_manifest and line.strip() else line
         except InputError as error:
             raise InputError(f"{path}:{number}: {error}") from None
         if _CONTROL.search(text):
@@ -76,13 +76,6 @@ def _texts(path: Path) -> list[str]:
     if not any(map(normalise, texts)):
         raise InputError(f'{path}: holds no words. Give one sentence a line, or a manifest whose rows have "text".')
     return texts
-
-
-def _transcript(line: str) -> str:
-    text = None if line.isspace() else parse_row(line).get("text")
-    if text is not None and not isinstance(text, str):
-        raise InputError(f'"text" is {text!r}. Put the transcript in double quotes.')
-    return text or ""
 
 
 def _with_diacritics(text: str) -> str:
