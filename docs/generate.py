@@ -46,11 +46,16 @@ def _keys(section: BaseModel, prefix: str) -> Iterator[str]:
         for field, after in pairwise(source.body)
         if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
     }
+    names, defaults = [], []  # a key without a docstring shares the next one's row
     for name, value in section:
-        if not isinstance(value, BaseModel):
-            yield _row(f"`{prefix}{name}`", f"`{json.dumps(value)}`", meanings[name])
-        elif prefix:
-            yield from _keys(value, f"{prefix}{name}.")
+        if isinstance(value, BaseModel):
+            yield from _keys(value, f"{prefix}{name}.") if prefix else ()
+            continue
+        names.append(f"`{prefix}{name}`")
+        defaults.append(f"`{json.dumps(value)}`")
+        if name in meanings:
+            yield _row(", ".join(names), ", ".join(defaults), meanings[name])
+            names, defaults = [], []
 
 
 def _argument(parameter: inspect.Parameter) -> str:

@@ -10,11 +10,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
 from speech_da.batch import Batch, Encoded
-from speech_da.examples.class_labels import ClassLabeller
-from speech_da.examples.heads import ClassifierHead, RegressionHead
+from speech_da.examples.heads import ClassifierHead, ClassLabeller, RegressionHead
 from speech_da.examples.ladder import Ladder, LadderEncoder
 from speech_da.examples.msda import MSDA
-from speech_da.examples.ridge import self_trained_ridge
+from speech_da.examples.msda_fit import self_trained_ridge
 
 
 def vectors(rows, targets=None):

@@ -1,7 +1,6 @@
 import csv
 import json
 from itertools import product
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,9 +11,10 @@ from test_wandb import read_records
 
 import speech_da
 from speech_da import InputError
-from speech_da.comparison import analysis, compare
+from speech_da.comparison import analysis, compare, pooling
 from speech_da.comparison import cell as cells
 from speech_da.comparison.plan import LAMBDA, MU, plan_cells
+from speech_da.comparison.report.pooling import _verdict
 from speech_da.comparison.run import open_task
 from speech_da.comparison.search import best_point
 from speech_da.comparison.workers import slots
@@ -23,7 +23,7 @@ from speech_da.errors import DivergedError
 from speech_da.examples.heads import Guess
 from speech_da.examples.task import ExampleTask
 from speech_da.training.checkpoints import AtomicCheckpointIO
-from speech_da.training.selection import LabelFreeRule
+from speech_da.training.selection import label_free_score
 
 SMALL = ["data.source=books", "compare.methods=no-adapt,DAuto", "trainer.max_steps=20"]
 
@@ -97,7 +97,7 @@ def test_on_the_diagonal_all_methods_lose_the_same_speakers_transcripts(corpus):
     assert [cell.recipe.data.target for cell in plan if cell.method == "no-adapt"] == [("CN", "IN"), ("US",)]
     heard = {}
     for cell in (cell for cell in plan if cell.recipe.data.target == ("US",)):
-        rows = task.data(cell.recipe)._train.utterances
+        rows = task.data(cell.recipe).train_set.utterances
         heard[cell.method] = [{u.speaker for u in rows if (u.text is None) == hidden} for hidden in (False, True)]
     transcribed, untranscribed = heard["dauto"]
     assert heard["no-adapt"] == [transcribed, set()] and heard["dann"] == heard["dauto"]
@@ -168,13 +168,8 @@ def test_optuna_nears_the_best_weights_within_the_range():
 
 def test_the_label_free_score_punishes_a_sure_model_that_says_one_class():
     source = [Guess(n % 2, 0.9, float(n == 0)) for n in range(10)]
-    rule = LabelFreeRule(("s",), ("t",), None, "")
-
-    def score(target):
-        return rule.score(SimpleNamespace(dev_scores={"s": source, "t": target}))
-
-    assert score([Guess(n % 2, 0.8, None) for n in range(4)]) == pytest.approx(0.1 + 0.2)
-    assert score([Guess(1, 1.0, None)] * 4) == pytest.approx(0.1 + 0.5)
+    assert label_free_score(source, [Guess(n % 2, 0.8, None) for n in range(4)]) == pytest.approx(0.1 + 0.2)
+    assert label_free_score(source, [Guess(1, 1.0, None)] * 4) == pytest.approx(0.1 + 0.5)
 
 
 def test_t_tests_are_paired_within_a_task_and_averaged_over_tasks():
@@ -199,7 +194,7 @@ def test_proxy_a_distance_follows_the_error_of_the_best_classifier():
 
 def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    assert [slot.environment["CUDA_VISIBLE_DEVICES"] for slot in slots("cuda", 2, 9, {})] == ["3", "5"]
+    assert [slot.card for slot in slots("cuda", 2, 9)] == ["3", "5"]
 
 
 def test_mistakes_are_refused_before_any_cell_runs(corpus, reviews, tmp_path):
@@ -214,3 +209,15 @@ def test_mistakes_are_refused_before_any_cell_runs(corpus, reviews, tmp_path):
         assert not (tmp_path / "out").exists()
     with pytest.raises(InputError, match="something other than a comparison"):
         compare(small_recipe("reviews/amazon"), reviews, tmp_path)
+
+
+def test_pooling_means_take_only_shared_seeds_and_claim_nothing_of_few_speakers():
+    def row(method, seed, errors):
+        size = {"label_fraction": 1, "minutes": None}
+        return {**size, "target": "US", "method": method, "seed": seed, "counts": [[errors, 10], [errors + 1, 10]]}
+
+    rows = [row("hierarchical", 0, 1), row("pooled", 0, 4), row("pooled", 1, 9)]
+    means = pooling.means(rows, load_recipe("pooling/accents", ["data={source: US, target: US}"]))
+    assert [mean["value"] for mean in means] == pytest.approx([0.15, 0.45])
+    assert means[1]["hierarchical_change"]["interval"] == pytest.approx([-0.3, -0.3])
+    assert _verdict(means, "wer") == "Hierarchical is not clearly different from pooled."

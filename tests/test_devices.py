@@ -98,8 +98,8 @@ def test_a_comparison_uses_every_card_or_the_one_named(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
 
     def workers(asked, devices=None):
-        found = slots(comparison._device(AUTO, devices, asked), devices, 9, {})
-        return [(slot.device, slot.environment.get("CUDA_VISIBLE_DEVICES")) for slot in found]
+        found = slots(comparison._device(AUTO, devices, asked), devices, 9)
+        return [(slot.device, slot.card) for slot in found]
 
     with simulated_gpu():
         assert (workers(None), workers("cuda:1")) == ([("cuda", "3"), ("cuda", "5")], [("cuda", "5")])

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from speech_da.comparison import analysis
 from speech_da.comparison.plan import LAMBDA, MU, Cell
 from speech_da.comparison.report.scores import SELECTIONS
@@ -17,6 +19,8 @@ from speech_da.metrics import counted_rows, metrics_in
 from speech_da.training.task import NetworkTask
 
 _NAMES = {LAMBDA: "lambda", MU: "mu"}
+
+Scored = dict[str, Results]  # by target
 
 
 def run_cell(cell: Cell, task: NetworkTask, folder: Path, wandb: bool, device: str) -> None:
@@ -39,38 +43,35 @@ def run_cell(cell: Cell, task: NetworkTask, folder: Path, wandb: bool, device: s
         model = kept[choice]["model"]
         if (model, target) not in scored:
             scored[model, target] = _score(cell, task, folder / model, target, device)
-        rows.append(
-            {
-                **cell.identity(target),
-                "selection": selection,
-                **scored[model, target],
-                **{name: point.get(key) for key, name in _NAMES.items()},
-                **kept[choice],
-            }
-        )
+        weights = {name: point.get(key) for key, name in _NAMES.items()}
+        rows.append(cell.identity(target) | {"selection": selection} | scored[model, target] | weights | kept[choice])
     finish_cell(folder, rows)
 
 
 def _score(cell: Cell, task: NetworkTask, path: Path, target: str, device: str) -> Results:
     model, data = task.load(path, device), cell.recipe.data
-    results = task.evaluate(model, task.held_out([target], data.score_split))
-    figures = results["overall"]
-    dev = task.held_out([data.source[0], target], "dev")
-    hidden = [model.representations(dev[name]).numpy() for name in dev]
+    figures = by_target(task.evaluate(model, task.held_out([target], data.score_split)))[target]
+    hidden = [model.representations(rows).numpy() for rows in task.held_out([data.source[0], target], "dev").values()]
     return {
-        "metrics": {key: figures[key] for key in metrics_in(figures)},
-        "intervals": {key: figures[f"{key}_ci"] for key in metrics_in(figures)},
-        "errors": _errors(results),
+        "errors": [errors / max(1, size) for errors, size in figures.pop("counts")],
+        **figures,
         "proxy_a_distance": analysis.proxy_a_distance(*hidden) if len(hidden) == 2 else None,
         "projection": analysis.projection(*hidden) if len(hidden) == 2 else None,
     }
 
 
-def _errors(results: Results) -> list[float]:
-    """One for each independent unit, in the same order for every method: an example, or a speaker's WER."""
-    if "examples" in results:
-        return [example["error"] for example in results["examples"]]
-    units: dict[Any, list[Results]] = defaultdict(list)
-    for unit, clip in with_units(counted_rows(results).values()):
-        units[unit].append(clip)
-    return [sum(c["word_errors"] for c in clips) / max(1, sum(c["words"] for c in clips)) for clips in units.values()]
+def by_target(results: Results) -> Scored:
+    """`counts` holds the two sums behind the headline figure, or a network's error, for each example or speaker."""
+    keys, scored = metrics_in(results["overall"]), {}
+    for target, figures in results["domains"].items():
+        examples = [row for row in results.get("examples", ()) if row["domain"] == target]
+        units: dict[Any, Any] = defaultdict(lambda: np.zeros(2, dtype=int))
+        for unit, row in with_units(row for row in counted_rows(results).values() if row["accent"] == target):
+            units[unit] += (row["word_errors"], row["words"])
+        scored[target] = {
+            "metrics": {key: figures[key] for key in keys},
+            "intervals": {key: figures[f"{key}_ci"] for key in keys},
+            "counts": [row.get(keys[0]) or [row["error"], 1] for row in examples]
+            or [s.tolist() for s in units.values()],
+        }
+    return scored

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from speech_da import checkpoint
+from speech_da.comparison.cell import Scored, by_target
 from speech_da.comparison.plan import Cell, cell_digest, require_few_cells
 from speech_da.comparison.report.scores import BASELINE, SELECTIONS
 from speech_da.comparison.trials import Trials, finish_cell
@@ -17,11 +18,10 @@ from speech_da.config.fields import POOLING_METHODS
 from speech_da.config.schema import flatten
 from speech_da.config.sections import Compare
 from speech_da.errors import DivergedError, InputError
-from speech_da.evaluation.results import Results, with_units
+from speech_da.evaluation.results import Results
 from speech_da.hierarchy import Hierarchy, level_name
 from speech_da.intervals import resampled_ratios
 from speech_da.linear.task import LinearTask
-from speech_da.metrics import counted_rows, metrics_in
 from speech_da.training.speech import AccentTask
 
 _OWN = "hierarchical"
@@ -72,33 +72,32 @@ def run_cell(cell: Cell, task: LinearTask | AccentTask, folder: Path, wandb: boo
     finish_cell(folder, rows)
 
 
-def means(rows: Sequence[Results], domains: Sequence[str]) -> list[Results]:
-    """For each amount of data and method, the headline figure's mean over `domains` and seeds.
+def means(rows: Sequence[Results], recipe: Recipe) -> list[Results]:
+    """For each amount of data and method, the headline figure's mean over the trained domains and seeds.
 
     Its interval resamples each domain's test rows, alike for all methods, so that differences are paired.
     """
-    counts: dict[Any, dict[str, dict[str, list[Any]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-    for row in rows:
-        if row["target"] in domains:
-            counts[row["label_fraction"], row["minutes"]][row["method"]][row["target"]].append(row["counts"])
+    domains, by_size = set(recipe.data.target) & set(recipe.data.source) or recipe.data.target, defaultdict(list)
+    for row in (row for row in rows if row["target"] in domains):
+        by_size[row["label_fraction"], row["minutes"]].append(row)
     found = []
-    for (fraction, minutes), by_method in counts.items():
-        draws = {}  # the mean itself, then its resamples
-        for method, by_domain in by_method.items():
-            each = (resampled_ratios(np.sum(seeds, axis=0), seed) for seed, seeds in enumerate(by_domain.values()))
-            draws[method] = np.mean(list(each), axis=0)
-        for method, own in draws.items():
-            gap = _with_interval(draws[_OWN] - own) if _OWN in draws and method != _OWN else None
-            size = {"label_fraction": fraction, "minutes": minutes}
-            found.append({**size, "method": method, **_with_interval(own), "hierarchical_change": gap})
+    for (fraction, minutes), own in by_size.items():
+        # Only the seeds that every method finished, or a method could gain by failing on a hard draw of the data.
+        seeds = set.intersection(*({r["seed"] for r in own if r["method"] == row["method"]} for row in own))
+        counts: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(int))  # by method and domain
+        for row in (row for row in own if row["seed"] in seeds):
+            counts[row["method"]][row["target"]] += np.array(row["counts"])
+        draws = {m: np.mean(list(map(resampled_ratios, by.values(), count())), axis=0) for m, by in counts.items()}
+        for method, by_domain in counts.items():
+            mean = {"label_fraction": fraction, "minutes": minutes, "method": method, **_with_interval(draws[method])}
+            gap = _with_interval(draws[_OWN] - draws[method]) if _OWN in draws and method != _OWN else None
+            found.append({**mean, "hierarchical_change": gap, "groups": sum(map(len, by_domain.values()))})
     return found
 
 
 def _with_interval(draws: Any) -> Results:
+    """`draws` holds a figure, then its resamples."""
     return {"value": float(draws[0]), "interval": np.percentile(draws[1:], [2.5, 97.5]).tolist()}
-
-
-Scored = dict[str, Results]  # by target
 
 
 def _fit_linear(cell: Cell, task: LinearTask, folder: Path) -> tuple[Results, Scored, dict[float, Scored]]:
@@ -110,9 +109,9 @@ def _fit_linear(cell: Cell, task: LinearTask, folder: Path) -> tuple[Results, Sc
     for share in recipe.pooling.path if cell.method == _OWN else ():
         variances = _split(sum(model.variances), share, len(model.variances))
         fixed = {"pooling.variances": variances, "pooling.learn_variances": False, "pooling.rounds": 4}
-        path[share] = _by_target(task.evaluate(problem.fit(recipe.replace(fixed)), test))
+        path[share] = by_target(task.evaluate(problem.fit(recipe.replace(fixed)), test))
     chosen = {"rule": model.selection, "model": checkpoint.BEST, **_prior(model.hierarchy, model.variances)}
-    return {**chosen, "covariance": model.about.covariance}, _by_target(task.evaluate(model, test)), path
+    return {**chosen, "covariance": model.about.covariance}, by_target(task.evaluate(model, test)), path
 
 
 def _train_adapters(
@@ -123,7 +122,7 @@ def _train_adapters(
     test = task.held_out(recipe.data.target, recipe.data.score_split)
 
     def score(model: str | Path) -> Scored:
-        return _by_target(task.evaluate(task.load(model, device), test))
+        return by_target(task.evaluate(task.load(model, device), test))
 
     if cell.method == BASELINE:
         return {"rule": "the starting model.", "model": None, "variances": {}, "shared": None}, score(task.start), {}
@@ -156,21 +155,3 @@ def _prior(hierarchy: Hierarchy, variances: Sequence[float], speakers: bool = Fa
         names = [{"part 1": "accent", "domain": "speaker"}.get(name, name) for name in names]
     by_level = dict(zip(names, variances, strict=True))
     return {"variances": by_level, "shared": by_level.get("shared", 0) / sum(variances)}
-
-
-def _by_target(results: Results) -> Scored:
-    """`counts` holds the headline figure's two sums for each independent unit: an example, or a speaker."""
-    keys, scored = metrics_in(results["overall"]), {}
-    for target, figures in results["domains"].items():
-        units: dict[Any, Any] = defaultdict(lambda: np.zeros(2, dtype=int))
-        for number, row in enumerate(results.get("examples", ())):
-            if row.get("domain") == target:
-                units[number] += row[keys[0]]
-        for unit, row in with_units(row for row in counted_rows(results).values() if row["accent"] == target):
-            units[unit] += (row["word_errors"], row["words"])
-        scored[target] = {
-            "metrics": {key: figures[key] for key in keys},
-            "intervals": {key: figures[f"{key}_ci"] for key in keys},
-            "counts": [sums.tolist() for sums in units.values()],
-        }
-    return scored

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -13,11 +14,10 @@ from speech_da.comparison import analysis, pooling, workers
 from speech_da.comparison.plan import Cell, plan_cells
 from speech_da.comparison.report import flat_rows, write_comparison_report
 from speech_da.comparison.report.scores import SELECTIONS
-from speech_da.comparison.search import require_search
 from speech_da.comparison.trials import RESULT
 from speech_da.config import Recipe
 from speech_da.devices import DeviceName, note_cpu_only, parse_device
-from speech_da.errors import InputError
+from speech_da.errors import InputError, missing_extra
 from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
 from speech_da.examples.task import ExampleTask
 from speech_da.linear.task import LinearTask
@@ -48,7 +48,8 @@ def compare(
     Cells run in other processes, so a script must call this under `if __name__ == "__main__":`.
     """
     out = Path(out)
-    require_search(recipe)
+    if recipe.compare.search == "optuna" and not find_spec("optuna"):
+        raise missing_extra("A search with Optuna", "optuna")
     if out.is_file() or (any(out.glob("[!.]*")) and not (out / CELLS).is_dir()):
         raise InputError(f"{out} holds something other than a comparison. Give --out a new folder.")
     place = _device(recipe, devices, device)
@@ -60,15 +61,15 @@ def compare(
     with run_folder.lock(out):
         if isinstance(task, NetworkTask):
             task.prepare(out / CELLS, 1, place)
-        group = {"WANDB_RUN_GROUP": os.environ.get("WANDB_RUN_GROUP", out.resolve().name)}
-        errors = _run(cells, task, out / CELLS, place, devices, group, wandb)
+        group = os.environ.get("WANDB_RUN_GROUP", out.resolve().name) if wandb else None
+        errors = _run(cells, task, out / CELLS, place, devices, group)
         results = _gather(task.recipe, cells, errors, sizes, out)
         write_results(out / checkpoint.RESULTS, results)
         write_comparison_report(results, out)
         if wandb:
             from speech_da.training.tracking import log_table
 
-            log_table(task.recipe, out, flat_rows(results), group["WANDB_RUN_GROUP"])
+            log_table(task.recipe, out, flat_rows(results), group)
     return results
 
 
@@ -112,23 +113,17 @@ def _labelled_rows(task: Task) -> dict[str, dict[str, int]]:
 
 
 def _run(
-    cells: Sequence[Cell],
-    task: Task,
-    folder: Path,
-    device: str,
-    devices: int | None,
-    environment: dict[str, str],
-    wandb: bool,
+    cells: Sequence[Cell], task: Task, folder: Path, device: str, devices: int | None, group: str | None
 ) -> dict[str, str]:
     """Returns the errors of the cells that failed, by name."""
     waiting = [cell for cell in cells if not (folder / cell.name / RESULT).exists()]
     done, errors, said = len(cells) - len(waiting), {}, set()
-    slots = workers.slots(device, devices, len(waiting), environment)
+    slots = workers.slots(device, devices, len(waiting))
     running = f"; running {len(waiting)}, {len(slots)} at a time on {device.upper()}" if waiting else ""
     log.info("%d cells in %s, %d finished already%s.", len(cells), folder.parent, done, running)
     with progress_bar() as bar:
         progress = bar.add_task("Comparing", total=len(cells), completed=done)
-        for number, (cell, error) in enumerate(workers.run_cells(waiting, task, folder, slots, wandb), start=done + 1):
+        for number, (cell, error) in enumerate(workers.run_cells(waiting, task, folder, slots, group), start=done + 1):
             bar.advance(progress)
             for warning in workers.warnings_of(folder / cell.name):
                 if warning not in said:
@@ -175,12 +170,8 @@ def _gather(
             for target in cell.recipe.data.target
         ],
         "warnings": list(dict.fromkeys(w for cell in cells for w in workers.warnings_of(out / CELLS / cell.name))),
-        **({"means": pooling.means(rows, _trained_targets(recipe))} if recipe.pools else _analyses(recipe, rows)),
+        **({"means": pooling.means(rows, recipe)} if recipe.pools else _analyses(recipe, rows)),
     }
-
-
-def _trained_targets(recipe: Recipe) -> Sequence[str]:
-    return [name for name in recipe.data.target if name in recipe.data.source] or recipe.data.target
 
 
 def _analyses(recipe: Recipe, rows: Sequence[Results]) -> Results:

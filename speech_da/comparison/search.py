@@ -2,19 +2,12 @@
 
 import math
 from collections.abc import Callable
-from importlib.util import find_spec
 from itertools import product
 
 from speech_da.comparison.plan import LAMBDA, MU
 from speech_da.config import Recipe
-from speech_da.errors import missing_extra
 
 Point = dict[str, float]  # weights by their recipe keys
-
-
-def require_search(recipe: Recipe) -> None:
-    if recipe.compare.search == "optuna" and not find_spec("optuna"):
-        raise missing_extra("A search with Optuna", "optuna")
 
 
 def best_point(recipe: Recipe, score: Callable[[Point], float]) -> Point:

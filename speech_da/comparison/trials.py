@@ -14,7 +14,7 @@ from speech_da.evaluation.results import FORMAT_VERSION, Results, write_results
 from speech_da.training.checkpoints import Choice
 from speech_da.training.folder import mark_finished
 from speech_da.training.hardware import trainer_hardware
-from speech_da.training.selection import selection_rule
+from speech_da.training.selection import Rule
 from speech_da.training.task import NetworkTask
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Trials:
     ) -> None:
         self._cell, self._task, self._folder, self._wandb = cell, task, folder, wandb
         self._hardware, self._data = trainer_hardware(cell.recipe, 1, device), task.data(cell.recipe)
-        self._rules = [selection_rule(cell.recipe.replace(choice), self._data.labelled_dev) for choice in choices]
+        self._rules = [Rule(cell.recipe.replace(choice), self._data.labelled_dev) for choice in choices]
 
     def run(self, name: str, point: Mapping[str, Any]) -> list[Results]:
         """What was kept for each choice. A point that diverges keeps nothing, and the search goes on."""

@@ -29,24 +29,26 @@ class Slot(NamedTuple):
     """What one worker may use."""
 
     threads: int
-    environment: dict[str, str]
-    device: str  # as it is called under that environment
+    card: str | None  # as CUDA_VISIBLE_DEVICES
+    device: str
 
 
-def slots(device: str, devices: int | None, cells: int, environment: dict[str, str]) -> list[Slot]:
+def slots(device: str, devices: int | None, cells: int) -> list[Slot]:
     """By default one for each GPU, or for each core: small models use cores best one at a time."""
     place, cores = torch.device(device), torch.get_num_threads()
     available = torch.cuda.device_count() if device == "cuda" else cores if place.type == "cpu" else 1
     count, first = min(cells, devices or available), place.index or 0
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(first + count)))).split(",")
-    own = [{"CUDA_VISIBLE_DEVICES": gpus[first + n]} if place.type == "cuda" else {} for n in range(count)]
-    return [Slot(max(1, cores // count), environment | variables, place.type) for variables in own]
+    return [
+        Slot(max(1, cores // count), gpus[first + n] if place.type == "cuda" else None, place.type)
+        for n in range(count)
+    ]
 
 
 def run_cells(
-    cells: Sequence[Cell], task: Task, folder: Path, free: list[Slot], wandb: bool
+    cells: Sequence[Cell], task: Task, folder: Path, free: list[Slot], group: str | None
 ) -> Iterator[tuple[Cell, str | None]]:
-    """Each cell as it ends, with its error if it failed."""
+    """Each cell as it ends, with its error if it failed. They log to W&B if they have a `group` there."""
     # A fork server imports torch once for all cells, and has never touched CUDA or started a thread pool.
     can_fork = sys.platform != "win32" and all(slot.device != "mps" for slot in free)  # Metal fails after a fork
     context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
@@ -57,7 +59,7 @@ def run_cells(
         while waiting or running:
             while waiting and free:
                 cell, slot = waiting.pop(), free.pop()
-                process = context.Process(target=_work, args=(cell, task, folder / cell.name, slot, wandb))
+                process = context.Process(target=_work, args=(cell, task, folder / cell.name, slot, group))
                 process.start()
                 running[process.sentinel] = (process, cell, slot)
             for sentinel in wait(list(running)):
@@ -76,8 +78,8 @@ def warnings_of(folder: Path) -> list[str]:
     return path.read_text("utf-8").split("\0")[:-1] if path.exists() else []
 
 
-def _work(cell: Cell, task: Any, folder: Path, slot: Slot, wandb: bool) -> None:
-    os.environ.update(slot.environment)
+def _work(cell: Cell, task: Any, folder: Path, slot: Slot, group: str | None) -> None:
+    os.environ.update({k: v for k, v in (("CUDA_VISIBLE_DEVICES", slot.card), ("WANDB_RUN_GROUP", group)) if v})
     torch.set_num_threads(slot.threads)
     folder.mkdir(parents=True, exist_ok=True)
     # The lock waits for a worker that outlived a killed comparison.
@@ -92,7 +94,7 @@ def _work(cell: Cell, task: Any, folder: Path, slot: Slot, wandb: bool) -> None:
         (folder / _ERROR).unlink(missing_ok=True)
         try:
             if not (folder / RESULT).exists():
-                (pooling.run_cell if cell.recipe.pools else run_cell)(cell, task, folder, wandb, slot.device)
+                (pooling.run_cell if cell.recipe.pools else run_cell)(cell, task, folder, bool(group), slot.device)
         except Exception as error:
             kind = "" if isinstance(error, InputError | DivergedError) else f"{type(error).__name__}: "
             message = device_memory_advice("compare") if is_out_of_device_memory(error) else f"{kind}{error}"

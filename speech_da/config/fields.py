@@ -1,8 +1,10 @@
 """The kinds of value that a recipe key takes, and the spellings that each accepts."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+T = TypeVar("T")
 
 
 def as_tuple(value: Any) -> Any:
@@ -25,12 +27,12 @@ def as_methods(value: Any) -> Any:
     )
 
 
-def as_counts(value: Any) -> Any:
-    return tuple(map(int, value.split(","))) if isinstance(value, str) else as_tuple(value)
-
-
 def as_numbers(value: Any) -> Any:
-    return tuple(map(float, value.split(","))) if isinstance(value, str) else as_tuple(value)
+    return (
+        tuple(int(n) if n.strip().isdecimal() else float(n) for n in value.split(","))
+        if isinstance(value, str)
+        else as_tuple(value)
+    )
 
 
 def _lower(value: Any) -> Any:
@@ -49,20 +51,14 @@ Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Layer = Annotated[int, Field(ge=0)] | None
 Share = Annotated[float, Field(gt=0, le=1)]
-Weights = Annotated[tuple[Weight, ...], BeforeValidator(as_numbers)]
-Positives = Annotated[tuple[Positive, ...], BeforeValidator(as_numbers)]
+Size = Annotated[int, Field(ge=1, le=8192)]
+Numbers = Annotated[tuple[T, ...], BeforeValidator(as_numbers)]
+SomeNumbers = Annotated[Numbers[T], Field(min_length=1)]
 PoolingMethod = Literal["separate", "pooled", "augmented", "hierarchical"]
-Method = Literal[
-    "no-adapt",
-    "msda",
-    "ladder",
-    "dann",
-    "dauto",
-    "self-training",
-    "dauto+self-training",
-    "msda+self-training",
-    PoolingMethod,
-]
+NetworkMethod = Literal["no-adapt", "ladder", "dann", "dauto", "self-training", "dauto+self-training"]
+Method = Literal[NetworkMethod, "msda", "msda+self-training", PoolingMethod]
+Methods = Annotated[tuple[Method, ...], BeforeValidator(as_methods), Field(min_length=1)]
+Precision = Annotated[Literal["auto", "32", "bf16-mixed", "16-mixed"], BeforeValidator(as_precision)]
 POOLING_METHODS: tuple[str, ...] = get_args(PoolingMethod)
 
 

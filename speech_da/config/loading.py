@@ -44,7 +44,7 @@ def load_recipes(recipes: Sequence[str | os.PathLike[str]], overrides: Sequence[
         place = f"--set {override}"
         if not equals or not value.strip():
             raise InputError(f"{place}: has no value. Write KEY=VALUE, such as data.target=IN.")
-        settings += _leaves(key.strip(), parse_yaml(value, place), place)
+        settings += _children({key.strip(): parse_yaml(value, place)}, "", place, in_file=False)
     return _validate(settings, str(recipes[0]))
 
 
@@ -88,17 +88,10 @@ def _read_settings(path: Path, visited: tuple[Path, ...]) -> list[Setting]:
 def _children(tree: Any, prefix: str, place: str, in_file: bool) -> Iterator[Setting]:
     for key, value in tree.items():
         position = (tree.lc.data or {}).get(key) if in_file else None
-        here = f"{place}:{position[0] + 1}" if position else place
         if isinstance(value, dict) and f"{prefix}{key}" in _SECTIONS:
             yield from _children(value, f"{prefix}{key}.", place, in_file)
         else:
-            yield f"{prefix}{key}", value, here
-
-
-def _leaves(key: str, value: Any, place: str) -> Iterator[Setting]:
-    if isinstance(value, dict) and key in _SECTIONS:
-        return _children(value, f"{key}.", place, in_file=False)
-    return iter([(key, value, place)])
+            yield f"{prefix}{key}", value, f"{place}:{position[0] + 1}" if position else place
 
 
 def _validate(settings: list[Setting], name: str) -> Recipe:

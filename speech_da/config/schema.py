@@ -5,22 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from speech_da.config import sections
 from speech_da.config.fields import POOLING_METHODS, AnyCase, Section
-from speech_da.config.sections import (
-    Adapt,
-    Augment,
-    Classifier,
-    Compare,
-    Data,
-    Examples,
-    Logging,
-    Model,
-    Objectives,
-    Optimizer,
-    Pooling,
-    Selection,
-    Trainer,
-)
 from speech_da.errors import InputError
 
 
@@ -31,19 +17,19 @@ class Recipe(Section):
     """`speech`, `images`, `texts`, `tags` or `parses`."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Decides the weights, the batches and the augmentation."""
-    data: Data = Data()
-    model: Model = Model()
-    examples: Examples = Examples()
-    classifier: Classifier = Classifier()
-    augment: Augment = Augment()
-    objectives: Objectives = Objectives()
-    adapt: Adapt = Adapt()
-    pooling: Pooling = Pooling()
-    optimizer: Optimizer = Optimizer()
-    trainer: Trainer = Trainer()
-    selection: Selection = Selection()
-    logging: Logging = Logging()
-    compare: Compare = Compare()
+    data: sections.Data = sections.Data()
+    model: sections.Model = sections.Model()
+    examples: sections.Examples = sections.Examples()
+    classifier: sections.Classifier = sections.Classifier()
+    augment: sections.Augment = sections.Augment()
+    objectives: sections.Objectives = sections.Objectives()
+    adapt: sections.Adapt = sections.Adapt()
+    pooling: sections.Pooling = sections.Pooling()
+    optimizer: sections.Optimizer = sections.Optimizer()
+    trainer: sections.Trainer = sections.Trainer()
+    selection: sections.Selection = sections.Selection()
+    logging: sections.Logging = sections.Logging()
+    compare: sections.Compare = sections.Compare()
 
     @property
     def adapts(self) -> bool:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from speech_da.config.fields import (
     Accents,
@@ -11,32 +11,28 @@ from speech_da.config.fields import (
     Count,
     Fraction,
     Layer,
-    Method,
+    Methods,
+    Numbers,
     PoolingMethod,
     Positive,
-    Positives,
+    Precision,
     Section,
     Share,
+    Size,
+    SomeNumbers,
     Weight,
-    Weights,
-    as_counts,
-    as_methods,
-    as_numbers,
-    as_precision,
 )
 
 
 class Data(Section):
-    """Which domains a run uses, and how their rows are read and batched."""
+    """Domains and batches."""
 
     source: Annotated[Accents, Field(min_length=1)] = ("US",)
-    """The domains with labels: one, a list, or `all`. `train` pools them, and there `all` leaves out the targets."""
     target: Accents = ("CN",)
-    """The domains without labels, in the same way. `compare` takes every pair of a source and a target."""
+    """The domains with labels, and those without. In `train`, `all` leaves out the other key's."""
     batch_size: Count = 16
-    """Labelled rows in a batch, over all devices. In `adapt` this is an upper limit."""
     target_batch_size: Count | None = None
-    """The same for unlabelled rows; null makes them equal."""
+    """Labelled and unlabelled rows in a batch, over all devices; in `adapt`, at most. Null makes them equal."""
     max_seconds: Positive = 40.0
     """Longer clips are named and left out of training."""
     workers: Annotated[int, Field(ge=0)] = 0
@@ -44,11 +40,11 @@ class Data(Section):
     cache_megabytes: Annotated[int, Field(ge=0)] = 512
     """The decoded audio that each loader keeps in memory."""
     disk_cache: Annotated[str, Field(min_length=1)] | None = None
-    """A folder that keeps decoded training clips, at 230 MB an hour. Runs may share it."""
+    """A folder for decoded clips, 230 MB an hour. Runs may share it."""
     match_lengths: bool = False
-    """Fill a batch with clips of nearly one length and speed, which [saves padding](performance.md#padding)."""
+    """Batch clips of one length and speed, which [saves padding](performance.md#padding)."""
     score_split: Annotated[Literal["test", "dev"], AnyCase] = "test"
-    """What `train` and `compare` score at the end: `test`, or `dev` while you tune."""
+    """`test`, or `dev` while you tune."""
     untranscribed_speakers: Fraction = 0.0
     """Of an accent that is both source and target, the share of training speakers who become the target."""
 
@@ -63,16 +59,14 @@ class Data(Section):
 class Model(Section):
     """The speech model that `train` builds: a log spectrogram, one convolution, and bidirectional LSTM layers."""
 
-    conv_channels: Annotated[int, Field(ge=1, le=8192)] = 128
-    """The convolution's outputs."""
+    conv_channels: Size = 128
     conv_width: Annotated[int, Field(ge=1, le=101)] = 11
-    """Its width, in spectrogram frames."""
+    """The convolution's outputs, and its width in frames."""
     stride: Annotated[int, Field(ge=1, le=8)] = 3
     """A frame lasts 10 ms times this."""
-    hidden_size: Annotated[int, Field(ge=1, le=8192)] = 96
-    """LSTM units in each direction."""
+    hidden_size: Size = 96
     layers: Annotated[int, Field(ge=1, le=16)] = 3
-    """Bidirectional LSTM layers."""
+    """LSTM units in each direction, and layers."""
     residual: bool = True
     """Add a layer's input to its output."""
     dropout: Fraction = 0.1
@@ -89,13 +83,13 @@ class Examples(Section):
     image_size: Annotated[int, Field(ge=1, le=128)] = 16
     """Images become grey squares of this side."""
     light_on_dark: bool = False
-    """Give each image full contrast, and a light figure on a black ground. It suits digits and letters."""
+    """Full contrast on a black ground, for digits and letters."""
     vocabulary: Annotated[int, Field(ge=1, le=100_000)] = 5000
     """How many of the commonest words and word pairs are counted."""
     weighting: Annotated[Literal["tf-idf", "counts"], AnyCase] = "tf-idf"
     """`counts`, or `tf-idf`: log(1 + count) times the inverse document frequency, scaled to a length of 10."""
     tasks: Accents = ()
-    """Classes, each of which becomes a domain of its own: is this that class, or one outside the list?"""
+    """Classes that each become a yes-or-no domain, against the unlisted classes."""
     tasks_from: str = "mnist"
     """The domain that those classes are taken from."""
     min_count: Count = 2
@@ -109,28 +103,22 @@ class Classifier(Section):
 
     network: Annotated[Literal["mlp", "ladder", "msda"], AnyCase] = "mlp"
     """`mlp`, `ladder` or `msda`. The objectives apply to `mlp`, and self-training to `msda` too."""
-    hidden_sizes: Annotated[
-        tuple[Annotated[int, Field(ge=1, le=8192)], ...],
-        BeforeValidator(as_counts),
-        Field(min_length=1, max_length=16),
-    ] = (500,)
+    hidden_sizes: Annotated[SomeNumbers[Size], Field(max_length=16)] = (500,)
     """The ReLU layers of `mlp` and `ladder`."""
     dropout: Fraction = 0.0
-    """On the hidden layers of `mlp`."""
     input_dropout: Fraction = 0.0
-    """On the input of `mlp` and `ladder`."""
+    """On `mlp`'s hidden layers, and on its or `ladder`'s input."""
     ladder_noise: Weight = 0.3
     """The standard deviation of Ladder's noise."""
-    ladder_costs: Annotated[Weights, Field(min_length=1)] = (1.0, 0.1)
-    """The weight of each level's denoising cost, from the input up; the last serves all higher levels."""
+    ladder_costs: SomeNumbers[Weight] = (1.0, 0.1)
+    """Each level's denoising weight, from the input up; the last repeats."""
     msda_layers: Annotated[int, Field(ge=1, le=8)] = 1
-    """mSDA's layers."""
     msda_noise: Fraction = 0.5
-    """The chance that mSDA corrupts a value."""
-    svm_costs: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
-    """The values of the SVM's C among which the selection rule chooses."""
+    """mSDA's layers, and the chance that it corrupts a value."""
+    svm_costs: SomeNumbers[Positive] = (0.01, 0.1, 1.0)
+    """The SVM's values of C to choose from."""
     ridge_penalty: Positive = 2.0
-    """With self-training, mSDA fits a ridge classifier. This is its penalty, over the rows' mean squared norm."""
+    """Of self-trained mSDA's classifier, over the rows' mean squared norm."""
     ridge_rounds: Count = 10
     """How many times it relabels the target."""
 
@@ -138,42 +126,38 @@ class Classifier(Section):
 class Augment(Section):
     """What is done to speech in training."""
 
-    speeds: Annotated[
-        tuple[Annotated[float, Field(ge=0.5, le=2)], ...], BeforeValidator(as_numbers), Field(min_length=1)
-    ] = (0.9, 1.0, 1.1)
+    speeds: SomeNumbers[Annotated[float, Field(ge=0.5, le=2)]] = (0.9, 1.0, 1.1)
     """Each clip is played at one of these speeds."""
     telephone: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The share of clips that go through a telephone line: 300 Hz to 4 kHz, in mu-law."""
     joined: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """The share of clips that another follows, with pauses. A new model needs some to transcribe recordings."""
+    """The share of clips that another follows, as in a [recording](training.md#long-recordings)."""
     frequency_masks: Annotated[int, Field(ge=0, le=100)] = 2
-    """SpecAugment's bands. In wav2vec2 and its relatives, their features are masked instead."""
     frequency_mask_bins: Annotated[int, Field(ge=0, le=161)] = 20
-    """A band's greatest width."""
+    """SpecAugment's bands, of wav2vec2's features too, and their greatest width."""
     time_masks: Annotated[int, Field(ge=0, le=100)] = 2
-    """SpecAugment's pauses."""
     time_mask_fraction: Fraction = 0.08
-    """A pause's greatest share of the clip."""
+    """Its pauses, and the greatest share of a clip for each."""
 
 
 class Reconstruction(Section):
     weight: Weight = 0.0
-    """Lambda. The target is the stacked spectrogram frames, a pretrained model's features, or the input vector."""
+    """Lambda, for rebuilding the input or a pretrained model's features."""
     kernel: Annotated[Literal["gaussian", "laplacian"], AnyCase] = "gaussian"
     """`gaussian` (squared error) or `laplacian` (absolute error)."""
     layer: Layer = None
-    """Where the head attaches: 0 is the convolution or the first hidden layer, 1 the next, and null the top."""
+    """Where it attaches: 0 is the lowest layer, and null the top."""
 
 
 class Adversarial(Section):
     weight: Weight = 0.0
     """Mu."""
     layer: Layer = None
-    """Where the head attaches, counted as for reconstruction."""
+    """Likewise."""
     hidden_size: Annotated[int, Field(ge=0, le=8192)] = 256
     """The discriminator's hidden units; 0 gives the paper's linear one."""
     ramp: bool = True
-    """Raise the reversed gradient from 0 to 1 over training. Mu is applied once, apart from it."""
+    """Raise the reversed gradient from 0 to mu over training."""
     conditional: bool = False
     """Align accents symbol by symbol, by the CTC posteriors."""
     skip_blanks: bool = False
@@ -184,11 +168,11 @@ class SelfTraining(Section):
     weight: Weight = 0.0
     """Of the task's loss on a teacher's labels for the unlabelled rows."""
     half_life_steps: Count = 1000
-    """In `train`, the teacher is a moving average of the student that keeps half its weight over this many steps."""
+    """Of `train`'s teacher, a moving average of the student."""
     language_model: Annotated[Literal["auto", "english", "none"], AnyCase] = "auto"
     """`english`, `none` (greedy), or `auto`, which in `adapt` takes `--lm`, or English if the model writes it."""
     blank_penalty: Weight = 0.0
-    """Nats that the search charges for each blank frame. Raise it if the output grows shorter as the run goes on."""
+    """Nats for each blank frame. Raise it if transcripts shrink."""
     min_confidence: Fraction = 0.0
     """Drop a label if its probability is lower; for speech, the mean on its non-blank frames."""
     max_disagreement: Weight = 1.0
@@ -201,9 +185,9 @@ class Objectives(Section):
     reduction: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
     """`mean` or `sum`."""
     start: Fraction = 0.0
-    """The share of the steps that are taken on the task alone, before the objectives join."""
+    """The share of the steps before the objectives join."""
     pretrain: Fraction = 0.0
-    """The share of the steps taken first without labels, on reconstruction or Ladder's cost, if the run has one."""
+    """The share taken first on reconstruction or Ladder's cost alone."""
     reconstruction: Reconstruction = Reconstruction()
     adversarial: Adversarial = Adversarial()
     self_training: SelfTraining = SelfTraining()
@@ -263,10 +247,8 @@ class Pooling(Section):
     """`nested` or `crossed` [levels](pooling.md#levels)."""
     prior: Annotated[Literal["gaussian", "laplace"], AnyCase] = "gaussian"
     """`gaussian`, or `laplace`, under which most of a domain's weights equal its parent's."""
-    variances: Annotated[
-        tuple[Annotated[float, Field(ge=1e-12, le=1e6)], ...], BeforeValidator(as_numbers), Field(min_length=1)
-    ] = (1.0,)
-    """From the shared level down; the last serves all deeper levels. The other methods keep their sum."""
+    variances: SomeNumbers[Annotated[float, Field(ge=1e-12, le=1e6)]] = (1.0,)
+    """From the shared level down; the last repeats. Other methods keep their sum."""
     learn_variances: bool = True
     """[Learn them](pooling.md#variances) from there, on dev."""
     covariance: bool = False
@@ -274,10 +256,9 @@ class Pooling(Section):
     feature_variances: Accents = ()
     """Factors on features' variances below the shared level: `[great=0, plot=4]`, or a tagger's `word=jordan=4`."""
     rounds: Annotated[int, Field(ge=1, le=100)] = 8
-    """A linear model's rounds of fitting."""
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 20
-    """The L-BFGS iterations in each."""
-    path: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], BeforeValidator(as_numbers)] = (0.2, 0.8)
+    """A linear model's rounds, and the L-BFGS iterations in each."""
+    path: Numbers[Annotated[float, Field(gt=0, lt=1)]] = (0.2, 0.8)
     """The shared level's parts of the variance that `compare` also trains at."""
     start: Annotated[str, Field(min_length=1)] = "accent/no-adapt"
     """For speech, the model that gets adapters, or a recipe that trains one."""
@@ -306,30 +287,28 @@ class Optimizer(Section):
     learning_rate: Positive = 4e-3
     """The rate at its peak."""
     objective_rate_factor: Positive = 1.0
-    """The decoder and the discriminator learn this many times as fast as the network."""
+    """A factor on it for the decoder and the discriminator."""
     weight_decay: Weight = 0.05
     """On every weight."""
     warmup: Fraction = 0.1
-    """The share of the steps over which the rate rises."""
     schedule: Annotated[Literal["cosine", "constant"], AnyCase] = "cosine"
-    """After that, `cosine` or `constant`."""
+    """The share of the steps in which the rate rises; then `cosine` or `constant`."""
 
 
 class Trainer(Section):
     max_steps: Annotated[int, Field(ge=1, le=10**8)] = 1500
-    """Updates."""
     accumulate: Annotated[int, Field(ge=1, le=1024)] = 1
-    """The batches in each update."""
+    """Updates, and the batches in each."""
     clip_norm: Weight = 1.0
     """The gradient's greatest norm; 0 turns clipping off."""
-    precision: Annotated[Literal["auto", "32", "bf16-mixed", "16-mixed"], BeforeValidator(as_precision)] = "auto"
+    precision: Precision = "auto"
     """`32`, `bf16-mixed`, `16-mixed`, or `auto`: mixed on GPUs and on processors with AVX512-BF16, else 32."""
     accelerator: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     """`auto`, `cpu` or `cuda`."""
     validate_every_steps: Count = 250
     """How often dev is scored."""
     checkpoint_every_steps: Count = 250
-    """How often `last.ckpt` is written."""
+    """How often `last.ckpt` is written, besides every three minutes."""
 
 
 class Selection(Section):
@@ -361,24 +340,18 @@ class Logging(Section):
 class Compare(Section):
     """For [`compare`](comparing.md) only."""
 
-    methods: Annotated[tuple[Method, ...], BeforeValidator(as_methods), Field(min_length=1)] = (
-        "no-adapt",
-        "dann",
-        "dauto",
-    )
+    methods: Methods = ("no-adapt", "dann", "dauto")
     """Of `no-adapt`, `dann`, `dauto`, `self-training`, `dauto+self-training`, `msda`, `msda+self-training` and
     `ladder`; the last three are not for speech. A pooling recipe takes its four methods, and for speech `no-adapt`."""
     seeds: Annotated[int, Field(ge=1, le=100)] = 1
     """How many seeds, counting up from `seed`."""
-    label_fractions: Annotated[tuple[Share, ...], BeforeValidator(as_numbers)] = ()
-    """Repeat everything at each of these values of `examples.label_fraction`."""
-    minutes: Positives = ()
-    """The same for `pooling.minutes`."""
+    label_fractions: Numbers[Share] = ()
+    minutes: Numbers[Positive] = ()
+    """Repeat at each `examples.label_fraction`, or `pooling.minutes`."""
     search: Annotated[Literal["none", "grid", "optuna"], AnyCase] = "none"
     """`none` (the recipe's lambda and mu), `grid` or `optuna`."""
-    lambdas: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
-    """The grid's reconstruction weights. Optuna searches between its ends, on a log scale."""
-    mus: Annotated[Positives, Field(min_length=1)] = (0.01, 0.1, 1.0)
-    """The same for the adversarial weight."""
+    lambdas: SomeNumbers[Positive] = (0.01, 0.1, 1.0)
+    mus: SomeNumbers[Positive] = (0.01, 0.1, 1.0)
+    """The grid. Optuna searches between its ends, on a log scale."""
     trials: Annotated[int, Field(ge=1, le=1000)] = 20
     """Optuna's trials for each selection rule."""

@@ -2,13 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
 
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
 from speech_da.batch import Batch
-from speech_da.data.plan import BatchPlan, Draw, PlanSampler
+from speech_da.data.plan import BatchPlan, Draw
 from speech_da.errors import InputError
 
 
@@ -24,15 +28,21 @@ class PlannedDataModule(LightningDataModule, ABC):
 
     def __init__(
         self,
-        train: Dataset[Batch],
+        train: Any,
         plan: BatchPlan,
-        dev: Dataset[Batch],
+        dev: Any,
         dev_batches: list[list[Draw]],
         workers: int,
         batches_per_epoch: int | None,
     ) -> None:
         super().__init__()
-        self._train, self._plan, self._dev, self._dev_batches, self._workers = train, plan, dev, dev_batches, workers
+        self.train_set, self.dev_set, self.dev_batches, self._plan, self._workers = (
+            train,
+            dev,
+            dev_batches,
+            plan,
+            workers,
+        )
         self._batches_per_epoch = batches_per_epoch or math.ceil(len(plan.pools[0].rows) / plan.pools[0].batch_size)
 
     @abstractmethod
@@ -43,16 +53,16 @@ class PlannedDataModule(LightningDataModule, ABC):
         rank, world_size = self._placement()
         if self._plan.pools[0].batch_size < world_size:
             raise InputError(f"A batch must have a source row for each of {world_size} devices. Raise batch_size.")
-        sampler = PlanSampler(self._plan, self._batches_per_epoch, self._position, rank, world_size)
-        return self._loader(self._train, sampler)
+        share = partial(self._plan.batch, rank=rank, world_size=world_size)
+        return self._loader(self.train_set, _Epoch(share, self._batches_per_epoch, self._position))
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         rank, world_size = self._placement()
-        if not self._dev_batches:
+        if not self.dev_batches:
             return []
         # Ranks with unequal numbers of batches hang. A repeat fills the gap, and is dropped by name.
-        batches = self._dev_batches + [self._dev_batches[0][:1]] * (-len(self._dev_batches) % world_size)
-        return self._loader(self._dev, batches[rank::world_size])
+        batches = self.dev_batches + [self.dev_batches[0][:1]] * (-len(self.dev_batches) % world_size)
+        return self._loader(self.dev_set, batches[rank::world_size])
 
     def _loader(self, rows: Dataset[Batch], batches: Iterable[list[Draw]]) -> DataLoader[Batch]:
         """Workers persist, since one that is spawned takes seconds to import torch, and has an empty cache."""
@@ -64,6 +74,26 @@ class PlannedDataModule(LightningDataModule, ABC):
 
     def _position(self) -> int:
         return self.trainer.global_step * self.trainer.accumulate_grad_batches if self.trainer else 0
+
+
+@dataclass
+class _Epoch:
+    """Starts at `position`, since Lightning does not restore a loader's place when it resumes."""
+
+    batch: Callable[[int], list[Draw]]
+    length: int
+    position: Callable[[], int]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        yield from map(self.batch, range(start := self.position(), start + self.length))
+
+
+def spans(sizes: Iterable[int]) -> list[range]:
+    """The rows of parts that are laid end to end."""
+    return [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def unlabelled_name(target: str, sources: Container[str]) -> str:

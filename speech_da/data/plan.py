@@ -1,11 +1,10 @@
 """Which rows make up each batch: one seeded plan that every rank derives for itself."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from torch.utils.data import Sampler
 
 SCORING_SECONDS = 120.0  # of audio in a batch, with its padding
 _BUCKETS = 16  # a power of two, so that a small pool can merge neighbours
@@ -103,25 +102,6 @@ class MatchedPlan(BatchPlan):
             seeds = random.integers(2**62, size=pool.batch_size)
             draws += [Draw(int(near[i]), int(seeds[i]), batch_seed) for i in range(rank, pool.batch_size, world_size)]
         return draws
-
-
-class PlanSampler(Sampler[list[Draw]]):
-    """`length` batches of a plan, from wherever `position` says that training stands.
-
-    Lightning does not restore a loader's place when it resumes; asking for it here does.
-    """
-
-    def __init__(self, plan: BatchPlan, length: int, position: Callable[[], int], rank: int, world_size: int) -> None:
-        self._plan, self._length, self._position = plan, length, position
-        self._rank, self._world_size = rank, world_size
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[list[Draw]]:
-        start = self._position()
-        for index in range(start, start + self._length):
-            yield self._plan.batch(index, self._rank, self._world_size)
 
 
 def batches_by_duration(durations: Sequence[float], max_seconds: float = SCORING_SECONDS) -> list[list[Draw]]:

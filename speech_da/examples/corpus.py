@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import torch
 from speech_da.config import Recipe
 from speech_da.config.domains import means_all, with_domains
 from speech_da.errors import InputError
+from speech_da.evaluation.results import Results
 from speech_da.examples import scoring, sets
 from speech_da.examples.rows import Examples, Features, classes_of, label_key
 from speech_da.manifest import accent_key
@@ -23,8 +24,6 @@ log = logging.getLogger(__name__)
 
 class ExampleCorpus(Task):
     """The features of texts are fitted on every domain's train split, so all runs on a corpus share them."""
-
-    evaluate = staticmethod(scoring.evaluate)
 
     def __init__(self, recipe: Recipe, corpus: Path, one_run: bool = False) -> None:
         settings = recipe.examples
@@ -56,6 +55,9 @@ class ExampleCorpus(Task):
     def held_out(self, domains: Sequence[str], split: str) -> dict[str, Examples]:
         found = {name: self._splits[name][split].labelled() for name in domains if split in self._splits[name]}
         return {name: rows for name, rows in found.items() if len(rows)}
+
+    def evaluate(self, model: Any, rows: Mapping[str, Examples]) -> Results:
+        return scoring.evaluate(model, rows)
 
     def digest(self, domain: str) -> str:
         digest = hashlib.sha256(repr(self._features).encode())

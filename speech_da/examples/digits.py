@@ -37,6 +37,8 @@ DOWNLOADS = {
         Archive(f"{_SVHN}/test_32x32.mat", "md5:eb5a983be6a315427106f1b164d9cef3"),
     ],
 }
+_PUBLISHED = r"(train|t10k)-images[-.]idx3-ubyte(\.gz)?|zip\.(train|test)(\.gz)?"
+_PUBLISHED += r"|usps(\.t)?(\.bz2)?|(train|test)_32x32\.mat"
 MAX_FILE_BYTES = 2**31  # unpacked
 
 
@@ -53,14 +55,13 @@ def download_digits(names: Sequence[str], out: Path) -> None:
 
 def digit_split(path: Path) -> str | None:
     """The split that a published file holds, or None for any other file."""
-    if not _reader(path):
+    if not (re.fullmatch(_PUBLISHED, name := path.name.lower()) and path.is_file()):
         return None
-    return "test" if re.search(r"t10k|test|usps\.t\b", path.name.lower()) else "train"
+    return "test" if re.search(r"t10k|test|usps\.t\b", name) else "train"
 
 
 def read_digits(path: Path, size: int) -> Examples:
-    reader = _reader(path)
-    assert reader
+    reader = _mnist if "idx3" in path.name.lower() else _svhn if path.suffix.lower() == ".mat" else _usps
     try:
         images, labels = reader(path)
         names = [f"{path}:{row}" for row in range(1, len(images) + 1)]
@@ -68,23 +69,12 @@ def read_digits(path: Path, size: int) -> Examples:
             raise ValueError
     except InputError:
         raise
-    except (ValueError, LookupError, EOFError, OSError, zlib.error, MatReadError) as error:
-        if isinstance(error, FileNotFoundError):
-            raise InputError(f"{error.filename}: is missing. Run `speech-da prepare digits --download`.") from None
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename}: is missing. Run `speech-da prepare digits --download`.") from None
+    except (ValueError, LookupError, EOFError, OSError, zlib.error, MatReadError):
         raise InputError(f"{path}: damaged, or not in its published form. Download it again.") from None
     grey = np.stack([grey_square(Image.fromarray(image), size) for image in images])
     return Examples(grey, [str(label) for label in labels], names)
-
-
-def _reader(path: Path) -> Callable[[Path], tuple[Any, Any]] | None:
-    readers = {
-        r"(train|t10k)-images[-.]idx3-ubyte(\.gz)?": _mnist,
-        r"zip\.(train|test)(\.gz)?": _usps,
-        r"usps(\.t)?(\.bz2)?": _usps_libsvm,
-        r"(train|test)_32x32\.mat": _svhn,
-    }
-    matches = (reader for pattern, reader in readers.items() if re.fullmatch(pattern, path.name.lower()))
-    return next(matches, None) if path.is_file() else None
 
 
 def _mnist(path: Path) -> tuple[Any, Any]:
@@ -95,15 +85,10 @@ def _mnist(path: Path) -> tuple[Any, Any]:
 
 
 def _usps(path: Path) -> tuple[Any, Any]:
-    """A label, then 256 values from -1 to 1."""
+    """A label, then 256 values from -1 to 1. LIBSVM's `usps` files number the values, and labels count from 1."""
     rows = np.loadtxt(re.sub(rb"\d+:", b"", _unpacked(path)).splitlines(), ndmin=2)
-    return np.round((rows[:, 1:] + 1) * 127.5).astype(np.uint8).reshape(len(rows), 16, 16), rows[:, 0].astype(int)
-
-
-def _usps_libsvm(path: Path) -> tuple[Any, Any]:
-    """The same, but each value follows its number, and labels count from 1."""
-    images, labels = _usps(path)
-    return images, labels - 1
+    labels = rows[:, 0].astype(int) - path.name.lower().startswith("usps")
+    return np.round((rows[:, 1:] + 1) * 127.5).astype(np.uint8).reshape(len(rows), 16, 16), labels
 
 
 def _svhn(path: Path) -> tuple[Any, Any]:

@@ -133,10 +133,6 @@ def stack(parts: Sequence[Any]) -> Any:
     return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
-def dense(matrix: Matrix) -> Any:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
 def label_key(label: str) -> str:
     """Equal for `Good` and `good`, and for `1`, `+1` and `1.0`."""
     number = _number(label)

@@ -21,7 +21,7 @@ def evaluate_files(
     model: BasePredictor, paths: Sequence[Path], baseline: BasePredictor | None, domain: str | None
 ) -> Results:
     """Scores the rows that are marked as test, or else all, less those that either model was trained on."""
-    chosen = defaultdict(list)
+    chosen = defaultdict[str, list[Examples]](list)
     for name, parts in (item for path in paths for item in model.read(path).items()):
         if "test" in parts and len(parts) > 1:
             log.info("Scoring only the rows of %s that are marked as test.", name)

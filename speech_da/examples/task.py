@@ -9,19 +9,19 @@ from speech_da import checkpoint
 from speech_da.about import About
 from speech_da.config import Recipe
 from speech_da.errors import InputError
-from speech_da.examples.class_labels import ClassLabeller
 from speech_da.examples.corpus import ExampleCorpus
-from speech_da.examples.heads import RegressionHead
+from speech_da.examples.heads import ClassLabeller, RegressionHead
 from speech_da.examples.ladder import Ladder, LadderEncoder
-from speech_da.examples.msda import fit_msda
+from speech_da.examples.loaders import VectorDataModule
+from speech_da.examples.msda_fit import fit_msda
 from speech_da.examples.networks import MLP, build_network
 from speech_da.examples.predictor import Predictor
 from speech_da.examples.rows import Examples
-from speech_da.examples.vectors import VectorDataModule, Vectors
+from speech_da.examples.vectors import Vectors
 from speech_da.objectives import Objective
 from speech_da.training.build import module_for, objectives_for, seeded
 from speech_da.training.checkpoints import Choice
-from speech_da.training.fit import ENDLESS, fit
+from speech_da.training.fit import fit
 from speech_da.training.folder import resume_point, write_recipe
 from speech_da.training.hardware import is_first_rank
 from speech_da.training.module import AdaptationModule
@@ -38,15 +38,10 @@ class ExampleTask(ExampleCorpus, NetworkTask):
         if lacking := [name for name in data.source + data.target if "dev" not in self._splits[name]]:
             raise InputError(f"{lacking[0]} has too few distinct rows to set some aside as dev. Add more.")
         return VectorDataModule(
+            recipe,
             {name: vectors(rows) for name, rows in source.items()},
             {name: Vectors(self._features(self._splits[name]["train"])) for name in data.target if recipe.adapts},
             {name: vectors(self._splits[name]["dev"]) for name in data.source + data.target},
-            batch_size=data.batch_size,
-            target_batch_size=data.target_batch_size,
-            source_only_batches=recipe.source_only_batches,
-            workers=data.workers,
-            batches_per_epoch=ENDLESS,
-            seed=recipe.seed,
         )
 
     def module(self, recipe: Recipe, data: VectorDataModule) -> AdaptationModule:

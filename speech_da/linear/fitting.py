@@ -1,7 +1,8 @@
 """Finds the posterior's mode under a convex likelihood, and the prior's variances from held-out data."""
 
+import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from torch import Tensor
 from speech_da.errors import DivergedError
 from speech_da.linear.base import Likelihood
 from speech_da.models.partial_pooling import PartiallyPooled
+
+log = logging.getLogger(__name__)
 
 Likelihoods = Mapping[str, Likelihood]  # by domain
 
@@ -43,7 +46,6 @@ def learn_variances(
     iterations: int = 30,
     tied: bool = False,
     covariance: bool = False,
-    on_round: Callable[[Round], None] | None = None,
 ) -> Round:
     """Fits `weights` and their prior in turn, and leaves them at the round that predicts `held_out` best.
 
@@ -52,7 +54,7 @@ def learn_variances(
     ratios. With `covariance`, the offsets of the last level are correlated, so that like domains share more.
     """
     prior = _Prior(weights, tied, covariance)
-    best: tuple[Round, Tensor, Tensor] | None = None
+    best = (Round([], math.inf), weights.root, weights.units.detach())
     for number in range(rounds):
         posterior = _Posterior(weights, train)
         posterior.climb(iterations if number else 2 * iterations)
@@ -60,13 +62,11 @@ def learn_variances(
         if not math.isfinite(loss):
             raise DivergedError("The fit diverged. Lower pooling.variances.")
         this = Round(level_variances(weights), loss)
-        if on_round:
-            on_round(this)
-        if best is None or loss < best[0].loss:
+        log.info("Variances %s: dev loss %.1f", ", ".join(f"{variance:.3g}" for variance in this.variances), loss)
+        if loss < best[0].loss:
             best = (this, weights.root, weights.units.detach().clone())
         if number + 1 < rounds:
             prior.step(posterior.prior_gradient(gradient, math.ceil(iterations / 2)))
-    assert best is not None
     this, weights.root, weights.units.data = best
     return this
 

@@ -22,7 +22,7 @@ from speech_da.examples.task import ExampleTask
 from speech_da.hierarchy import prior_of
 from speech_da.linear.base import Likelihood, LinearModel
 from speech_da.linear.conll import sentence_domains
-from speech_da.linear.fitting import Round, fit_weights, learn_variances, level_variances
+from speech_da.linear.fitting import fit_weights, learn_variances, level_variances
 from speech_da.linear.logistic import LogisticRegression
 from speech_da.linear.parser import Parser
 from speech_da.linear.predictor import PooledPredictor, load_predictor
@@ -58,15 +58,9 @@ class Problem:
         features = self._feature_variances(recipe) if own and settings.feature_variances else None
         weights = PartiallyPooled(torch.zeros(self.model.size), hierarchy, variances, settings.prior, features)
         if settings.learn_variances:
+            effort: dict[str, Any] = settings.model_dump(include={"rounds", "iterations"})
             learn_variances(
-                weights,
-                self.train,
-                self.dev,
-                rounds=settings.rounds,
-                iterations=settings.iterations,
-                tied=not own,
-                covariance=own and settings.covariance,
-                on_round=_log_round,
+                weights, self.train, self.dev, tied=not own, covariance=own and settings.covariance, **effort
             )
             selection = f"variances learned on the dev labels of {'+'.join(self.dev)} (lowest log loss)."
         else:
@@ -132,7 +126,6 @@ class LinearTask(ExampleCorpus):
             log.warning("A linear model is fitted in one process, on all cores. --devices has no effect.")
         if not is_first_rank():
             return None
-        run_folder.require_usable(out, resume)
         with run_folder.claim(out, resume):
             if best.exists():
                 model = self.load(best, "cpu")
@@ -167,7 +160,3 @@ def _short(domains: Mapping[str, Examples], most_words: int) -> dict[str, Exampl
     if left_out := sum(map(len, domains.values())) - sum(map(len, kept.values())):
         log.info("Leaving out %d training sentences of over %d words (examples.max_words).", left_out, most_words)
     return kept
-
-
-def _log_round(this: Round) -> None:
-    log.info("Variances %s: dev loss %.1f", ", ".join(f"{variance:.3g}" for variance in this.variances), this.loss)

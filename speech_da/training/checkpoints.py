@@ -73,7 +73,7 @@ def hold(choices: Sequence[Choice], module: AdaptationModule, step: int) -> None
 
 def restore(choices: Sequence[Choice], last: dict[str, Any]) -> None:
     for number, kept in last["callbacks"].get(_HELD, {"kept": {}})["kept"].items():
-        choices[number].score, choices[number].step, _, choices[number].weights = kept
+        choices[number].score, choices[number].step, *_, choices[number].weights = kept
 
 
 class Checkpoints(Callback):
@@ -97,7 +97,7 @@ class Checkpoints(Callback):
             self._best.score, self._best.validations_since = state["best_score"], state["validations_since_best"]
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, stored: dict[str, Any]) -> None:
-        if kept := {n: (c.score, c.step, c.selection, c.weights) for n, c in enumerate(self._others) if c.weights}:
+        if kept := {n: (c.score, c.step, c.weights) for n, c in enumerate(self._others) if c.weights}:
             stored["callbacks"][_HELD] = {"kept": kept}
 
     def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, stored: dict[str, Any]) -> None:

@@ -18,8 +18,10 @@ log = logging.getLogger(__name__)
 class Progress(Callback):
     """A bar over all steps, and a line for each validation, on standard error."""
 
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+    def __init__(self) -> None:
         self._bar = progress_bar()
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._task = self._bar.add_task("Training", total=trainer.max_steps, completed=trainer.global_step)
         if trainer.is_global_zero:
             self._bar.start()
@@ -42,8 +44,7 @@ class Progress(Callback):
         self._bar.stop()
 
     def on_exception(self, *_: Any) -> None:
-        if hasattr(self, "_bar"):
-            self._bar.stop()
+        self._bar.stop()
 
 
 class Throughput(Callback):

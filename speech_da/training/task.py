@@ -15,7 +15,7 @@ from speech_da.training import folder as run_folder
 from speech_da.training.fit import fit
 from speech_da.training.hardware import describe_hardware, is_first_rank, own_device, trainer_hardware
 from speech_da.training.module import AdaptationModule
-from speech_da.training.selection import selection_rule
+from speech_da.training.selection import Rule
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class NetworkTask(Task):
         run_folder.require_usable(out, resume)  # before the slower checks
         self.prepare(out, devices, device)
         data = self.data(recipe)
-        rule = selection_rule(recipe, data.labelled_dev)
+        rule = Rule(recipe, data.labelled_dev)
         to_score = self.held_out(recipe.data.source + recipe.data.target, recipe.data.score_split)
         with run_folder.claim(out, resume):
             module = self.module(recipe, data)

@@ -1,7 +1,9 @@
 """The figures of the DAuto paper's tables 1 to 3, for comparisons that ran on its data."""
 
 from collections.abc import Mapping
+from itertools import product
 
+from speech_da.comparison.report.scores import metrics_of
 from speech_da.report.page import Results
 
 # Each domain's training rows and held-out rows in the paper.
@@ -39,19 +41,16 @@ _TABLES = {
 
 def published(results: Results) -> dict[tuple[tuple[str, str], str], float]:
     """Accuracies by pair and method, between the domains that have the paper's names and sizes."""
-    if results["recipe"]["data"]["score_split"] != "test" or not any(
-        "accuracy" in r["metrics"] for r in results["rows"]
-    ):
+    if results["recipe"]["data"]["score_split"] != "test" or "accuracy" not in metrics_of(results):
         return {}
     same = {name for name, rows in results["labelled_rows"].items() if _SIZES.get(name) == _sizes(rows)}
-    figures = {}
-    for domains, methods in _TABLES.items():
-        pairs = [(source, target) for source in domains for target in domains]
-        for method, values in methods.items():
-            for pair, value in zip(pairs, values.split(), strict=True):
-                if same.issuperset(pair):
-                    figures[pair, method] = float(value)
-    return figures
+    return {
+        (pair, method): float(value)
+        for domains, methods in _TABLES.items()
+        for method, values in methods.items()
+        for pair, value in zip(product(domains, domains), values.split(), strict=True)
+        if same.issuperset(pair)
+    }
 
 
 def caveats(results: Results) -> list[str]:

@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from speech_da.comparison.report import plots
-from speech_da.comparison.report.scores import BASELINE, over_seeds
+from speech_da.comparison.report.scores import BASELINE, figure_of, metrics_of
 from speech_da.comparison.report.tables import Figure, Table, write_table
-from speech_da.metrics import METRICS, Metric, metrics_in
+from speech_da.metrics import METRICS, Metric, verdict
 from speech_da.report.page import REPORT, Results, write_page
 
 _METHODS = {
@@ -45,7 +45,7 @@ def write_report(results: Results, folder: Path) -> None:
         results=results,
         recipe=results["recipe"],
         sections=sections,
-        metrics={key: METRICS[key] for key in _metrics(results)},
+        metrics={key: METRICS[key] for key in metrics_of(results)},
         methods={method: text for method, text in _METHODS.items() if method in ran},
         seeds=len({row["seed"] for row in results["rows"]}),
     )
@@ -53,15 +53,11 @@ def write_report(results: Results, folder: Path) -> None:
 
 def format_means(results: Results) -> str:
     """Each section's first table, for the terminal."""
-    metric, split = METRICS[_metrics(results)[0]], results["recipe"]["data"]["score_split"]
+    metric, split = METRICS[metrics_of(results)[0]], results["recipe"]["data"]["score_split"]
     lines = [f"{metric.title}, the mean over domains on the {split} split, with 95% intervals over its rows."]
     for section in _sections(results, pictures=False):
         lines += ["", section.title, str(section.tables["means"]), *filter(None, [section.verdict])]
     return "\n".join(lines)
-
-
-def _metrics(results: Results) -> list[str]:
-    return metrics_in(results["rows"][0]["metrics"]) if results["rows"] else []
 
 
 def _sections(results: Results, pictures: bool) -> list[Section]:
@@ -75,14 +71,14 @@ def _sections(results: Results, pictures: bool) -> list[Section]:
             _in_order(item for item in results[key] if size(item) == own or item["method"] == BASELINE)
             for key in ("rows", "means")
         )
-        keys, sources = _metrics(results), results["recipe"]["data"]["source"]
+        keys, sources = metrics_of(results), results["recipe"]["data"]["source"]
         tables = {"means": _means(means, METRICS[keys[0]]), **{key: _by_domain(rows, key) for key in keys}}
         points = _path([row for row in rows if row["target"] in sources] or rows, keys[0])
         tables |= {"variances": _variances(rows), "path": _path_table(points, METRICS[keys[0]])}
         if covariance := next((row["covariance"] for row in rows if row.get("covariance")), None):
             tables["correlations"] = _correlations(covariance, sources)
         picture = plots.pooling_path(points, METRICS[keys[0]]) if pictures and len(points) > 1 else None
-        sections.append(Section(_title(*own), _verdict(means, METRICS[keys[0]]), tables, picture))
+        sections.append(Section(_title(*own), _verdict(means, keys[0]), tables, picture))
     return sections
 
 
@@ -96,13 +92,12 @@ def _title(fraction: float, minutes: float) -> str:
     return "With all the training labels" if fraction == 1 else f"With {100 * fraction:g}% of the training labels"
 
 
-def _verdict(means: Sequence[Results], metric: Metric) -> str:
-    """Claims a difference only when its paired interval excludes zero."""
+def _verdict(means: Sequence[Results], key: str) -> str:
     parts = []
     for mean in means:
-        if mean["method"] in ("separate", "pooled") and mean["hierarchical_change"]:
-            low, high = sorted(map(metric.loss, mean["hierarchical_change"]["interval"]))
-            words = "better than" if high < 0 else "worse than" if low > 0 else "not clearly different from"
+        if mean["method"] in ("separate", "pooled") and (gap := mean["hierarchical_change"]):
+            found = verdict({key: gap["value"], f"{key}_ci": gap["interval"], "groups": mean["groups"]})
+            words = f"{found} than" if found in ("better", "worse") else "not clearly different from"
             parts.append(f"{words} {mean['method']}")
     return f"Hierarchical is {', and '.join(parts)}." if parts else ""
 
@@ -118,10 +113,8 @@ def _means(means: Sequence[Results], metric: Metric) -> Table:
 
 def _by_domain(rows: Sequence[Results], key: str) -> Table:
     def figure(target: str, method: str) -> Figure:
-        own = [r for r in rows if (r["target"], r["method"]) == (target, method) and r["metrics"][key] is not None]
-        if len(own) == 1:
-            return Figure(METRICS[key], own[0]["metrics"][key], own[0]["intervals"][key])
-        return over_seeds(key, [row["metrics"][key] for row in own])
+        own = [row for row in rows if (row["target"], row["method"]) == (target, method)]
+        return figure_of(own, key, len(own))
 
     methods, targets = (list(dict.fromkeys(row[name] for row in rows)) for name in ("method", "target"))
     return Table(["Domain", *methods], [[target, *(figure(target, m) for m in methods)] for target in targets])

@@ -21,6 +21,10 @@ _METRICS = {**METRICS, PROXY: Metric("proxy A-distance", percent=False, digits="
 Pair = tuple[str, str]  # source, target
 
 
+def metrics_of(results: Results) -> list[str]:
+    return metrics_in(results["rows"][0]["metrics"]) if results["rows"] else []
+
+
 class Scores:
     """The rows of one selection rule and one label fraction."""
 
@@ -34,7 +38,7 @@ class Scores:
             self._rows[(row["source"], row["target"]), row["method"]][row["seed"]] = {**row, "metrics": figures}
         finished = {row["method"] for row in results["rows"]}
         self.methods = [method for method in dict.fromkeys(recipe["compare"]["methods"]) if method in finished]
-        self.metrics = metrics_in(results["rows"][0]["metrics"]) if results["rows"] else []
+        self.metrics = metrics_of(results)
         self.pairs: list[Pair] = list(product(self.sources, self.targets))
         self.seeds = sorted({row["seed"] for row in rows})
         # A mean takes only what every method finished, or a method could gain by failing a hard pair.
@@ -45,16 +49,12 @@ class Scores:
         ]
 
     def figure(self, pair: Pair, method: str, key: str) -> Figure:
-        """With its interval over seeds, or from a lone seed, over the test rows."""
-        rows = [row for row in self._rows[pair, method].values() if row["metrics"][key] is not None]
-        if len(rows) == len(self.seeds) == 1:
-            return Figure(_METRICS[key], rows[0]["metrics"][key], rows[0]["intervals"].get(key))
-        return over_seeds(key, [row["metrics"][key] for row in rows])
+        return figure_of(list(self._rows[pair, method].values()), key, len(self.seeds))
 
     def mean(self, method: str, key: str) -> Figure:
         """Over `transfers`."""
         by_seed = [[self._rows[pair, method][seed]["metrics"][key] for pair in self.transfers] for seed in self.seeds]
-        return over_seeds(key, [fmean(values) for values in by_seed if values and None not in values])
+        return _over_seeds(key, [fmean(values) for values in by_seed if values and None not in values])
 
     def change(self, pair: Pair, method: str, key: str) -> float | None:
         """From no-adapt."""
@@ -68,7 +68,15 @@ class Scores:
         return sum(loss < 0 for loss in losses), sum(loss > 0 for loss in losses)
 
 
-def over_seeds(key: str, values: Sequence[float]) -> Figure:
+def figure_of(rows: Sequence[Results], key: str, seeds: int) -> Figure:
+    """From a row for each seed that finished, with its interval over seeds or, for a lone one, over the test rows."""
+    values = [row["metrics"][key] for row in rows if row["metrics"][key] is not None]
+    if len(values) == seeds == 1:
+        return Figure(_METRICS[key], values[0], rows[0]["intervals"].get(key))
+    return _over_seeds(key, values)
+
+
+def _over_seeds(key: str, values: Sequence[float]) -> Figure:
     """The mean, and Student's 95% interval for it."""
     if len(values) < 2:
         return Figure(_METRICS[key], values[0] if values else None)

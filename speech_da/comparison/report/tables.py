@@ -10,15 +10,11 @@ from speech_da.files import write_atomically
 from speech_da.metrics import Metric
 from speech_da.terminal import format_table
 
+_SPELLED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 _LATEX = str.maketrans(
     {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
     | {symbol: f"{{{symbol}}}" for symbol in "[]*"}  # after a line break, these would be read as its options
-    | {
-        symbol: f"\\text{name}{{}}"
-        for symbol, name in zip(
-            "\\~^<>|", ["backslash", "asciitilde", "asciicircum", "less", "greater", "bar"], strict=True
-        )
-    }
+    | {symbol: f"\\text{name}{{}}" for symbol, name in _SPELLED.items()}
 )
 
 
