@@ -12,6 +12,7 @@ from speech_da.errors import InputError
 if TYPE_CHECKING:
     from speech_da.examples.predictor import BasePredictor
     from speech_da.inference import Recognizer
+    from speech_da.inference.whisper import WhisperTranscriber
 
 __all__ = ["InputError", "load"]
 
@@ -20,7 +21,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime otherwise rep
 
 def load(
     model: str | PathLike[str], device: str | None = None, suta: bool = False, lm: str | PathLike[str] | None = None
-) -> Recognizer | BasePredictor:
+) -> Recognizer | WhisperTranscriber | BasePredictor:
     """Open a run folder, a checkpoint file, or a Hugging Face name or folder, on a GPU if it can use one.
 
     A speech model has `transcribe`, `words` and `stream`. With `suta` it adapts to each clip first, and with `lm` it

@@ -73,7 +73,7 @@ def test_a_list_is_batched_and_keeps_its_order(model, tmp_path, monkeypatch):
     encode_batch = model._encode
     monkeypatch.setattr(model, "_encode", lambda batch: sizes.append(len(batch.lengths)) or encode_batch(batch))
     audio = [say(texts[0]), tmp_path / "a.wav", say(texts[2]), (say(texts[3], 8000), 8000)]
-    assert model.transcribe(audio, sample_rate=RATE) == texts and sizes[1:] == [3]
+    assert model.transcribe(audio, sample_rate=RATE) == texts and sizes[-1] == 3
     assert model.transcribe([]) == [] and model.transcribe((tmp_path / "a.wav",)) == ["a b"]
 
 

@@ -52,7 +52,7 @@ def test_the_real_search_reads_a_long_recording_and_is_tuned(cli, trained, corpu
     dev = corpus / "US/dev.jsonl"
     status, out, err = cli("transcribe", trained, tmp_path / "long.wav", "--no-vad", "--lm", lm, "--tune", dev)
     assert len(text) > 450 and (status, out) == (0, f"{text}\n") and "--lm-weight" in err
-    assert "flatters" in cli("evaluate", trained, dev, "--lm", lm, "--tune", dev)[2]
+    assert "would flatter" in cli("evaluate", trained, dev, "--lm", lm, "--tune", dev)[2]
 
 
 def test_options_that_do_not_go_together(cli, trained, corpus, lm, tmp_path):
@@ -84,14 +84,14 @@ def test_hot_words_need_no_language_model_and_outlast_one(cli, trained, corpus, 
     assert model.use_hot_words(text.upper())["lm"] == str(lm) and model.transcribe(clip) == text.upper()
 
 
-def test_adapt_makes_its_labels_with_it_and_resumes_only_with_it(trained, corpus, lm, tmp_path, monkeypatch, only_c):
+def test_adapt_makes_its_labels_with_it_and_resumes_only_with_it(published, corpus, lm, tmp_path, monkeypatch, only_c):
     labels, texts = [], CTCLabeller.texts
     monkeypatch.setattr(CTCLabeller, "texts", lambda *given: labels.extend(made := texts(*given)) or made)
     settings = ["trainer={max_steps: 2, accelerator: cpu}", "objectives.self_training.max_disagreement=1"]
     options = {"target": [corpus / "CN/train.jsonl"], "overrides": [*settings, "adapt={batch_seconds: 2, vad: false}"]}
-    assert adapt(trained, tmp_path / "run", lm=lm, **options)["adaptation"]["lm"] == "words.arpa"
+    assert adapt(published, tmp_path / "run", lm=lm, **options)["adaptation"]["lm"] == "words.arpa"
     assert set(labels) == {"c"}
     with pytest.raises(InputError, match="another --lm"):
-        adapt(trained, tmp_path / "run", resume=True, **options)
+        adapt(published, tmp_path / "run", resume=True, **options)
     with pytest.raises(InputError, match="decodes the labels of self-training"):
-        adapt(trained, tmp_path / "other", labelled=[corpus / "CN/train.jsonl"], lm=lm)
+        adapt(published, tmp_path / "other", labelled=[corpus / "CN/train.jsonl"], lm=lm)

@@ -7,6 +7,7 @@ import scipy.stats
 import soundfile
 import torch
 
+from speech_da.audio.identity import Speech
 from speech_da.batch import Batch, Encoded
 from speech_da.data.checks import Limits
 from speech_da.errors import InputError
@@ -80,10 +81,10 @@ def test_without_speakers_to_resample_clips_are(speakers):
 def writing(transcript, letters=""):
     """A recogniser that writes the same for every clip."""
     return SimpleNamespace(
-        head=SimpleNamespace(vocabulary=Vocabulary((*Vocabulary().symbols, *letters))),
+        vocabulary=Vocabulary((*Vocabulary().symbols, *letters)),
         score=lambda clips, _: [score_transcript(clip.text, transcript, 1.0) for clip in clips],
         note_unknown=lambda _: None,
-        has_loss=True,
+        learned=Speech(),
         **dict.fromkeys(("selection", "search", "suta", "vad", "bfloat16", "eight_bit")),
     )
 

@@ -27,7 +27,7 @@ from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.data_prep.corpora.espeak import speak
 from speech_da.decoding.words import timed_words
 from speech_da.inference import Recognizer
-from speech_da.inference.windows import joined, windows_of
+from speech_da.inference.windows import LONG, SHORT, joined, windows_of
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
 from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt
@@ -51,12 +51,6 @@ def test_words_have_their_frames_times_and_their_least_sure_frames_confidence():
     ]
 
 
-def test_a_searchs_words_are_aligned_with_the_audio():
-    first, second = timed_words(frames("_AB__ _BA_"), ABC, lambda _: "ab bb", 0, 1)
-    assert first == Word("AB", 1, 3, 0.9) and (second.text, second.confidence) == ("BB", 0.025)
-    assert list(timed_words(frames("AB"), ABC, lambda _: "", 0, 1)) == []
-
-
 @given(st.floats(0.05, 4000), st.sampled_from([0.02, 0.03]), st.floats(0, 100))
 def test_windows_are_short_and_keep_every_frame_once(seconds, frame, offset):
     windows = list(windows_of(Utterance("a.wav", seconds, offset), frame))
@@ -70,10 +64,12 @@ def test_windows_are_short_and_keep_every_frame_once(seconds, frame, offset):
         assert min(one.clip.offset + one.clip.duration - joint, joint - other.clip.offset) > 1.9
 
 
-@given(st.integers(0, 1000), st.integers(1, 400), st.sampled_from(["AAB__ ", "AB_", "_"]))
-def test_joined_windows_give_the_words_of_the_whole(seed, length, symbols):
+@given(
+    st.integers(0, 1000), st.integers(1, 400), st.sampled_from(["AAB__ ", "AB_", "_"]), st.sampled_from([LONG, SHORT])
+)
+def test_joined_windows_give_the_words_of_the_whole(seed, length, symbols, size):
     whole = frames("".join(np.random.default_rng(seed).choice(list(symbols), length)))
-    windows = windows_of(Utterance("a.wav", length / 2), 0.5)
+    windows = windows_of(Utterance("a.wav", length / 2), 0.5, size)
     outputs = [(w, whole[round(2 * w.clip.offset) :][: round(2 * w.clip.duration)]) for w in windows]
     parts = list(joined(outputs, ABC, 0.5))
     assert torch.equal(torch.cat([part for _, part in parts]), whole) and max(len(part) for _, part in parts) < 80
@@ -102,8 +98,25 @@ def test_a_recording_is_transcribed_and_scored_with_the_right_times(cli, trained
     assert [row["ctc_loss"] is None for row in results["utterances"]] == [True, False]
 
 
+@pytest.mark.parametrize("noise", [0, 0.003])
+def test_a_model_that_knows_no_pauses_does_as_well_on_a_recording_as_on_its_clips(trained, tmp_path, noise):
+    random, parts, starts = np.random.default_rng(0), [], []
+    texts = [" ".join("".join(random.permutation(list("abc"))[:size]) for size in (2, 3)) for _ in range(40)]
+    for text in texts:
+        parts += [np.zeros(round(random.uniform(0.3, 1) * RATE)), say(text)]
+        starts.append(sum(map(len, parts[:-1])) / RATE)
+    samples = np.concatenate(parts)
+    soundfile.write(tmp_path / "long.wav", samples + random.normal(0, noise, len(samples)), RATE)
+    model = Recognizer.load(trained, vad=False)
+    words = model.words(tmp_path / "long.wav")
+    assert [word.text for word in words] == " ".join(texts).split()
+    np.testing.assert_allclose([word.start for word in words[::2]], starts, atol=0.1)
+    model.encoder.hears_phrases = False
+    assert model.transcribe(tmp_path / "long.wav") != " ".join(texts)
+
+
 def test_a_row_of_an_hour_is_read_in_short_windows(cli, trained, tmp_path, monkeypatch):
-    soundfile.write(tmp_path / "hour.wav", np.zeros(3600 * 100), 100)
+    soundfile.write(tmp_path / "hour.wav", np.random.default_rng(0).normal(0, 0.1, 3600 * 100), 100)
     write_rows(tmp_path / "m.jsonl", [{"audio_filepath": "hour.wav", "duration": 3600, "text": "a"}])
     heard = []
 

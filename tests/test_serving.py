@@ -37,12 +37,14 @@ from websockets.sync.client import connect
 
 from speech_da.audio.ffmpeg import FFmpegReader
 from speech_da.inference import Recognizer
+from speech_da.inference.whisper import WhisperTranscriber
 from speech_da.serving import address, realtime, transcriptions
 from speech_da.serving.prompts import listed_in
 from speech_da.serving.server import Server
 from speech_da.serving.service import Service
 from speech_da.serving.settings import Settings
 from speech_da.text.transcript import as_srt, as_vtt
+from speech_da.unfinished import MARK
 
 RATE, KEY, PATH = 16000, "s3cret/(key)=", "/v1/audio/transcriptions"
 TEXT = "ab ca bac cb abc ba cab ac bca ab cba"
@@ -203,16 +205,21 @@ def test_accents_and_the_services_hot_words(trained, model):
         assert post(served, audio(say("ab cab bac")), keywords="BAC").json()["text"] == "ab Cab BAC"
 
 
-def test_whisper_is_not_left_to_translate_another_language(cli, model, monkeypatch):
-    (whisper := Recognizer(model.encoder, model.head, vad=False)).has_loss, given = False, []
-    monkeypatch.setattr(Recognizer, "load", lambda *_, **__: whisper)
-    monkeypatch.setattr("speech_da.serving.server.run", lambda _, settings, __: given.append(settings.language))
-    for name in ("maker/whisper", "maker/whisper@v1:de"):
-        cli("serve", name, "--port", "0")
-    assert given == ["en", "de"]
-    with running(model, language="de") as served:
+def test_whisper_is_not_left_to_translate_another_language(monkeypatch):
+    monkeypatch.setattr("speech_da.inference.whisper.Whisper", lambda *_: SimpleNamespace(words=lambda *_, **__: [[]]))
+    assert WhisperTranscriber("maker/whisper", "cpu", False, False).language == "en"
+    with running(WhisperTranscriber("maker/whisper@v1:de", "cpu", False, False)) as served:
         answers = [post(served, audio(say("ab")), language=code) for code in ("", "de", "DE-at", "en")]
-    assert [answer.status_code for answer in answers] == [200, 200, 200, 400]
+        answers += [post(served, audio(say("ab")), **{field: "Cab, Bac"}) for field in ("prompt", "keywords")]
+    assert [answer.status_code for answer in answers] == [200, 200, 200, 400, 200, 400]
+
+
+@pytest.mark.parametrize("name", ["", "best.ckpt", "last.ckpt"])
+def test_an_unfinished_run_is_refused_before_the_port_is_taken(cli, trained, tmp_path, monkeypatch, name):
+    (shutil.copytree(trained, tmp_path / "run") / MARK).touch()
+    monkeypatch.setattr(address, "listen", lambda *_: pytest.fail("It listened."))
+    status, _, err = cli("serve", tmp_path / "run" / name, "--port", "0")
+    assert status == 2 and "has not finished" in err
 
 
 def statuses_under(served, host, origin=None):

@@ -9,7 +9,7 @@ import torch
 import torchaudio
 
 from speech_da.batch import Batch
-from speech_da.decoding.words import Search
+from speech_da.decoding.beam_search import BeamSearch
 from speech_da.inference import Recognizer
 from speech_da.intervals import jackknife_change_interval, resampling_groups
 from speech_da.manifest import Utterance
@@ -35,12 +35,12 @@ class Evidence(NamedTuple):
     slower: str  # what was heard when the clip was played more slowly
 
 
-def score_name(search: Search | None) -> str:
+def score_name(search: BeamSearch | None) -> str:
     """What the label-free score is. Without a search, it is the probability of all but a frame's likeliest symbol."""
     return "words corrected by a language model" if search else "uncertainty on non-blank frames"
 
 
-def gather(model: Recognizer, clips: Sequence[Utterance], search: Search | None) -> list[Evidence]:
+def gather(model: Recognizer, clips: Sequence[Utterance], search: BeamSearch | None) -> list[Evidence]:
     found: dict[int, Evidence] = {}
     for rows, batch, encoded in model.encode(clips):
         assert encoded.log_probs is not None

@@ -102,7 +102,7 @@ def _open_teacher(name: str, student: Recognizer, english: bool) -> Teacher:
         from speech_da.adaptation.whisper import WhisperTeacher
 
         return WhisperTeacher(name, student.device, english)
-    model = Recognizer.load(name, str(student.device), fast=True)
+    model = Recognizer.load_ctc(name, str(student.device), fast=True)
     search = BeamSearch(model.head.vocabulary, english_model()) if english else None
     labeller = CTCLabeller(model.head, search, student=student.head.vocabulary)
 

@@ -1,13 +1,13 @@
 """Cuts long recordings where they are quietest, reading a minute or so at a time."""
 
-import math
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
-from speech_da.audio.clips import SAMPLE_RATE, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, Samples, read_clip
 from speech_da.manifest import Utterance
 
 SECTION_SECONDS = 60
@@ -16,11 +16,34 @@ _FRAME = 160
 _FRAMES_A_SECOND = SAMPLE_RATE // _FRAME
 _PAUSE_FRAMES = 25  # longer than the closure of a stop consonant
 _SILENT_POWER = 1e-7  # 70 dB under full scale
+_GAP_FRAMES, _SYLLABLE_FRAMES, _NEARBY_FRAMES = 20, 5, 500
+_SILENT_SHARES = (1e-4, 3e-3)  # of the power nearby: silence lies 40 dB under it, or up to 25 dB on a noisy line
 
 
 def cut_at_pauses(recording: Utterance, max_seconds: float) -> list[Utterance]:
     """Untranscribed pieces of at most `max_seconds`, in order. Silent ones are left out."""
     return [piece for number in range(sections(recording)) for piece in cut_section(recording, number, max_seconds)]
+
+
+def phrases_in(recording: Utterance) -> list[Utterance]:
+    """Its parts between silences of 0.2 s or more, without those silences."""
+    starts = [number * SECTION_SECONDS for number in range(sections(recording))]
+    blocks = (read_clip(part_of(recording, *times)) for times in pairwise([*starts, recording.duration]))
+    power = np.concatenate(list(map(_frame_power, blocks)))
+    level = uniform_filter1d(power, _NEARBY_FRAMES).clip(min=_SILENT_POWER)
+    noise = minimum_filter1d(uniform_filter1d(power, _GAP_FRAMES), _NEARBY_FRAMES)
+    loud = np.flatnonzero(power > np.clip(3 * noise, *(share * level for share in _SILENT_SHARES)))
+    runs = np.split(loud, 1 + np.flatnonzero(np.diff(loud) > _GAP_FRAMES))
+    return [
+        part_of(recording, int(run[0]) / _FRAMES_A_SECOND, min(recording.duration, int(run[-1] + 1) / _FRAMES_A_SECOND))
+        for run in runs
+        if len(run) >= _SYLLABLE_FRAMES
+    ]
+
+
+def quietest_sample(samples: Samples) -> int:
+    """The middle of the deepest pause in `[samples]`."""
+    return _FRAME * _quietest(_smoothed(_frame_power(samples)))
 
 
 def sections(recording: Utterance) -> int:
@@ -34,7 +57,7 @@ def section(recording: Utterance, number: int) -> Utterance:
 
 def cut_section(recording: Utterance, number: int, max_seconds: float) -> list[Utterance]:
     start, end = (_edge(recording, edge) for edge in (number, number + 1))
-    power = _power(recording, start, end)
+    power = _smoothed(_frame_power(read_clip(part_of(recording, start, end))))
     longest = max(3, int(max_seconds * _FRAMES_A_SECOND))
     cuts = [0]
     while len(power) - cuts[-1] > longest:
@@ -53,7 +76,7 @@ def _edge(recording: Utterance, number: int) -> float:
     if number in (0, sections(recording)):
         return recording.duration if number else 0.0
     start = number * SECTION_SECONDS - _SEARCH_SECONDS
-    return start + _quietest(_power(recording, start, start + 2 * _SEARCH_SECONDS)) / _FRAMES_A_SECOND
+    return start + quietest_sample(read_clip(part_of(recording, start, start + 2 * _SEARCH_SECONDS))) / SAMPLE_RATE
 
 
 def _quietest(power: NDArray[np.float64]) -> int:
@@ -62,11 +85,14 @@ def _quietest(power: NDArray[np.float64]) -> int:
     return int(ties[len(ties) // 2])
 
 
-def _power(recording: Utterance, start: float, end: float) -> NDArray[np.float64]:
-    """`[frames]`, each the mean power of the quarter second around it."""
-    samples = read_clip(part_of(recording, start, end))
-    frames = np.pad(samples, (0, -len(samples) % _FRAME)).reshape(math.ceil(len(samples) / _FRAME), _FRAME)
-    mirrored = np.pad(frames.var(axis=1, dtype=np.float64), _PAUSE_FRAMES // 2, mode="symmetric")
+def _frame_power(samples: Samples) -> NDArray[np.float64]:
+    """`[samples]` to `[frames]`."""
+    return np.pad(samples, (0, -len(samples) % _FRAME)).reshape(-1, _FRAME).var(axis=1, dtype=np.float64)
+
+
+def _smoothed(power: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each frame's is the mean of the quarter second around it."""
+    mirrored = np.pad(power, _PAUSE_FRAMES // 2, mode="symmetric")
     return np.convolve(mirrored, np.full(_PAUSE_FRAMES, 1 / _PAUSE_FRAMES), mode="valid")
 
 

@@ -16,14 +16,14 @@ from speech_da.text.transcript import Word, as_srt, as_vtt, text_of, timed_cues
 
 if TYPE_CHECKING:
     from speech_da.audio.channels import Choice
-    from speech_da.inference import Recognizer
+    from speech_da.inference.transcriber import Transcriber
 
 NAME = "standard input"
 _HELD_SECONDS = 10  # of speech without a pause, before its cues or its line are written
 
 
 def caption(
-    load: Callable[[], "Recognizer"],
+    load: Callable[[], "Transcriber"],
     model: str,
     output_format: str,
     choice: "Choice",

@@ -14,7 +14,7 @@ from speech_da.manifest import Utterance, read_with_accent
 from speech_da.terminal import stderr
 
 if TYPE_CHECKING:
-    from speech_da.inference import Recognizer
+    from speech_da.inference.transcriber import Transcriber
 
 LanguageModel = Annotated[Path | None, typer.Option(metavar="FILE", help="Beam search with this ARPA n-gram model.")]
 LanguageWeight = Annotated[float | None, typer.Option(metavar="X", help="How much --lm counts against the audio.")]
@@ -79,7 +79,7 @@ class Decoding:
     def is_plain(self) -> bool:
         return not (self.lm or self.phrases or self.fast or self.suta) and self.vad is None
 
-    def open(self, model: str, scored: Sequence[Utterance] = ()) -> "Recognizer":
+    def open(self, model: str, scored: Sequence[Utterance] = ()) -> "Transcriber":
         """`scored` holds the rows that the model will be measured on."""
         from speech_da.audio.identity import Speech
         from speech_da.inference import Recognizer
@@ -105,8 +105,8 @@ class Decoding:
         return recognizer
 
 
-def note_adapters(recognizer: "Recognizer", model: str, accent: str | None, speaker: str | None = None) -> None:
-    if accent and not recognizer.encoder.router:
+def note_adapters(recognizer: "Transcriber", model: str, accent: str | None, speaker: str | None = None) -> None:
+    if accent and not recognizer.router:
         stderr.print(f"Warning: {model} has no adapters for accents, so --accent has no effect.")
     elif speaker and not recognizer.knows_speaker(accent or "", speaker):
         stderr.print(f"Warning: {model} has no adapters for the speaker {speaker}, so --speaker has no effect.")

@@ -1,5 +1,4 @@
 import os
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -7,6 +6,7 @@ import typer
 from speech_da.cli import decoding
 from speech_da.cli.options import Device, Model
 from speech_da.serving.settings import KEY_VARIABLE, Settings
+from speech_da.unfinished import require_finished
 
 
 def serve(
@@ -47,13 +47,11 @@ def serve(
     key = os.environ.get(KEY_VARIABLE, "").strip() or None
     limits = (max_megabytes, max_minutes, max_requests, max_streams)
     settings = Settings(key, accent, checked_delay(delay, "--delay"), *limits, allow_anyone)
+    require_finished(model)  # loading would take a checkpoint that is named, and only warn
     with listen(host, port, settings) as listener:
         recognizer = options.open(model)
         decoding.note_adapters(recognizer, model, accent)
 
-        from speech_da.checkpoint import split_name
         from speech_da.serving.server import run
 
-        if not recognizer.has_loss:  # Whisper
-            settings = replace(settings, language=split_name(model).language or "en")
         run(recognizer, settings, listener)

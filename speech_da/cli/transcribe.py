@@ -24,7 +24,7 @@ from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt, text_of, t
 if TYPE_CHECKING:
     from speech_da.audio.channels import Choice
     from speech_da.data_prep.written import Passage
-    from speech_da.inference import Recognizer
+    from speech_da.inference.transcriber import Transcriber
 
 Heard = dict[int | None, list[Word]]  # by channel
 _PIPE = Path("-")
@@ -77,7 +77,7 @@ def transcribe(
     choice = parse_channel(channel)
 
     @cache
-    def load() -> "Recognizer":
+    def load() -> "Transcriber":
         decoding.note_adapters(recognizer := settings.open(model), model, accent, speaker)
         return recognizer
 
@@ -176,7 +176,7 @@ def _noting(problems: list[str], row: Utterance) -> Iterator[None]:
         problems.append(f"{row.name}: was not transcribed ({error}). Check that path.")
 
 
-def _hear(recognizer: "Recognizer", row: Utterance, title: str) -> list[Word]:
+def _hear(recognizer: "Transcriber", row: Utterance, title: str) -> list[Word]:
     """Times count from the start of the row's file."""
     from speech_da.audio.clips import check_bounds, temporary_copy
     from speech_da.audio.files import DURATION_SLACK_SECONDS, measure

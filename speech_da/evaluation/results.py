@@ -17,6 +17,7 @@ from speech_da.errors import InputError, bullet_list
 from speech_da.files import write_atomically
 from speech_da.inference import Recognizer
 from speech_da.inference.recognizer import LOSS_SECONDS
+from speech_da.inference.transcriber import Transcriber
 from speech_da.intervals import ratio_interval, resampling_groups
 from speech_da.manifest import Utterance, accent_key, require_transcripts, speaker_key
 from speech_da.metrics import NORMALISERS, counted_rows
@@ -35,9 +36,9 @@ Results = dict[str, Any]
 
 
 def evaluate(
-    model: Recognizer,
+    model: Transcriber,
     utterances: Sequence[Utterance],
-    baseline: Recognizer | None = None,
+    baseline: Transcriber | None = None,
     normaliser: str = DEFAULT_NORMALISER,
 ) -> Results:
     """WER, CER and CTC loss with intervals, overall and by accent, and the paired change from `baseline`.
@@ -58,7 +59,7 @@ def check_rows(utterances: Sequence[Utterance]) -> None:
 
 
 def evaluate_checked(
-    model: Recognizer, utterances: Sequence[Utterance], baseline: Recognizer | None, normaliser: str
+    model: Transcriber, utterances: Sequence[Utterance], baseline: Transcriber | None, normaliser: str
 ) -> Results:
     """`evaluate`, for rows that have been through `check_rows`."""
     model.note_unknown({u.accent or NO_ACCENT for u in utterances})
@@ -66,13 +67,14 @@ def evaluate_checked(
         task = bar.add_task("Scoring", total=len(utterances) * (2 if baseline else 1))
         scores = model.score(utterances, lambda done: bar.advance(task, done))
         before = baseline.score(utterances, lambda done: bar.advance(task, done)) if baseline else None
-    vocabularies = [each.head.vocabulary for each in (model, baseline) if each]
+    vocabularies = [each.vocabulary for each in (model, baseline) if each]
     scores = _rescored(utterances, scores, normaliser, vocabularies)
     before = before and _rescored(utterances, before, normaliser, vocabularies)
     unknown = vocabularies[0].unknown_characters((u.text or "" for u in utterances), spell=normaliser != "plain")
-    _warn(utterances, scores, unknown, model.has_loss)
+    is_ctc = isinstance(model, Recognizer)  # Whisper has no CTC loss, however long a clip is
+    _warn(utterances, scores, unknown, is_ctc)
     learned = model.learned | baseline.learned if baseline else model.learned
-    summary = summarise(utterances, scores, before, model.has_loss, list(map(learned.shared_with, utterances)))
+    summary = summarise(utterances, scores, before, is_ctc, list(map(learned.shared_with, utterances)))
     if phrases := _decoding(model).get("hot_words"):
         overall = summary["overall"]
         overall |= _hot_word_figures(phrases, utterances, counted_rows(summary), "transcript")
@@ -94,7 +96,7 @@ def summarise(
     utterances: Sequence[Utterance],
     scores: Sequence[Score],
     before: Sequence[Score] | None,
-    has_loss: bool = True,
+    is_ctc: bool = True,
     shared: Sequence[Shared] = (),
 ) -> Results:
     """`shared` is what each row has in common with the training audio. Rows that were trained on are scored apart."""
@@ -102,7 +104,7 @@ def summarise(
     def summary(rows: Sequence[int]) -> Results:
         chosen = [utterances[row] for row in rows]
         figures = _summary(chosen, [scores[row] for row in rows], [before[row] for row in rows] if before else None)
-        return figures if has_loss else figures | {"too_short_for_ctc": 0}
+        return figures if is_ctc else figures | {"too_short_for_ctc": 0}
 
     shared = shared or [Shared.NOTHING] * len(utterances)
     trained_on = [row for row, common in enumerate(shared) if common == Shared.SOUND]
@@ -166,8 +168,8 @@ def _hot_word_figures(
     return {"hot_word_recall": found.recall, "hot_word_precision": found.precision, "hot_words_missed": found.missed}
 
 
-def _decoding(model: Recognizer) -> Results:
-    search = getattr(model.search, "settings", {})
+def _decoding(model: Transcriber) -> Results:
+    search = model.search.settings if model.search else {}
     arithmetic = {"bfloat16": model.bfloat16, "eight_bit": model.eight_bit}
     return {"lm": None, **search, "suta": model.suta, "vad": model.vad, **arithmetic}
 
@@ -217,7 +219,7 @@ def _is_too_short(utterance: Utterance, score: Score) -> bool:
     return score.ctc_loss is None and utterance.duration <= LOSS_SECONDS
 
 
-def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Counter[str], has_loss: bool) -> None:
+def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Counter[str], is_ctc: bool) -> None:
     if unknown:
         log.warning("In the references, %s. They count as errors.", describe_characters(unknown))
     if not any(score.words for score in scores):
@@ -226,9 +228,7 @@ def _warn(utterances: Sequence[Utterance], scores: Sequence[Score], unknown: Cou
             'put it in each row\'s "text".',
             sum(score.word_errors for score in scores),
         )
-    if too_short := [
-        u.name for u, score in zip(utterances, scores, strict=True) if has_loss and _is_too_short(u, score)
-    ]:
+    if too_short := [u.name for u, score in zip(utterances, scores, strict=True) if is_ctc and _is_too_short(u, score)]:
         log.warning(
             "%d clips are too short for their transcripts. They count in WER and CER, but have no CTC loss:%s",
             len(too_short),

@@ -1,84 +1,76 @@
 """A trained encoder and CTC head, without the training heads."""
 
 import logging
-import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from speech_da import checkpoint
-from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, check_audio, read_clip, seekable
-from speech_da.audio.identity import Speech
-from speech_da.audio.voice_activity import stretches_of_speech
+from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, check_audio, read_clip
+from speech_da.audio.pauses import phrases_in
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import SCORING_SECONDS, Draw, batches_by_duration
 from speech_da.decoding.beam_search import BeamSearch, Shortlist
 from speech_da.decoding.lm_search import LMSearch, tuned
-from speech_da.decoding.words import Search, timed_words
+from speech_da.decoding.words import timed_words
 from speech_da.devices import batch_scale, choose_device
 from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.heads import CTCHead
-from speech_da.hierarchy import parts_of
 from speech_da.inference import suta
-from speech_da.inference.transcriber import CLIP_SECONDS, Clip, Progress, Transcriber, lock_of
-from speech_da.inference.windows import Window, joined, windows_of
+from speech_da.inference.transcriber import CLIP_SECONDS, Clip, Transcriber, lock_of
+from speech_da.inference.whisper import WhisperTranscriber
+from speech_da.inference.windows import LONG, SHORT, Window, joined, windows_of
 from speech_da.manifest import Utterance, require_transcripts
 from speech_da.models.build import load_network
 from speech_da.models.eight_bit import to_eight_bit
-from speech_da.models.learned import learned_by
+from speech_da.models.exported import ExportedEncoder
+from speech_da.models.finetuning import SpeechEncoder
 from speech_da.models.whisper import is_whisper
 from speech_da.precision import has_fast_bfloat16
-from speech_da.text.scoring import Score, score_transcript
+from speech_da.text.scoring import Score
 from speech_da.text.transcript import Word, text_of
 
 log = logging.getLogger(__name__)
 
 LOSS_SECONDS = 120  # the CTC loss needs a row whole, and its memory grows with the square of the length
 _WINDOWS_AT_ONCE = 6
+_HOUR = 3600 * SAMPLE_RATE
 _PAD_TO_SAMPLES = 7680  # CPU kernels are compiled and kept for each input shape
 
 
 class Recognizer(Transcriber):
-    """Transcribes and scores. `selection` says how the checkpoint was chosen, if it was.
+    """With `suta`, the model adapts to each clip before transcribing it, and is reset afterwards.
 
-    With `suta`, the model adapts to each clip before transcribing it, and is reset afterwards. `search` decodes in
-    place of the greedy rule. `vad` says whether to skip what is not speech; None does so in recordings but not in
-    clips. With `fast`, the model runs in bfloat16 on hardware where that is faster than float32. Elsewhere `load`
-    tries 8 bits, which frees the float weights, and so is not done to an encoder of the caller's.
-
-    Threads may share one. The `use_` methods change it for all of them.
+    With `fast`, it runs in bfloat16 on hardware where that is faster than float32. Elsewhere `load` tries 8 bits,
+    which frees the float weights, and so is not done to an encoder of the caller's.
     """
-
-    has_loss = True
-    eight_bit = False
-    _loaded_from: str | None = None
 
     def __init__(
         self,
-        encoder: nn.Module,
+        encoder: SpeechEncoder | ExportedEncoder,
         head: CTCHead,
         device: str | None = None,
         selection: str | None = None,
         suta: bool = False,
         *,
-        search: Search | None = None,
         vad: bool | None = None,
         fast: bool = False,
     ) -> None:
         self.device = choose_device(device)
         self.encoder = encoder.to(self.device).eval()
         self.head = head.to(self.device).eval()
-        self.selection, self.suta, self.search, self.vad = selection, suta, search, vad
+        self.vocabulary, self.router = head.vocabulary, encoder.router
+        self.selection, self.suta, self.vad = selection, suta, vad
         self.bfloat16 = fast and has_fast_bfloat16(self.device.type)
+        self._frame_seconds = round(_HOUR / encoder.output_frames(_HOUR)) / SAMPLE_RATE
         self._max_seconds: float = getattr(encoder, "max_seconds", MAX_CLIP_SECONDS)
 
     @classmethod
@@ -90,22 +82,21 @@ class Recognizer(Transcriber):
         *,
         vad: bool | None = None,
         fast: bool = False,
-    ) -> "Recognizer":
-        device = str(choose_device(device))  # a wrong name is reported before the model loads
+    ) -> "Recognizer | WhisperTranscriber":
+        chosen = choose_device(device)  # a wrong name is reported before the model loads
         if checkpoint.is_huggingface(model) and is_whisper(str(model)):
-            from speech_da.inference.whisper import WhisperRecognizer
+            return WhisperTranscriber(str(model), chosen, suta, vad)
+        return cls.load_ctc(model, str(chosen), suta, vad, fast)
 
-            return WhisperRecognizer(str(model), device, suta, vad)
+    @classmethod
+    def load_ctc(
+        cls, model: str | os.PathLike[str], device: str, suta: bool = False, vad: bool | None = None, fast: bool = False
+    ) -> Self:
         network = load_network(model)
         loaded = cls(network.encoder, network.head, device, network.about.selection, suta, vad=vad, fast=fast)
         loaded.eight_bit = fast and not (loaded.bfloat16 or suta) and to_eight_bit(loaded.encoder)
         loaded._loaded_from = os.path.abspath(model) if os.path.exists(model) else None  # noqa: PTH100, PTH110
         return loaded
-
-    @cached_property
-    def learned(self) -> Speech:
-        """The speech that it was trained on, as far as that was done with this package."""
-        return learned_by(self._loaded_from) if self._loaded_from else Speech()
 
     def use_language_model(
         self, path: str | os.PathLike[str], tune_on: Sequence[Utterance] = (), **settings: Any
@@ -115,9 +106,9 @@ class Recognizer(Transcriber):
         The first two are tuned if `tune_on` holds transcribed clips. Hot words in use stay unless others are given.
         Returns the settings now in use.
         """
-        if isinstance(self.search, BeamSearch):
+        if self.search:
             settings = {"hot_words": self.search.hot_words.phrases} | settings
-        search: BeamSearch = LMSearch(self.head.vocabulary, path, **settings)
+        search: BeamSearch = LMSearch(self.vocabulary, path, **settings)
         if tune_on:
             require_transcripts(tune_on, "tuning")
             if long := [u.name for u in tune_on if u.duration > CLIP_SECONDS]:
@@ -140,43 +131,16 @@ class Recognizer(Transcriber):
 
         A language model in use stays. Returns the settings now in use.
         """
-        search = self.search if isinstance(self.search, BeamSearch) else BeamSearch(self.head.vocabulary)
-        self.search = search = search.with_hot_words(hot_words, bonus)
-        return search.settings
+        self.search = (self.search or BeamSearch(self.vocabulary)).with_hot_words(hot_words, bonus)
+        return self.search.settings
 
     def transcripts(self, utterances: Sequence[Utterance]) -> list[str]:
-        """The words in each utterance, in order."""
         clips = [row for row, u in enumerate(utterances) if self._is_clip(u.duration)]
-        texts: dict[int, str] = {}
+        heard: dict[int, list[Word]] = {}
         for rows, _, encoded in self.encode([utterances[row] for row in clips]):
-            texts.update(zip((clips[row] for row in rows), self._texts(encoded), strict=True))
-        return [
-            texts[row] if row in texts else text_of(self._words_in_recording(u)) for row, u in enumerate(utterances)
-        ]
-
-    def score(self, utterances: Sequence[Utterance], on_progress: Callable[[int], None] | None = None) -> list[Score]:
-        """A score for each transcribed utterance, in order. `on_progress` is told how many more are done."""
-        whole = [row for row, u in enumerate(utterances) if u.duration <= min(LOSS_SECONDS, self._max_seconds)]
-        scores: dict[int, Score] = {}
-
-        def rescore(row: int, text: str) -> None:
-            loss = scores[row].ctc_loss if row in scores else None
-            nats, can_write = math.inf if loss is None else loss, self.head.vocabulary.can_write
-            scores[row] = score_transcript(utterances[row].text or "", text, nats, can_write=can_write)
-
-        advance = on_progress or (lambda _: None)
-        for positions, batch, encoded in self.encode([utterances[row] for row in whole]):
-            rows = [whole[position] for position in positions]
-            scores.update(zip(rows, self.head.score(encoded, batch), strict=True))
-            for row, log_probs in zip(rows, _rows_of(encoded), strict=True):
-                if self.search and self._is_clip(utterances[row].duration):
-                    rescore(row, text_of(self._decode(log_probs)))
-            advance(sum(self._is_clip(utterances[row].duration) for row in rows))
-        for row, utterance in enumerate(utterances):
-            if not self._is_clip(utterance.duration):
-                rescore(row, text_of(self._words_in_recording(utterance)))
-                advance(1)
-        return [scores[row] for row in range(len(utterances))]
+            heard.update(zip((clips[row] for row in rows), map(self._decode, _rows_of(encoded)), strict=True))
+        heard |= {row: self._words_in_recording(u) for row, u in enumerate(utterances) if row not in heard}
+        return [text_of(heard[row]) for row in range(len(utterances))]
 
     def representations(self, utterances: Sequence[Utterance]) -> Tensor:
         """`[N, H]`, the mean over each utterance's frames of the last hidden layer."""
@@ -189,67 +153,52 @@ class Recognizer(Transcriber):
     def encode(self, utterances: Sequence[Utterance]) -> Iterator[tuple[list[int], Batch, Encoded]]:
         """Batches in order of duration: their positions in `utterances`, and the model's input and output."""
         self.require_short_enough(utterances)
-        dataset = SpeechDataset(utterances, self.head.vocabulary)
+        dataset = SpeechDataset(utterances, self.vocabulary)
         for rows in self._batches([u.duration for u in utterances]):
             batch = dataset[list(map(Draw, rows))].to(self.device)
             yield rows, batch, self._encode(batch)
 
-    def knows_speaker(self, accent: str, speaker: str) -> bool:
-        router = getattr(self.encoder, "router", None)
-        return bool(router and router.speakers and router.hierarchy.has_own((*parts_of(accent), speaker)))
-
-    def note_unknown(self, accents: Iterable[str]) -> None:
-        """Says which accents a model with adapters for each has none for."""
-        router = getattr(self.encoder, "router", None)
-        if not router or router.hierarchy.levels == ((),):
-            return
-        if unknown := ", ".join(sorted({accent for accent in accents if not router.hierarchy.knows(accent)})):
-            known = ", ".join(router.accents)
-            log.info("The model has no adapters of their own for %s. Its accents are: %s.", unknown, known)
-
     def require_short_enough(self, utterances: Sequence[Utterance]) -> None:
         limit = f"is over this model's limit of {self._max_seconds:g} s a clip. Cut it up."
         raise_problems([f"{u.name}: {u.duration:.0f} s {limit}" for u in utterances if u.duration > self._max_seconds])
+
+    def _scores(self, utterances: Sequence[Utterance]) -> Iterator[tuple[int, Score]]:
+        left = dict(enumerate(utterances))
+        whole = [row for row, u in left.items() if u.duration <= min(LOSS_SECONDS, self._max_seconds)]
+        for positions, batch, encoded in self.encode([left[row] for row in whole]):
+            greedy = self.head.score(encoded, batch)
+            for position, score, log_probs in zip(positions, greedy, _rows_of(encoded), strict=True):
+                if not self._is_clip((u := left.pop(whole[position])).duration):
+                    score = self._scored(u, self._words_in_recording(u), score.ctc_loss)
+                elif self.search:
+                    score = self._scored(u, self._decode(log_probs), score.ctc_loss)
+                yield whole[position], score
+        yield from ((row, self._scored(u, self._words_in_recording(u))) for row, u in left.items())
+
+    def _is_clip(self, seconds: float) -> bool:
+        return seconds <= min(CLIP_SECONDS, self._max_seconds) and not self.vad
 
     def _words_in_clips(self, clips: Sequence[Clip]) -> list[list[Word]]:
         skipped = [round(clip.context_seconds / self._frame_seconds) for clip in clips]
         rows = zip(self._outputs(clips), skipped, strict=True)
         return [self._decode(log_probs[first:], first * self._frame_seconds) for log_probs, first in rows]
 
-    def _words_in_recording(self, recording: Utterance, on_progress: Progress | None = None) -> list[Word]:
+    def _words_in_stretches(self, stretches: Iterable[Utterance]) -> Iterator[tuple[float, list[Word]]]:
         """Holds a few windows at a time, however long the recording is."""
-        with seekable(recording) as audio:
-            stretches = [audio] if self.vad is False else stretches_of_speech(audio)
-            windows = (window for stretch in stretches for window in windows_of(stretch, self._frame_seconds))
+        frame, size = self._frame_seconds, LONG
+        if getattr(self.encoder, "hears_phrases", False):
+            stretches, size = (phrase for stretch in stretches for phrase in phrases_in(stretch)), SHORT
+        windows = (window for stretch in stretches for window in windows_of(stretch, frame, size))
 
-            def outputs() -> Iterator[tuple[Window, Tensor]]:
-                while group := list(islice(windows, _WINDOWS_AT_ONCE)):
-                    yield from zip(group, self._log_probs([window.clip for window in group]), strict=True)
-                    if on_progress:
-                        on_progress(group[-1].clip.offset + group[-1].clip.duration - audio.offset, audio.duration)
+        def outputs() -> Iterator[tuple[Window, Tensor]]:
+            while group := list(islice(windows, _WINDOWS_AT_ONCE)):
+                yield from zip(group, self._log_probs([window.clip for window in group]), strict=True)
 
-            parts = joined(outputs(), self.head.vocabulary, self._frame_seconds)
-            words = [word for start, log_probs in parts for word in self._decode(log_probs, start - audio.offset)]
-        if not words and self.vad is not False:
-            log.warning("No speech was found in %s. If it holds some, pass --no-vad.", recording.name)
-        return words
-
-    @cached_property
-    def _frame_seconds(self) -> float:
-        """An encoder of the user's own may not say how many frames it makes, so it is shown some silence."""
-        if count := getattr(self.encoder, "output_frames", None):
-            samples = 3600 * SAMPLE_RATE
-            return round(samples / count(samples)) / SAMPLE_RATE
-        with torch.no_grad(), lock_of(self.encoder):
-            return 20 / int(self.encoder(Batch.from_rows([torch.zeros(20 * SAMPLE_RATE)]).to(self.device)).lengths[0])
+        for start, log_probs in joined(outputs(), self.vocabulary, frame):
+            yield start + frame * (len(log_probs) - 1), self._decode(log_probs, start)
 
     def _decode(self, log_probs: Tensor, start: float = 0.0) -> list[Word]:
-        return list(timed_words(log_probs, self.head.vocabulary, self.search, start, self._frame_seconds))
-
-    def _texts(self, encoded: Encoded) -> list[str]:
-        return (
-            [text_of(self._decode(row)) for row in _rows_of(encoded)] if self.search else self.head.transcripts(encoded)
-        )
+        return timed_words(log_probs, self.vocabulary, self.search, start, self._frame_seconds)
 
     def _log_probs(self, rows: Sequence[Utterance]) -> list[Tensor]:
         return self._outputs([Clip(read_clip(row), Voice(row.accent, row.speaker)) for row in rows])
@@ -278,10 +227,10 @@ class Recognizer(Transcriber):
                 self.encoder(replace(Batch.from_rows([start]), voices=batch.voices).to(self.device))
             )[0]
 
-        weights = suta.suta_weights(self.encoder, self.encoder.input_layers()) if self.suta else []  # type: ignore[operator]
+        weights = suta.suta_weights(self.encoder, self.encoder.input_layers()) if self.suta else []
         with (
             lock_of(self.encoder),
-            suta.adapted(weights, log_probs, self.head.vocabulary.blank) if self.suta else nullcontext(),
+            suta.adapted(weights, log_probs, self.vocabulary.blank) if self.suta else nullcontext(),
             torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else nullcontext(),
             nn.utils.parametrize.cached(),  # or a weight norm is computed anew for each group of clips
         ):

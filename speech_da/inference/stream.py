@@ -17,7 +17,7 @@ from speech_da.audio.reader import Samples
 from speech_da.audio.voice_activity import FRAME, LiveDetector
 from speech_da.errors import InputError
 from speech_da.text import normalise
-from speech_da.text.transcript import Word
+from speech_da.text.transcript import Word, shifted
 
 DELAY_SECONDS, _LEAST_DELAY, _MOST_DELAY = 1.0, 0.5, 8.0
 
@@ -158,10 +158,8 @@ class Stream:
     def _words_between(self, start: int, end: int) -> list[Word]:
         """Those that follow the final ones."""
         offset, now = start / SAMPLE_RATE, end / SAMPLE_RATE
-        words = [
-            replace(w, start=round(offset + w.start, 3), end=round(min(offset + w.end, now), 3), channel=self._channel)
-            for w in self._hear(self._between(start, end), max(0.0, self._cut_seconds - offset))
-        ]
+        words = shifted(self._hear(self._between(start, end), max(0.0, self._cut_seconds - offset)), offset)
+        words = [replace(word, end=min(word.end, round(now, 3)), channel=self._channel) for word in words]
         words = [word for word in words if word.end > self._reliable_from(start) - _DRIFT_SECONDS]
         if not (last := self._last):
             return words

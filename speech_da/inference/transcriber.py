@@ -1,21 +1,37 @@
 """From audio in any form to words. A subclass has the model."""
 
+import logging
+import math
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, overload
 from weakref import WeakKeyDictionary
 
-from speech_da.audio.clips import SAMPLE_RATE, audio_seconds, read_audio
+import torch
+
+from speech_da.audio.clips import SAMPLE_RATE, audio_seconds, read_audio, seekable
+from speech_da.audio.identity import Speech
 from speech_da.audio.reader import Samples
 from speech_da.audio.sources import Audio, is_several, opened, written
+from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.batch import Voice
+from speech_da.decoding.beam_search import BeamSearch
 from speech_da.errors import InputError
+from speech_da.hierarchy import parts_of
 from speech_da.inference.stream import Stream
 from speech_da.manifest import Utterance
-from speech_da.text.transcript import Word, text_of
+from speech_da.models.accent_adapters import Router
+from speech_da.models.learned import learned_by
+from speech_da.text import Vocabulary
+from speech_da.text.scoring import Score, score_transcript
+from speech_da.text.transcript import Word, shifted, text_of
+
+log = logging.getLogger(__name__)
 
 CLIP_SECONDS = 40  # anything longer is a recording, and is heard in windows
 _HELD_SECONDS = 240  # of a list's clips at once: an hour's output in 16,384 classes would take 3 GB
@@ -42,69 +58,38 @@ def lock_of(model: object) -> threading.Lock:
 
 
 class Transcriber(ABC):
+    """`vad` says whether to skip what is not speech; None does so in recordings but not in clips.
+
+    Threads may share one. The `use_` methods change it for all of them.
+    """
+
+    device: torch.device
+    vocabulary: Vocabulary
     vad: bool | None
-    _max_seconds: float
+    selection: str | None = None  # how its checkpoint was chosen, if it was
+    search: BeamSearch | None = None  # decodes in place of the greedy rule
+    router: Router | None = None  # if it has adapters for accents
+    suta = bfloat16 = eight_bit = False
+    _loaded_from: str | None = None
+
+    @cached_property
+    def learned(self) -> Speech:
+        """The speech that it was trained on, as far as that was done with this package."""
+        return learned_by(self._loaded_from) if self._loaded_from else Speech()
 
     @overload
-    def transcribe(
-        self,
-        path: list[Any],
-        accent: str | None = ...,
-        speaker: str | None = ...,
-        channel: int | None = ...,
-        *,
-        sample_rate: int | None = ...,
-    ) -> list[str]: ...
+    def transcribe(self, path: list[Any], *options: Any, **named: Any) -> list[str]: ...
     @overload
-    def transcribe(
-        self,
-        path: Audio,
-        accent: str | None = ...,
-        speaker: str | None = ...,
-        channel: int | None = ...,
-        *,
-        sample_rate: int | None = ...,
-    ) -> str: ...
-    def transcribe(
-        self,
-        path: Any,
-        accent: str | None = None,
-        speaker: str | None = None,
-        channel: int | None = None,
-        *,
-        sample_rate: int | None = None,
-    ) -> str | list[str]:
-        """What is said in audio of any length, on one `channel` or on all of them mixed.
-
-        `path` may also be a file's bytes, an open file, an array or tensor at `sample_rate`, or a pair of an array
-        and its rate. A list of these is batched, and gives a list. A model with adapters for `accent` or `speaker`
-        uses them.
-        """
-        words = self.words(path, accent, speaker, channel, sample_rate=sample_rate)
+    def transcribe(self, path: Audio, *options: Any, **named: Any) -> str: ...
+    def transcribe(self, path: Any, *options: Any, **named: Any) -> str | list[str]:
+        """The text of `words`, which takes the same arguments."""
+        words = self.words(path, *options, **named)
         return list(map(text_of, words)) if is_several(path) else text_of(words)
 
     @overload
-    def words(
-        self,
-        path: list[Any],
-        accent: str | None = ...,
-        speaker: str | None = ...,
-        channel: int | None = ...,
-        on_progress: Progress | None = ...,
-        *,
-        sample_rate: int | None = ...,
-    ) -> list[list[Word]]: ...
+    def words(self, path: list[Any], *options: Any, **named: Any) -> list[list[Word]]: ...
     @overload
-    def words(
-        self,
-        path: Audio,
-        accent: str | None = ...,
-        speaker: str | None = ...,
-        channel: int | None = ...,
-        on_progress: Progress | None = ...,
-        *,
-        sample_rate: int | None = ...,
-    ) -> list[Word]: ...
+    def words(self, path: Audio, *options: Any, **named: Any) -> list[Word]: ...
     def words(
         self,
         path: Any,
@@ -115,7 +100,12 @@ class Transcriber(ABC):
         *,
         sample_rate: int | None = None,
     ) -> list[Word] | list[list[Word]]:
-        """As `transcribe`, with times and confidences. `on_progress` is told a recording's seconds done, and total."""
+        """What is said in audio of any length, on one `channel` or on all of them mixed, with times and confidences.
+
+        `path` may also be a file's bytes, an open file, an array or tensor at `sample_rate`, or a pair of an array
+        and its rate. A list of these is batched, and gives a list. A model with adapters for `accent` or `speaker`
+        uses them. `on_progress` is told a recording's seconds done, and its total.
+        """
         voice, several = _voice(accent, speaker), is_several(path)
         heard: dict[int, list[Word]] = {}
         clips: dict[int, Clip] = {}
@@ -134,13 +124,11 @@ class Transcriber(ABC):
                 seconds = audio_seconds(audio) if isinstance(audio, str) else len(audio) / SAMPLE_RATE
                 if self._is_clip(seconds):
                     clips[number] = Clip(read_audio(audio, channel=channel) if isinstance(audio, str) else audio, voice)
-                elif isinstance(audio, str):
-                    origin = "" if isinstance(each, str | os.PathLike) else name
-                    row = Utterance(audio, seconds, speaker=speaker, accent=accent, origin=origin, channel=channel)
-                    keep(number, self._words_in_recording(row, on_progress), seconds)
                 else:
-                    with written(audio, name) as file:
-                        row = Utterance(str(file), seconds, speaker=speaker, accent=accent, origin=name)
+                    origin = "" if isinstance(each, str | os.PathLike) else name
+                    with nullcontext(audio) if isinstance(audio, str) else written(audio, name) as file:
+                        row = Utterance(str(file), seconds, speaker=speaker, accent=accent, origin=origin)
+                        row = replace(row, channel=channel if file is audio else None)
                         keep(number, self._words_in_recording(row, on_progress), seconds)
             if sum(clip.seconds for clip in clips.values()) > _HELD_SECONDS:
                 hear_clips()
@@ -165,15 +153,63 @@ class Transcriber(ABC):
         clip_seconds = CLIP_SECONDS if self._is_clip(CLIP_SECONDS) else 0
         return Stream(hear, sample_rate, delay, channel, self.vad is not False, clip_seconds)
 
+    def transcripts(self, utterances: Sequence[Utterance]) -> list[str]:
+        """The words in each utterance, in order."""
+        return [text_of(self._words_in_recording(u)) for u in utterances]
+
+    def score(self, utterances: Sequence[Utterance], on_progress: Callable[[int], None] | None = None) -> list[Score]:
+        """A score for each transcribed utterance, in order. `on_progress` is told how many more are done."""
+        scores = {}
+        for row, score in self._scores(utterances):
+            scores[row] = score
+            if on_progress:
+                on_progress(1)
+        return [scores[row] for row in range(len(utterances))]
+
+    def knows_speaker(self, accent: str, speaker: str) -> bool:
+        router = self.router
+        return bool(router and router.speakers and router.hierarchy.has_own((*parts_of(accent), speaker)))
+
+    def note_unknown(self, accents: Iterable[str]) -> None:
+        """Says which accents a model with adapters for each has none for."""
+        if not (router := self.router) or router.hierarchy.levels == ((),):
+            return
+        if unknown := ", ".join(sorted({accent for accent in accents if not router.hierarchy.knows(accent)})):
+            known = ", ".join(router.accents)
+            log.info("The model has no adapters of their own for %s. Its accents are: %s.", unknown, known)
+
+    def _scores(self, utterances: Sequence[Utterance]) -> Iterator[tuple[int, Score]]:
+        """Each with its position, in any order."""
+        return enumerate(self._scored(u, self._words_in_recording(u)) for u in utterances)
+
+    def _scored(self, utterance: Utterance, words: Sequence[Word], ctc_loss: float | None = None) -> Score:
+        nats = math.inf if ctc_loss is None else ctc_loss
+        return score_transcript(utterance.text or "", text_of(words), nats, can_write=self.vocabulary.can_write)
+
+    def _words_in_recording(self, recording: Utterance, on_progress: Progress | None = None) -> list[Word]:
+        """Times count from its own start."""
+        with seekable(recording) as audio:
+            is_short = self.vad is None and audio.duration <= CLIP_SECONDS
+            stretches = [audio] if self.vad is False or is_short else stretches_of_speech(audio)
+            words = []
+            for end, heard in self._words_in_stretches(stretches):
+                words += shifted(heard, -audio.offset)
+                if on_progress:
+                    on_progress(end - audio.offset, audio.duration)
+        if not words and self.vad is not False:
+            log.warning("No speech was found in %s. If it holds some, pass --no-vad.", recording.name)
+        return words
+
+    @abstractmethod
     def _is_clip(self, seconds: float) -> bool:
-        return seconds <= min(CLIP_SECONDS, self._max_seconds) and not self.vad
+        """Whether audio so long is heard whole, as it is."""
 
     @abstractmethod
     def _words_in_clips(self, clips: Sequence[Clip]) -> list[list[Word]]: ...
 
     @abstractmethod
-    def _words_in_recording(self, recording: Utterance, on_progress: Progress | None = None) -> list[Word]:
-        """Times count from its own start."""
+    def _words_in_stretches(self, stretches: Iterable[Utterance]) -> Iterator[tuple[float, list[Word]]]:
+        """Part after part, the time that it has reached and the words, all counted from the file's start."""
 
 
 def _voice(accent: object, speaker: object) -> Voice:

@@ -13,8 +13,17 @@ from speech_da.decoding.letters import letters_of
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
 
-_KEPT_SECONDS = 16.0  # at most, of each window
-_CONTEXT_SECONDS = 2.0  # heard on either side of that, since a model is poor near a cut
+_PART_SECONDS = 8  # the least that is decoded at once, since a language model and hot words need context
+
+
+class Size(NamedTuple):
+    """In seconds. `context` is heard on either side of what is kept, since a model is poor near a cut."""
+
+    kept: float
+    context: float
+
+
+LONG, SHORT = Size(16, 2), Size(2, 1)
 
 
 class Window(NamedTuple):
@@ -28,10 +37,10 @@ class Window(NamedTuple):
         return self.kept.stop is None
 
 
-def windows_of(stretch: Utterance, frame_seconds: float) -> Iterator[Window]:
+def windows_of(stretch: Utterance, frame_seconds: float, size: Size = LONG) -> Iterator[Window]:
     """Each starts a whole number of frames into the stretch."""
-    count = max(1, math.ceil((stretch.duration - 2 * _CONTEXT_SECONDS) / _KEPT_SECONDS))
-    step, context = math.ceil(stretch.duration / count / frame_seconds), round(_CONTEXT_SECONDS / frame_seconds)
+    count = max(1, math.ceil((stretch.duration - 2 * size.context) / size.kept))
+    step, context = math.ceil(stretch.duration / count / frame_seconds), round(size.context / frame_seconds)
     count = math.ceil(stretch.duration / frame_seconds / step - 0.25)  # whole frames add up, over hours
     for number in range(count):
         first, before = number * step, context if number else 0
@@ -45,14 +54,14 @@ def joined(
     outputs: Iterable[tuple[Window, Tensor]], vocabulary: Vocabulary, frame_seconds: float
 ) -> Iterator[tuple[float, Tensor]]:
     """From each window's `[T, classes]` to parts that end between words, each with its start in the file."""
-    carried = torch.empty(0, len(vocabulary))
+    frames, fresh = torch.empty(0, len(vocabulary)), 0
     for window, log_probs in outputs:
-        start = window.clip.offset + (window.kept.start - len(carried)) * frame_seconds
-        new = log_probs[window.kept]
-        cut = len(carried) + (len(new) if window.is_last else _longest_pause(new, vocabulary))
-        frames = torch.cat([carried, new])
-        yield start, frames[:cut]
-        carried = frames[cut:]
+        start = window.clip.offset + (window.kept.start - len(frames)) * frame_seconds
+        frames = torch.cat([frames, log_probs[window.kept]])
+        if window.is_last or (len(frames) - fresh) * frame_seconds >= _PART_SECONDS:
+            cut = len(frames) if window.is_last else fresh + _longest_pause(frames[fresh:], vocabulary)
+            yield start, frames[:cut]
+            frames, fresh = frames[cut:], len(frames) - cut
 
 
 def _longest_pause(log_probs: Tensor, vocabulary: Vocabulary) -> int:

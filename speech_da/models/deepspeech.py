@@ -19,6 +19,9 @@ class DeepSpeech2(nn.Module):
     """
 
     router: Router | None = None
+    # Trained on tightly cut clips, it writes letters in a pause. It also normalises over all that it hears, and so
+    # over several voices. A recording therefore reaches it without its pauses, a few seconds at a time.
+    hears_phrases = True
 
     def __init__(
         self,

@@ -72,6 +72,7 @@ class ExportedEncoder(nn.Module):
 
         super().__init__()
         self.max_seconds, self._folder, self._settings = settings.max_seconds, folder, settings
+        self.hears_phrases = not settings.window_samples  # which only DeepSpeech2 lacks
         self._session = onnx_runtime.open_session(folder / checkpoint.ONNX_GRAPH, torch.get_num_threads())
         first, *others = self._session.get_outputs()
         self._is_batched = [output.name for output in others] == [FRAMES]

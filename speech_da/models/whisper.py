@@ -1,7 +1,6 @@
 """Whisper, which is no CTC model: it can transcribe and teach, but not be adapted."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,13 +9,13 @@ import torch
 
 from speech_da import checkpoint
 from speech_da.audio.clips import SAMPLE_RATE, Samples
+from speech_da.audio.pauses import quietest_sample
 from speech_da.errors import InputError
-from speech_da.text.transcript import Word
+from speech_da.text.transcript import Word, shifted
 
 WINDOW_SECONDS = 30
 _PROMPT_TOKENS = 4
 _SHORTEST_SPLIT = 8 * SAMPLE_RATE  # samples; fewer that fill the decoder are a loop, and not speech
-_PAUSE = SAMPLE_RATE // 5
 
 
 def is_whisper(name: str) -> bool:
@@ -90,11 +89,7 @@ class Whisper:
         return words
 
     def _in_halves(self, samples: Samples, timed: bool) -> list[Word]:
-        cuts = range(len(samples) // 3, 2 * len(samples) // 3, _PAUSE)
-        cut = min(cuts, key=lambda at: samples[at - _PAUSE // 2 : at + _PAUSE // 2].var())
+        third = len(samples) // 3
+        cut = third + quietest_sample(samples[third : 2 * third])
         before, after = self.words([samples[:cut], samples[cut:]], timed)
         return before + shifted(after, cut / SAMPLE_RATE)
-
-
-def shifted(words: Sequence[Word], seconds: float) -> list[Word]:
-    return [replace(word, start=round(word.start + seconds, 3), end=round(word.end + seconds, 3)) for word in words]

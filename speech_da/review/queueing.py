@@ -14,6 +14,7 @@ from speech_da.decoding.words import timed_words
 from speech_da.devices import parse_device
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
+from speech_da.inference.transcriber import Transcriber
 from speech_da.manifest import Utterance, seconds, speaker_of
 from speech_da.models.learned import learned_by
 from speech_da.models.whisper import is_whisper
@@ -29,7 +30,7 @@ _HEARD_FOR_EACH_PICKED = 5
 
 
 def new_rows(
-    request: Request, minutes: float, earlier: Sequence[Utterance], open_model: Callable[[], Recognizer]
+    request: Request, minutes: float, earlier: Sequence[Utterance], open_model: Callable[[], Transcriber]
 ) -> list[Utterance]:
     """In the order in which to review them. There is none if no speech is left that `earlier` queues lack."""
     parse_device(request.device)  # a mistyped one is refused before the audio is read
@@ -53,7 +54,9 @@ def new_rows(
         len(set(map(speaker_of, recordings))),
         " That is a seeded sample, and --listen MINUTES changes its size." * (seconds(sample.to_hear) >= 60 * listen),
     )
-    rows, doubts = hear(clips, open_model(), request.model)
+    model = open_model()
+    assert isinstance(model, Recognizer)  # Whisper was refused above
+    rows, doubts = hear(clips, model, request.model)
     count = len(sample.set_aside)
     set_aside = [
         with_extra(row, **{SET_ASIDE: True, SAME_SPEAKER: clip in sample.familiar})

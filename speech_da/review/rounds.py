@@ -21,7 +21,7 @@ from speech_da.review.moved_audio import find_clips
 from speech_da.review.request import Request
 
 if TYPE_CHECKING:
-    from speech_da.inference import Recognizer
+    from speech_da.inference.transcriber import Transcriber
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Record(BaseModel):
     after: list[str] = []  # the folders of earlier reviews
 
 
-def bring_up_to_date(request: Request, open_model: Callable[[], "Recognizer"]) -> int:
+def bring_up_to_date(request: Request, open_model: Callable[[], "Transcriber"]) -> int:
     """Adds a round for another model, other audio or more minutes. Returns the first row that is the request's."""
     out = request.out
     with _picking_alone(out):

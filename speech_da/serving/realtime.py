@@ -6,18 +6,17 @@ import threading
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from speech_da.inference import Recognizer, Stream
+from speech_da.inference import Stream
 from speech_da.inference.batching import AbandonedError
 from speech_da.serving.answers import as_object
 from speech_da.serving.events import Event, Input, Transcription
 from speech_da.serving.refusals import Refusal, refusal_for
 from speech_da.serving.service import Service
-from speech_da.text.transcript import Word, text_of
+from speech_da.text.transcript import Word, shifted, text_of
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +80,7 @@ class _Session:
     def __init__(self, socket: WebSocket, service: Service, abandoned: threading.Event) -> None:
         self._socket, self._service, self._abandoned = socket, service, abandoned
         self._input, self._id = Input(), _new_id("sess")
-        self._recognizer: Recognizer = service.recognizer(Transcription(), abandoned)
+        self._recognizer = service.recognizer(Transcription(), abandoned)
         self._stream: Stream | None = None
         self.seconds = self._stream_start = self._item_start = 0.0
         self._item, self._previous_item, self._deltas = _new_id("item"), "", list[str]()
@@ -171,10 +170,10 @@ class _Session:
         """`words` and `unsettled` are additions to the protocol, which other clients pass over."""
         if not final and text_of(unsettled) == self._unsettled:
             return
-        self._unsettled, shift = text_of(unsettled), self._stream_start
+        self._unsettled = text_of(unsettled)
         delta = " " * bool(self._deltas and final) + text_of(final)
         self._deltas += [delta] if final else []
-        words = [as_object(replace(w, start=round(w.start + shift, 3), end=round(w.end + shift, 3))) for w in final]
+        words = list(map(as_object, shifted(final, self._stream_start)))
         item = {"item_id": self._item, "content_index": 0}
         await self._send(f"{_TRANSCRIPTION}.delta", **item, delta=delta, words=words, unsettled=self._unsettled)
 

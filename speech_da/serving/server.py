@@ -9,7 +9,7 @@ from types import FrameType
 import uvicorn
 
 from speech_da.audio.scratch import remove_abandoned
-from speech_da.inference import Recognizer
+from speech_da.inference.transcriber import Transcriber
 from speech_da.serving.address import url_of
 from speech_da.serving.app import build_app
 from speech_da.serving.lingering import Lingering
@@ -55,7 +55,7 @@ class Server(uvicorn.Server):
             await super().shutdown(sockets)
 
 
-def run(recognizer: Recognizer, settings: Settings, listener: socket.socket) -> None:
+def run(recognizer: Transcriber, settings: Settings, listener: socket.socket) -> None:
     remove_abandoned()
     with closing(Service(recognizer, settings)) as service:
         Server(service).run([listener])

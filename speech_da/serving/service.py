@@ -12,13 +12,13 @@ import numpy as np
 from pydantic import BaseModel, Field, StringConstraints
 
 from speech_da.audio.clips import SAMPLE_RATE
-from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.hot_words import MAX_CHARACTERS, HotWords
 from speech_da.errors import InputError
 from speech_da.inference import Recognizer
 from speech_da.inference.batching import Batcher
+from speech_da.inference.transcriber import Transcriber
 from speech_da.serving.prompts import listed_in
-from speech_da.serving.refusals import Refusal
+from speech_da.serving.refusals import Refusal, refusal_for
 from speech_da.serving.settings import Settings
 
 MAX_KEYWORDS = 1000
@@ -38,18 +38,19 @@ class Hints(BaseModel):
 
 
 class Service:
-    def __init__(self, recognizer: Recognizer, settings: Settings) -> None:
+    def __init__(self, recognizer: Transcriber, settings: Settings) -> None:
         warm_up = recognizer.stream()  # loads the speech detector and the kernels, which the first caller would await
         warm_up.feed(np.zeros(SAMPLE_RATE // 2, np.float32))
         warm_up.finish()
         self.settings, self.stopping = settings, asyncio.Event()
         self.in_hand = Counter[str]()
-        self._batcher = Batcher(recognizer)
+        self._model = Batcher(recognizer) if isinstance(recognizer, Recognizer) else recognizer
         self._threads = ThreadPoolExecutor(settings.max_requests + settings.max_streams, "request")
 
     def close(self) -> None:
         self._threads.shutdown()
-        self._batcher.close()
+        if isinstance(self._model, Batcher):
+            self._model.close()
 
     @contextmanager
     def place(self, kind: Literal["requests", "streams"]) -> Iterator[threading.Event]:
@@ -70,31 +71,31 @@ class Service:
     async def in_thread(self, work: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
-    def recognizer(self, hints: Hints, abandoned: threading.Event) -> Recognizer:
+    def recognizer(self, hints: Hints, abandoned: threading.Event) -> Transcriber:
         """For one caller, whose hot words come on top of the service's."""
-        held_to, asked = self.settings.language, (hints.language or "auto").lower()
-        if held_to and asked != "auto" and not asked.startswith(held_to):  # Whisper would translate, or make words up
-            advice = "For another, start it with that code after the model's name, as in openai/whisper-small:de."
-            raise Refusal(400, f"This service hears only `{held_to}`. {advice}", "invalid_value", "language")
-        recognizer = self._batcher.recognizer(abandoned)
         keywords = [phrase for phrase in hints.keywords or () if phrase.strip()]
+        if not isinstance(self._model, Batcher):
+            _require_whisper_can(self._model, hints.language, keywords)
+            return self._model
+        recognizer = self._model.recognizer(abandoned)
         try:
             for phrase in keywords:
-                HotWords(phrase, recognizer.head.vocabulary)
-            if phrases := keywords + _writable(listed_in(hints.prompt or ""), recognizer):
-                own = recognizer.search.hot_words.by_letters if isinstance(recognizer.search, BeamSearch) else {}
-                recognizer.use_hot_words([*phrases, *own.values()])
+                HotWords(phrase, recognizer.vocabulary)
         except InputError as error:
-            message = str(error) if recognizer.has_loss else "This model takes no hot words. Leave them out."
-            raise Refusal(400, message, "invalid_value", "keywords") from None
+            raise refusal_for(error, "keywords") from None
+        for entry in listed_in(hints.prompt or "")[:MAX_KEYWORDS]:
+            with suppress(InputError):  # what the model cannot take as a hot word is passed over
+                keywords += HotWords(entry, recognizer.vocabulary).phrases if len(entry) <= MAX_CHARACTERS else []
+        if keywords:
+            own = recognizer.search.hot_words.by_letters if recognizer.search else {}
+            recognizer.use_hot_words([*keywords, *own.values()])
         return recognizer
 
 
-def _writable(hints: list[str], recognizer: Recognizer) -> list[str]:
-    """What the model cannot take as a hot word is passed over."""
-    phrases = []
-    for hint in hints[:MAX_KEYWORDS]:
-        if recognizer.has_loss and len(hint) <= MAX_CHARACTERS:
-            with suppress(InputError):
-                phrases += HotWords(hint, recognizer.head.vocabulary).phrases
-    return phrases
+def _require_whisper_can(whisper: Any, language: str | None, keywords: list[str]) -> None:
+    """In another language than its own, it would translate or make words up."""
+    if not (language or "auto").lower().startswith(("auto", whisper.language)):
+        advice = "For another, start it with that code after the model's name, as in openai/whisper-small:de."
+        raise Refusal(400, f"This service hears only `{whisper.language}`. {advice}", "invalid_value", "language")
+    if keywords:
+        raise Refusal(400, "This model takes no hot words. Leave them out.", "invalid_value", "keywords")

@@ -19,7 +19,6 @@ class Settings:
     max_requests: int = 32
     max_streams: int = 8
     allow_anyone: bool = False
-    language: str | None = None  # that a Whisper is held to
 
     @property
     def is_local(self) -> bool:

@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from speech_da.text.cues import PAUSE_SECONDS, Unit, cues_of, units_in
@@ -21,6 +21,10 @@ class Word:
     end: float
     confidence: float
     channel: int | None = None
+
+
+def shifted(words: Sequence[Word], seconds: float) -> list[Word]:
+    return [replace(word, start=round(word.start + seconds, 3), end=round(word.end + seconds, 3)) for word in words]
 
 
 def text_of(words: Iterable[Word]) -> str:

@@ -62,7 +62,7 @@ class SpeechTask(NetworkTask):
         return by_accent
 
     def load(self, model: str | Path, device: str) -> Recognizer:
-        return Recognizer.load(model, device)
+        return Recognizer.load_ctc(model, device)
 
     def evaluate(self, model: Recognizer, rows: Mapping[str, list[Utterance]]) -> Results:
         return evaluate(model, [utterance for utterances in rows.values() for utterance in utterances])
