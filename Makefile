@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest test-lowest docs lint gpu-check
+.PHONY: demo test gate test-newest test-lowest docs lint gpu-check
 
 demo: .venv/.demo
 	$(BIN)/speech-da demo --adapt
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Slow: default `adapt` on Granite must help unseen voices. Run it after any change to adaptation.
+gate: .venv/.dev
+	$(BIN)/pytest -m gate -s
 
 # A fresh install, as a user gets today. Give the newest Python: make test-newest PYTHON=python3.14
 test-newest:

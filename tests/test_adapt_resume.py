@@ -79,7 +79,7 @@ def test_a_run_can_be_ended_where_it_stopped_and_then_made_longer(stopped, publi
     assert steps(2) == [0, 2]
     written = (run / "best.ckpt").stat().st_mtime_ns
     assert steps(2) == [0, 2] and (run / "best.ckpt").stat().st_mtime_ns == written
-    assert steps(7) == [0, 2, 3, 6, 7] and load_recipe(run / "recipe.yaml").optimizer.learning_rate == 0.002
+    assert steps(7) == [0, 3, 6, 7] and load_recipe(run / "recipe.yaml").optimizer.learning_rate == 0.002
 
 
 @pytest.mark.parametrize("name", ["self-training", "transcripts"])

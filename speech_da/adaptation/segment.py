@@ -5,13 +5,15 @@ import logging
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
+
+import numpy as np
 
 from speech_da.adaptation.cutting import Cutter
 from speech_da.adaptation.inputs import Given
 from speech_da.adaptation.settings import seconds_heard
-from speech_da.audio.clips import check_audio
+from speech_da.audio.clips import Samples, check_audio, read_clip
 from speech_da.audio.identity import Speech, clip_id, portable
 from speech_da.audio.splitting import Cut, apart_from, set_aside, uncut
 from speech_da.config import Recipe
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 SEGMENTS = "segments.jsonl"
 _CLIPS_TO_HEAR = 20
 _SURE_DOUBT, _FEWEST_LETTERS = 0.2, 2  # nats a symbol, and letters a second: noise gives a few doubtful ones
+_FRAME, _BANDS, _LEAST_CHANGE = 1600, 20, 0.2  # hiss changes by a twentieth, and speech by over a half
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,8 @@ def segment(given: Given, recipe: Recipe, learned: Speech, start: Recognizer, li
         return clips if rows else []
 
     labelled = for_training(_shuffled_if_over(labelled, most_seconds, recipe.seed), most_seconds, "--labelled")
-    transcribed = Speech(labelled)
-    target = for_training(recordings if teaches else (), most_seconds, "--target", _skipping(transcribed, cut))
+    drawn = for_training(recordings if teaches else (), most_seconds + seconds(labelled), "--target", cut)
+    target = take(filterfalse(Speech(labelled).__contains__, drawn), most_seconds)
     # What the model has learned is just what it may forget, so here that can judge.
     source_dev, source = set_aside(source, judging_seconds, generator, Speech(), by_speaker=by_speaker)
     replayed = settings.source_ratio * seconds_heard(recipe, seconds(target + labelled))
@@ -107,10 +110,6 @@ def _trainable(name: str, rows: Sequence[Utterance], limits: Limits) -> list[Utt
 
 def _shuffled_if_over(rows: list[Utterance], most_seconds: float, seed: int) -> list[Utterance]:
     return random.Random(seed).sample(rows, len(rows)) if seconds(rows) > most_seconds else rows
-
-
-def _skipping(speech: Speech, cut: Cut) -> Cut:
-    return lambda rows, allowed: (clip for clip in cut(rows, allowed) if clip not in speech)
 
 
 def _needs_detector(recordings: Sequence[Utterance], longest: float, start: Recognizer) -> bool:
@@ -136,7 +135,7 @@ def _needs_detector(recordings: Sequence[Utterance], longest: float, start: Reco
 
 
 def _count_spoken(clips: Sequence[Utterance], model: Recognizer) -> int:
-    count = 0
+    count, clips = 0, [clip for clip in clips if not _is_steady(read_clip(clip))]
     for rows, _, encoded in model.encode(clips):
         assert encoded.log_probs is not None
         for row, log_probs, frames, text in zip(
@@ -145,3 +144,10 @@ def _count_spoken(clips: Sequence[Utterance], model: Recognizer) -> int:
             is_sure = doubt_of(log_probs[:frames], model.head.vocabulary.blank) < _SURE_DOUBT
             count += is_sure and len(text.replace(" ", "").encode()) >= _FEWEST_LETTERS * clips[row].duration
     return count
+
+
+def _is_steady(samples: Samples) -> bool:
+    """As hiss or hum is, in which a small model can be sure of words: each band stays near its mean level."""
+    frames = np.resize(samples, (max(1, len(samples) // _FRAME), _FRAME))
+    levels = np.abs(np.fft.rfft(frames * np.hanning(_FRAME)))[:, 1:].reshape(len(frames), _BANDS, -1).sum(axis=2)
+    return bool(np.abs(levels - levels.mean(axis=0)).sum() <= _LEAST_CHANGE * levels.sum())

@@ -40,7 +40,7 @@ def demo(
     from speech_da.devices import choose_device
     from speech_da.training.hardware import quieten_lightning
 
-    # Runs beside `synthetic-speech` are an earlier release's, and cannot be resumed on today's speech.
+    # Stored runs beside `synthetic-speech` were trained on other speech, and are left as they are.
     folder = out / f"seed-{seed}" if seed or (out / "synthetic-speech").exists() else out
     outputs.require_replaceable("The demo's", folder / "comparison.json", outputs.RESULTS)
     choose_device(device)  # before the speech is made
