@@ -2,13 +2,12 @@
 
     python benchmarks/hours_of_audio.py [--hours 10 100] [--set KEY=VALUE]
 
-The folder holds ten-minute recordings, each a hard link to one file of read speech with pauses. The model is tiny and
+The folder holds ten-minute recordings, each the same read speech from another starting point. The model is tiny and
 has random weights, so what is measured is the work around it: finding speech, storing labels and feeding batches.
 """
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 import time
@@ -32,9 +31,9 @@ def write_folder(folder: Path, hours: float) -> None:
     pause = np.zeros(round(PAUSE_SECONDS * SAMPLE_RATE))
     speech = np.concatenate([part for clip in clips for part in (soundfile.read(clip)[0], pause)])
     folder.mkdir()
-    soundfile.write(folder / "0.wav", np.resize(speech, 60 * RECORDING_MINUTES * SAMPLE_RATE), SAMPLE_RATE)
-    for number in range(1, round(60 * hours / RECORDING_MINUTES)):
-        os.link(folder / "0.wav", folder / f"{number}.wav")
+    recording = np.resize(speech, 60 * RECORDING_MINUTES * SAMPLE_RATE)
+    for number in range(round(60 * hours / RECORDING_MINUTES)):  # a copy would be known, and heard once
+        soundfile.write(folder / f"{number}.wav", np.roll(recording, number), SAMPLE_RATE)
 
 
 def measure(model: Path, audio: Path, run: Path, settings: list[str]) -> list[str]:

@@ -111,16 +111,16 @@ def test_adapt_chooses_each_levels_variance_on_held_out_clips(trained, accents, 
     ]
     costs = {}
 
-    def without_the_accents(cost, start):
-        costs.update(kept=cost(start), without=cost(chosen := [start[0], 1e-12]))
+    def with_less_of_the_accents(cost, start):
+        costs.update(kept=cost(start), less=cost(chosen := [start[0], 0.005]))
         return chosen
 
-    monkeypatch.setattr(variances, "walk_downhill", without_the_accents)
+    monkeypatch.setattr(variances, "walk_downhill", with_less_of_the_accents)
     settings = [*CPU, "trainer.max_steps=60", "adapt.batch_seconds=6", "pooling.variances=0.02"]
     given = {"labelled": manifests(accents, "train"), "dev": manifests(accents, "dev"), "overrides": settings}
     results = adapt(trained, tmp_path, methods=["hierarchical"], **given)
-    assert costs["kept"] < costs["without"] == pytest.approx(results["overall"]["cer"])
-    assert "0.02, 1e-12" in results["selection"]
+    assert costs["kept"] < costs["less"] == pytest.approx(results["overall"]["cer"])
+    assert "0.02, 0.005" in results["selection"]
     monkeypatch.setattr(variances, "walk_downhill", None)
     assert adapt(trained, tmp_path, methods=["hierarchical"], **given, resume=True) == results
 
@@ -128,7 +128,7 @@ def test_adapt_chooses_each_levels_variance_on_held_out_clips(trained, accents, 
 def test_it_joins_self_training_on_a_pretrained_model(accents, tmp_path):
     tiny, settings = (
         save_tiny_model(tmp_path / "tiny"),
-        [*QUICK, "selection.rule=last", "augment.frequency_mask_bins=4"],
+        [*QUICK, "selection.rule=last", "augment.frequency_mask_bins=4", "adapt.vad=false"],
     )
     given = {
         "methods": ["hierarchical+self-training"],

@@ -90,7 +90,7 @@ def test_two_devices_adapt_as_one_does(corpus, tmp_path, kind):
     """A source clip comes in some batches only, and only to the first rank."""
     model, target, source = save_tiny_model(tmp_path / "model", kind), corpus / "CN", corpus / "US" / "train.jsonl"
     settings = ["optimizer={name: sgd, learning_rate: 0.01}", "trainer={max_steps: 4, clip_norm: 0, accelerator: cpu}"]
-    settings += ["trainer.precision=32", "adapt.batch_seconds=1.5", "objectives.self_training.half_life_steps=1"]
+    settings += ["trainer.precision=32", "adapt={batch_seconds: 1.5, vad: false}"]
     settings += ["selection.rule=last"]
     one = adapt(
         model, tmp_path / "one", target=[target], source=[source], methods=["dauto+self-training"], overrides=settings

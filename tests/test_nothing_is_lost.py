@@ -153,7 +153,10 @@ def test_a_stopped_run_saves_its_step_and_ships_nothing_until_resumed(
     assert signal.signal(number, before) is signal.default_int_handler
     assert status == 128 + number and "--resume" in err and stored(run)["global_step"] == saved
     for model in (run, run / "best.ckpt"):
-        for arguments in (["export", model, "--out", tmp_path / "export"], ["serve", model, "--port", "0"]):
+        for arguments in (
+            ["export", model, "--format", "onnx", "--out", tmp_path / "export"],
+            ["serve", model, "--port", "0"],
+        ):
             status, _, err = cli(*arguments)
             assert status == 2 and "has not finished" in err
     assert cli("transcribe", run, corpus / "US/test0.wav")[0] == 2

@@ -10,7 +10,7 @@ from pretrained_support import save_tiny_model
 from support import assert_same_weights, read_rows
 
 from speech_da import InputError
-from speech_da.adaptation import adapt, plan, run, teacher
+from speech_da.adaptation import adapt, label, plan, start, teacher
 from speech_da.adaptation.whisper import WhisperTeacher, pack, unpack
 from speech_da.data.checks import Limits
 from speech_da.manifest import Utterance, read_manifest
@@ -113,7 +113,11 @@ def test_a_ctc_teacher_labels_once_and_the_student_learns(published, corpus, tmp
     student, manifest = save_tiny_model(tmp_path / "student"), corpus / "US" / "train.jsonl"
     monkeypatch.setattr(teacher, "_MAX_CER", 99)  # a random student's guesses say nothing
     settings = ["trainer={max_steps: 12, accelerator: cpu}", "optimizer.learning_rate=0.003"]
-    settings += ["selection.metric=ctc_loss", "objectives.self_training.language_model=none", "adapt.blend=1"]
+    settings += [
+        "selection.metric=ctc_loss",
+        "objectives.self_training.language_model=none",
+        "adapt={blend: 1, vad: false}",
+    ]
     options = {"target": [manifest], "dev": [corpus / "US/dev.jsonl"], "overrides": settings, "resume": True}
     results = adapt(student, tmp_path / "a", teacher=str(published), **options)
     assert results["overall"]["ctc_loss"] < 0.8 * results["overall"]["baseline"]["ctc_loss"]
@@ -125,19 +129,19 @@ def test_a_ctc_teacher_labels_once_and_the_student_learns(published, corpus, tmp
     assert jiwer.wer([truth[row["audio_filepath"]] for row in labels], [row["text"] for row in labels]) < 0.2
 
     (tmp_path / "b").mkdir()
-    for name in ("recipe.yaml", "teacher-labels.jsonl"):  # as a run that was killed after labelling leaves it
-        (tmp_path / "b" / name).write_bytes((tmp_path / "a" / name).read_bytes())
+    for name in ("recipe.yaml", "labels.jsonl", ".unfinished"):  # as a run that was killed after labelling leaves it
+        (tmp_path / "b" / name).write_bytes(b"" if name[0] == "." else (tmp_path / "a" / name).read_bytes())
     monkeypatch.setattr(teacher, "_open_teacher", None)
     adapt(student, tmp_path / "b", teacher=str(published), **options)
     assert_same_weights(tmp_path / "a", tmp_path / "b")
-    with pytest.raises(InputError, match="was labelled by"):
+    with pytest.raises(InputError, match="Use the same teachers"):
         adapt(student, tmp_path / "b", teacher=str(student), **options)
 
 
 def test_whisper_is_told_to_write_english_without_a_language_model_too(published, corpus, tmp_path, monkeypatch):
     told = []
-    monkeypatch.setattr(plan, "_ENGLISH_SHARE", 0)  # the corpus's words are made up
-    for module in (plan, run):
+    monkeypatch.setattr(start, "_ENGLISH_SHARE", 0)  # the corpus's words are made up
+    for module in (plan, label):
         monkeypatch.setattr(module, "is_whisper", lambda name: True)
     monkeypatch.setattr(teacher, "_open_teacher", lambda name, student, english: told.append(english) or echo)
     settings = ["trainer={max_steps: 1, accelerator: cpu}", "objectives.self_training.language_model=none"]
