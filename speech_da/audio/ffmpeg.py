@@ -15,6 +15,7 @@ import numpy as np
 from av.container import InputContainer
 
 from speech_da.audio.reader import DURATION_SLACK_SECONDS, Reader, Samples, truncated, undecodable
+from speech_da.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +134,7 @@ class FFmpegReader(Reader):
         return round(seconds * self.samplerate)
 
     def _require_nothing_unheard(self, further: list[int]) -> None:
-        """A dub or a second encoding sounds when the first track does. A call's other side, or a microphone, does not."""
+        """A dub or a second encoding sounds when the first track does. The other side of a call does not."""
         heard = self._seconds_with_sound(0)
         near = {second + slack for second in heard for slack in (-1, 0, 1)}
         for number in further:
