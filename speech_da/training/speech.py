@@ -21,6 +21,7 @@ from speech_da.models.learned import learned_by
 from speech_da.models.lineage import continued
 from speech_da.training import accents
 from speech_da.training.build import assemble_module, build_data, build_module, feeding, seeded
+from speech_da.training.distributed import gather_objects
 from speech_da.training.fit import ENDLESS
 from speech_da.training.module import AdaptationModule
 from speech_da.training.task import NetworkTask
@@ -91,6 +92,7 @@ class AccentTask(SpeechTask):
             log.info("The adapters need a recogniser, which %s trains first. pooling.start can name yours.", name)
             train(self.start_recipe, self._corpus, out, devices=devices, resume=out.exists(), device=device)
             self.start = str(out)
+            gather_objects(None)  # the other ranks wait until the first has marked it finished
 
     def data(self, recipe: Recipe) -> SpeechDataModule:
         network, data = load_network(self.start, trainable=True), recipe.data
