@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 NORMALISERS = {
+    "clean": "fillers and repeats do not count, and written and spoken forms of the same words are equal",
     "spoken": "written and spoken forms of the same words are equal",
     "plain": "lower case without punctuation or diacritics, and digits differ from words",
 }

@@ -97,7 +97,7 @@ def clip(tmp_path):
 
 def test_results_name_their_normaliser(clip):
     model, clips = writing("It is $25."), [clip("it is twenty five dollars")]
-    spoken, plain = evaluate(model, clips), evaluate(model, clips, normaliser="plain")
+    spoken, plain = (evaluate(model, clips, normaliser=name) for name in ("spoken", "plain"))
     assert [(r["normaliser"], r["overall"]["wer"]) for r in (spoken, plain)] == [("spoken", 0), ("plain", 3 / 5)]
     assert spoken["utterances"][0]["transcript"] == "It is $25." and "Normaliser: spoken" in format_results(spoken)
     del plain["normaliser"]

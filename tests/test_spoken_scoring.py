@@ -11,7 +11,7 @@ from speech_da.text.terms import terms_of
 
 
 def errors(reference, hypothesis, **options):
-    return score_transcript(reference, hypothesis, 0, **options).word_errors
+    return score_transcript(reference, hypothesis, 0, **{"normaliser": "spoken", **options}).word_errors
 
 
 SAME = """
@@ -96,7 +96,7 @@ def test_errors_are_the_fewest_over_all_readings_and_counts_ignore_the_hypothesi
     for _ in range(40):
         reference, hypothesis = (" ".join(["so", *draw.choices(words, k=draw.randrange(4))]) for _ in range(2))
         outputs = [jiwer.process_words(*pair) for pair in product(readings(reference), readings(hypothesis))]
-        score, silent = score_transcript(reference, hypothesis, 0), score_transcript(reference, "", 0)
+        score, silent = (score_transcript(reference, text, 0, normaliser="spoken") for text in (hypothesis, ""))
         assert score.word_errors == min(o.substitutions + o.deletions + o.insertions for o in outputs)
         assert (score.words, score.characters) == (silent.words, silent.characters)
         assert (silent.word_errors, silent.character_errors) == (silent.words, silent.characters)

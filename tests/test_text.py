@@ -60,7 +60,7 @@ words = st.lists(st.sampled_from(["a", "be", "sea", "see"]), max_size=6)
 
 @given(words, words)
 def test_errors_are_edit_distances(reference, hypothesis):
-    score = score_transcript(" ".join(reference).upper() + ".", " ".join(hypothesis), 1.0)
+    score = score_transcript(" ".join(reference).upper() + ".", " ".join(hypothesis), 1.0, normaliser="spoken")
     assert (score.words, score.word_errors) == (len(reference), edit_distance(reference, hypothesis))
     assert score.character_errors == edit_distance(" ".join(reference), " ".join(hypothesis))
 

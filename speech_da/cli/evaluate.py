@@ -15,6 +15,7 @@ from speech_da.manifest import read_with_accent
 
 
 class Normaliser(StrEnum):
+    CLEAN = "clean"
     SPOKEN = "spoken"
     PLAIN = "plain"
 
@@ -50,8 +51,8 @@ def evaluate(
     fast: decoding.Fast = False,
     suta: decoding.Suta = False,
     normaliser: Annotated[
-        Normaliser, typer.Option(case_sensitive=False, help="Under spoken, $25 equals twenty five dollars.")
-    ] = Normaliser.SPOKEN,
+        Normaliser, typer.Option(case_sensitive=False, help="Spoken counts fillers and repeats; plain also form.")
+    ] = Normaliser.CLEAN,
     device: Device = None,
 ) -> None:
     """Print WER, CER and CTC loss for each accent, or accuracy, F1 or UAS for each domain, with 95% intervals."""

@@ -181,11 +181,12 @@ def _summary(utterances: Sequence[Utterance], scores: Sequence[Score], before: S
         "utterances": len(scores),
         "speakers": len({speaker_key(u.speaker) for u in utterances if u.speaker}),
         "words": sum(score.words for score in scores),
+        **_edits(scores),
         "too_short_for_ctc": sum(map(_is_too_short, utterances, scores)),
         "resampled": unit,
     }
     if before:
-        summary["baseline"] = _figures(before, groups)
+        summary["baseline"] = _figures(before, groups) | _edits(before)
         summary["change"] = {**_figures(list(map(_difference, scores, before)), groups), "groups": len(set(groups))}
     return summary
 
@@ -203,6 +204,10 @@ def _figures(scores: Sequence[Score], groups: Sequence[Hashable]) -> Results:
     }
     has_words = any(score.words for score in scores)
     return figures if has_words else figures | dict.fromkeys(("wer", "wer_ci", "cer", "cer_ci"))
+
+
+def _edits(scores: Sequence[Score]) -> Results:
+    return {key: sum(getattr(s, key) for s in scores) for key in ("substitutions", "deletions", "insertions")}
 
 
 def _difference(after: Score, before: Score) -> Score:

@@ -56,7 +56,7 @@ class CTCHead(TaskHead):
         ]
         nats = self._nats(encoded, batch, batch.labelled).tolist()
         rows = zip(references, self.transcripts(encoded), nats, strict=True)
-        return [score_transcript(*row, can_write=self.vocabulary.can_write) for row in rows]
+        return [score_transcript(*row, normaliser="spoken", can_write=self.vocabulary.can_write) for row in rows]
 
     def metrics(self, scores: Sequence[Score]) -> dict[str, float]:
         return error_rates(scores)

@@ -1,18 +1,20 @@
 """Word and character errors of one utterance, and their sums over many."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
 from rapidfuzz.distance import Levenshtein
 
+from speech_da.text.disfluencies import with_optional_disfluencies
 from speech_da.text.matching import closest_readings
 from speech_da.text.normalising import normalise, with_writable_marks
 from speech_da.text.scripts import is_unspaced, may_be_english
 from speech_da.text.terms import terms_of
 
-DEFAULT_NORMALISER = "spoken"
+DEFAULT_NORMALISER = "clean"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class Score:
     character_errors: int
     ctc_loss: float | None
     transcript: str = field(default="", compare=False)
+    substitutions: int = 0
+    deletions: int = 0
+    insertions: int = 0
 
 
 def score_transcript(
@@ -51,18 +56,24 @@ def score_transcript(
         texts = [with_writable_marks(text, can_write) if can_write else text for text in (reference, hypothesis)]
         english = may_be_english(reference)
         left, right = (terms_of(text, english) for text in texts)
+        if normaliser == "clean":
+            left, right = (with_optional_disfluencies(terms, english) for terms in (left, right))
         said, heard = (list(chain(*readings)) for readings in closest_readings(left, right))
         # The shortest reading, so that writing nothing scores exactly 100%.
         counted, joined = [word for term in left for slot in term.slots for word in min(slot, key=len)], _joined
+    edits = Counter(edit.tag for edit in Levenshtein.editops(said, heard))
     return Score(
         reference=" ".join(said),
         hypothesis=" ".join(heard),
         words=len(counted),
-        word_errors=Levenshtein.distance(said, heard, score_hint=1),
+        word_errors=edits.total(),
         characters=len(joined(counted)),
         character_errors=Levenshtein.distance(joined(said), joined(heard), score_hint=1),
         ctc_loss=ctc_loss if math.isfinite(ctc_loss) else None,
         transcript=hypothesis,
+        substitutions=edits["replace"],
+        deletions=edits["delete"],
+        insertions=edits["insert"],
     )
 
 

@@ -66,7 +66,8 @@ class SpeechTask(NetworkTask):
         return Recognizer.load_ctc(model, device)
 
     def evaluate(self, model: Recognizer, rows: Mapping[str, list[Utterance]]) -> Results:
-        return evaluate(model, [utterance for utterances in rows.values() for utterance in utterances])
+        # As the checkpoint was selected, and as the papers count: every word that was said.
+        return evaluate(model, [row for utterances in rows.values() for row in utterances], normaliser="spoken")
 
     def digest(self, domain: str) -> str:
         manifests = sorted((self._corpus / domain).glob("*.jsonl"))
