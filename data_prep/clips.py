@@ -25,6 +25,7 @@ class Clip:
     channel: int | None = None
     age: float | None = None
     model_labelled: str | None = None
+    transcript: str | None = None  # the typed file that holds all of `text`
     accent: str = ""
     file_seconds: float = 0.0
     original: str | None = None  # where its file has copies, the first path among them

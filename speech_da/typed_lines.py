@@ -19,15 +19,14 @@ _LABEL = re.compile(
     r"|(?<=^[A-Z])\.\s+|(?<=^[B-HJ-NP-Z]) (?=[A-Z]))"
 )
 _LABEL_WITHIN = re.compile(rf"(?<![\w'-])(?=(({_NAME})(?: ?{_STAMP})?{_COLON}))")
-_STAMP_WITHIN = re.compile(
-    rf"\s?(?:[\[<#]{_SPAN}[\]>#]|\((?:(?i:inaudible|crosstalk) |(?=00?:|\d+:\d+:)){_SPAN}\)|(?<!\S)00:\d\d:\d\d(?!\S))"
-)
+_STAMP_WITHIN = re.compile(rf"\s?(?:[\[<#]{_SPAN}[\]>#]|\((?=00?:|\d+:\d+:){_SPAN}\)|(?<!\S)00:\d\d:\d\d(?!\S))")
 _NO_TIME_OF_DAY = re.compile(r"[\[(<#]|00?:|\d+:\d+:")
 _SENTENCE_END = re.compile(r"[.?!\u2026\u3002\uff01\uff1f\]][\"'\u201d\u2019)]*\s*$")
 _ROLE = re.compile(
     r"""(?:[a-z]|(?:unknown[ ]|unidentified[ ]|male[ ]|female[ ])?(?:speaker|spk|channel|interviewe[er]|respondent
     |participant|moderator|facilitator|researcher|doctor|dr|physician|clinician|nurse|therapist|patient|pt|client|agent
-    |caller|customer|operator|host|guest|narrator|teacher|student))(?:[ _]?\#?\d{1,3}|(?<=\w\w)[ _][a-z])?""",
+    |caller|customer|operator|host|guest|narrator|teacher|student
+    |interviewerin|sprecher(?:in)?|befragter?|arzt|ärztin|patientin))(?:[ _]?\#?\d{1,3}|(?<=\w\w)[ _][a-z])?""",
     re.IGNORECASE | re.VERBOSE,
 )
 _TITLED = re.compile(r"(?:dr|mrs?|ms|prof)[. ]", re.IGNORECASE)
@@ -71,6 +70,14 @@ class Label(NamedTuple):
 def is_role(name: str) -> bool:
     """Such as "D" or "Speaker 1", which is someone else in the next recording."""
     return bool(_ROLE.fullmatch(name))
+
+
+def may_be_speaker(text: str) -> bool:
+    return bool((found := _LABEL.match(f"{text}:")) and found.end() > len(text) and _is_name(found["name"]))
+
+
+def is_stamp(text: str) -> bool:
+    return bool(re.fullmatch(_STAMP, text))
 
 
 def ends_sentence(text: str, end: int | None = None) -> bool:

@@ -17,7 +17,8 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 # A package may import those after it. Other top-level modules come last, but for the front doors and for
 # `about` and `checkpoint`, which hold a recipe.
 LAYERS = """__main__ cli __init__ comparison linear examples serving review adaptation export training evaluation report
-inference data objectives models heads kernels data_prep decoding audio text checkpoint about config""".split()  # noqa: SIM905
+alignment inference data objectives models heads kernels data_prep decoding audio text checkpoint about
+config""".split()  # noqa: SIM905
 RESEARCH = ["comparison", "linear", "examples"]  # only the commands and `speech_da.load` may import these
 EXPERIMENTS = rf"sklearn|speech_da\.({'|'.join(RESEARCH)})"
 ONE_IMPORTER = {"transformers", "optuna", "espeakng_loader", "onnx", "silero_vad"}

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from speech_da.data_prep.clips import Clip, Corpus, Reading
-from speech_da.data_prep.formats.folder import read_transcript
 from speech_da.data_prep.sources import find_files
+from speech_da.typed_files import read_typed
 
 _SPEAKERS = {
     "mandarin": "BWC LXC NCC TXHC",
@@ -25,7 +25,7 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
         speaker = (path.stem if is_story else folder.name).upper()
         transcript = folder / "transcript" / f"{path.stem}.txt"
         with reading.row(origin := str(path.relative_to(folder.parent))):
-            text = read_transcript(transcript) if transcript.exists() else None
+            text = read_typed(transcript) if transcript.exists() else None
             unused = "retold stories of about a minute (suitcase_corpus)" if is_story else None
             yield Clip(str(path), origin, text, speaker, _LABELS.get(speaker, ()), unused=unused)
 

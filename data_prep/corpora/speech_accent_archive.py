@@ -6,15 +6,15 @@ from pathlib import Path
 from speech_da.audio.clips import audio_files
 from speech_da.data_prep.clips import Clip, Corpus, Reading
 from speech_da.data_prep.columns import years
-from speech_da.data_prep.formats.folder import read_transcript
 from speech_da.data_prep.sheets import column_key, read_sheets
 from speech_da.data_prep.sources import find_files
 from speech_da.errors import InputError
+from speech_da.typed_files import read_typed
 
 
 def read(source: Path, reading: Reading) -> Iterator[Clip]:
     table = find_files(source, "speakers_all.csv")[0]
-    passage = read_transcript(find_files(table.parent, "reading-passage.txt")[0])
+    passage = read_typed(find_files(table.parent, "reading-passage.txt")[0])
     sheet = next(read_sheets(table, lambda cells: {"filename", "nativelanguage"} <= set(map(column_key, cells))), None)
     if sheet is None:
         raise InputError(f"{table}: has no header with filename and native_language. Download it again.")

@@ -1,10 +1,11 @@
-"""A folder of audio, as `<accent>/<speaker>/a.wav`, with or without `a.txt` or subtitles beside each file."""
+"""A folder of audio, as `<accent>/<speaker>/a.wav`, with or without `a.txt`, `a.docx` or subtitles beside each file."""
 
 import logging
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 from speech_da.audio.listings import is_audio, warn_of_passed_over
@@ -15,11 +16,14 @@ from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.sources import AUDIO_FOLDERS
 from speech_da.data_prep.written import Written
 from speech_da.errors import InputError, bullet_list
-from speech_da.files import read_lines, visible_files
+from speech_da.files import visible_files
+from speech_da.typed import spoken, turns
+from speech_da.typed_files import OTHER_SUFFIXES, SAVE_AS, SUFFIXES, is_lock_file, read_typed
 
 log = logging.getLogger(__name__)
 
 _OVERLAP_SECONDS = 0.3  # about a word
+_ORPHANS_NAMED = 100
 
 
 def read(source: Path, reading: Reading) -> Iterator[Clip]:
@@ -27,14 +31,25 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
     audio = list(filter(is_audio, files))
     if not audio:
         raise InputError(f"{source}: not a folder with audio in it. Check the path.")
-    transcripts = {(path.parent, path.stem.casefold()): path for path in files if path.suffix.lower() == ".txt"}
+    return clips_among(source, files, audio, reading)
+
+
+def clips_among(source: Path, files: Sequence[Path], audio: Sequence[Path], reading: Reading) -> Iterator[Clip]:
+    """Those of `audio`, each with its transcript among `files`."""
+    files = [path for path in files if not is_lock_file(path)]
+    transcripts = defaultdict(list)
+    for path in (path for path in files if path.suffix.lower() in (*SUFFIXES, *OTHER_SUFFIXES)):
+        transcripts[path.parent, _name_key(path.stem)].append(path)
     subtitles = subtitles_by_recording(files, audio)
     if not (transcripts or subtitles) and (tables := [path for path in files if path.suffix.lower() in SHEET_SUFFIXES]):
         log.warning("%s is not read. If it holds the transcripts, use `speech-da prepare table`.", tables[0])
 
-    found = {path: _transcript_of(path, transcripts) for path in audio}
-    beside = {each.path for path in subtitles for each in subtitles[path]}
-    warn_of_passed_over(source, {path for path in files if path not in found} - {*found.values(), *beside})
+    found = {
+        path: [each for name in {path.stem, path.name} for each in transcripts.get((path.parent, _name_key(name)), ())]
+        for path in audio
+    }
+    paired = {*audio, *chain(*found.values()), *(each.path for path in subtitles for each in subtitles[path])}
+    _warn_of_unpaired(source, set(files) - paired)
 
     folders = {folder: folder.relative_to(source).parts for folder in {path.parent for path in audio}}
     roles = {folder: _roles(parts, reading.layout) for folder, parts in folders.items()}
@@ -42,7 +57,7 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
     for role in roles.values():
         accents_of[role.get("speaker")].add(role.get("accent"))
     overlaps, unread, written = list[str](), list[str](), Written()
-    for path, transcript in found.items():
+    for path, beside in found.items():
         accent, speaker = roles[path.parent].get("accent"), roles[path.parent].get("speaker")
         if speaker and len(accents_of[speaker]) > 1:  # US/speaker1 and CN/speaker1 are two people
             speaker = f"{accent}/{speaker}"
@@ -50,10 +65,9 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
             whole = Clip(
                 str(path), origin, None, speaker, (accent,) if accent else (), folder_split(folders[path.parent])
             )
-            if transcript and (text := read_transcript(transcript)):  # an empty file is yet to be typed
-                whole.text, whole.model_labelled = text, written.model_of(transcript, path, (text, None, None))
-            if transcript and whole.text and not whole.model_labelled:
-                unread += [f"{each.path}, beside {transcript.name}" for each in subtitles.get(path, ())]
+            _add_transcript(whole, sorted(beside), written, has_subtitles=path in subtitles)
+            if whole.transcript and not whole.model_labelled:
+                unread += [f"{each.path}, beside {Path(whole.transcript).name}" for each in subtitles.get(path, ())]
                 yield whole
             elif cues := cues_in(subtitles.get(path, ()), reading):
                 overlaps += _overlapping(cues)
@@ -61,7 +75,7 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
             else:
                 yield whole
     if unread:
-        log.warning("Not reading these subtitles. To use them, move the .txt away:%s", bullet_list(unread))
+        log.warning("Not reading these subtitles. To use them, move the typed file away:%s", bullet_list(unread))
     if overlaps:
         log.warning(
             "These cues start well before the last one ends, so their clips may hold words that their texts lack:%s",
@@ -72,7 +86,7 @@ def read(source: Path, reading: Reading) -> Iterator[Clip]:
 def _part(whole: Clip, cue: Cue, written: Written) -> Clip:
     model = written.model_of(cue.file, Path(whole.audio), (cue.text, cue.start, cue.start + cue.duration))
     times = replace(whole, origin=cue.origin, offset=cue.start, duration=cue.duration, channel=cue.channel)
-    return replace(times, text=cue.text, speaker=cue.speaker or whole.speaker, model_labelled=model)
+    return replace(times, text=cue.text, speaker=cue.speaker or whole.speaker, model_labelled=model, transcript=None)
 
 
 def _overlapping(cues: Sequence[Cue]) -> list[str]:
@@ -84,13 +98,39 @@ def _overlapping(cues: Sequence[Cue]) -> list[str]:
     ]
 
 
-def read_transcript(path: Path) -> str:
-    return "".join(line for _, line in read_lines(path)).strip()
+def _add_transcript(clip: Clip, files: Sequence[Path], written: Written, has_subtitles: bool) -> None:
+    """A person's outranks a model's. Two of a person's must agree, since either could be the corrected one."""
+    readable = [path for path in files if path.suffix.lower() in SUFFIXES]
+    texts = {path: text for path in readable if (text := read_typed(path))}  # an empty file is yet to be typed
+    models = {path: written.model_of(path, Path(clip.audio), (text, None, None)) for path, text in texts.items()}
+    by_people = [path for path in texts if not models[path]]
+    if not (by_people or has_subtitles) and (others := [path for path in files if path not in readable]):
+        raise InputError(f"its transcript {others[0]} cannot be read. {SAVE_AS}")
+    if len(by_people) > 1 and len({spoken(turns(texts[path])) for path in by_people}) > 1:
+        names = " and ".join(path.name for path in by_people)
+        raise InputError(f"{names} are both its transcript, and they differ. Move one away.")
+    if path := next(iter(by_people or texts), None):
+        clip.text, clip.model_labelled, clip.transcript = texts[path], models[path], str(path)
 
 
-def _transcript_of(audio: Path, transcripts: dict[tuple[Path, str], Path]) -> Path | None:
-    found = transcripts.get((audio.parent, audio.stem.casefold()))
-    return found or transcripts.get((audio.parent, audio.name.casefold()))
+def _warn_of_unpaired(source: Path, files: set[Path]) -> None:
+    orphans = sorted(path for path in files if path.suffix.lower() in (*SUFFIXES, *OTHER_SUFFIXES, ".srt", ".vtt"))
+    if orphans:
+        names = [
+            f"{path.relative_to(source)}{f' ({SAVE_AS})' * (path.suffix.lower() in OTHER_SUFFIXES)}" for path in orphans
+        ]
+        log.warning(
+            "Passing over the texts in %s that have no recording of the same name beside them (%d):%s",
+            source,
+            len(names),
+            bullet_list(names, _ORPHANS_NAMED),
+        )
+    warn_of_passed_over(source, files - set(orphans))
+
+
+def _name_key(name: str) -> str:
+    """macOS stores an accented letter in two parts, and a stray space goes unseen."""
+    return unicodedata.normalize("NFC", name).casefold().strip()
 
 
 def _roles(parts: tuple[str, ...], layout: tuple[str, ...]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from speech_da.manifest import Utterance
 SECTION_SECONDS = 60
 _SEARCH_SECONDS = 4  # either side of a section's nominal edge
 _FRAME = 160
-_FRAMES_A_SECOND = SAMPLE_RATE // _FRAME
+FRAMES_A_SECOND = SAMPLE_RATE // _FRAME
 _PAUSE_FRAMES = 25  # longer than the closure of a stop consonant
 _SILENT_POWER = 1e-7  # 70 dB under full scale
 _GAP_FRAMES, _SYLLABLE_FRAMES, _NEARBY_FRAMES = 20, 5, 500
@@ -25,17 +25,22 @@ def cut_at_pauses(recording: Utterance, max_seconds: float) -> list[Utterance]:
     return [piece for number in range(sections(recording)) for piece in cut_section(recording, number, max_seconds)]
 
 
-def phrases_in(recording: Utterance) -> list[Utterance]:
-    """Its parts between silences of 0.2 s or more, without those silences."""
+def power_of(recording: Utterance) -> NDArray[np.float64]:
+    """`[frames]`, at `FRAMES_A_SECOND`."""
     starts = [number * SECTION_SECONDS for number in range(sections(recording))]
     blocks = (read_clip(part_of(recording, *times)) for times in pairwise([*starts, recording.duration]))
-    power = np.concatenate(list(map(_frame_power, blocks)))
+    return np.concatenate(list(map(_frame_power, blocks)))
+
+
+def phrases_in(recording: Utterance) -> list[Utterance]:
+    """Its parts between silences of 0.2 s or more, without those silences."""
+    power = power_of(recording)
     level = uniform_filter1d(power, _NEARBY_FRAMES).clip(min=_SILENT_POWER)
     noise = minimum_filter1d(uniform_filter1d(power, _GAP_FRAMES), _NEARBY_FRAMES)
     loud = np.flatnonzero(power > np.clip(3 * noise, *(share * level for share in _SILENT_SHARES)))
     runs = np.split(loud, 1 + np.flatnonzero(np.diff(loud) > _GAP_FRAMES))
     return [
-        part_of(recording, int(run[0]) / _FRAMES_A_SECOND, min(recording.duration, int(run[-1] + 1) / _FRAMES_A_SECOND))
+        part_of(recording, int(run[0]) / FRAMES_A_SECOND, min(recording.duration, int(run[-1] + 1) / FRAMES_A_SECOND))
         for run in runs
         if len(run) >= _SYLLABLE_FRAMES
     ]
@@ -58,14 +63,14 @@ def section(recording: Utterance, number: int) -> Utterance:
 def cut_section(recording: Utterance, number: int, max_seconds: float) -> list[Utterance]:
     start, end = (_edge(recording, edge) for edge in (number, number + 1))
     power = _smoothed(_frame_power(read_clip(part_of(recording, start, end))))
-    longest = max(3, int(max_seconds * _FRAMES_A_SECOND))
+    longest = max(3, int(max_seconds * FRAMES_A_SECOND))
     cuts = [0]
     while len(power) - cuts[-1] > longest:
         # Neither this piece nor the rest should be a scrap.
         first, last = cuts[-1] + longest // 3, min(cuts[-1] + longest, len(power) - longest // 3)
         cuts.append(first + _quietest(power[first : last + 1]))
     return [
-        part_of(recording, start + first / _FRAMES_A_SECOND, min(end, start + last / _FRAMES_A_SECOND))
+        part_of(recording, start + first / FRAMES_A_SECOND, min(end, start + last / FRAMES_A_SECOND))
         for first, last in pairwise([*cuts, len(power)])
         if power[first:last].max() > _SILENT_POWER
     ]

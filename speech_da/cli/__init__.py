@@ -11,6 +11,7 @@ import typer
 
 from speech_da.cli import (
     adapt,
+    align,
     check,
     compare,
     demo,
@@ -38,6 +39,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     adapt.adapt,
+    align.align,
     review.review,
     prepare.prepare,
     check.check,

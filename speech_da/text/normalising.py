@@ -10,7 +10,7 @@ _DIACRITICS = re.compile("[\u0300-\u036f]")
 _QUOTE_MARKS = re.compile(r"(?<!\w)'|'(?!\w)")
 # Those of Latin, Greek and Cyrillic, the vowel points of Hebrew and Arabic, and Arabic's stretching line.
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670]")
-_TAGS = re.compile(
+TAGS = re.compile(
     r"\[[^\[\]]*\]|\{[^{}]*\}|<[^\s<>]+>|<\s*[^\W\d_]{2}[^<>]*>"  # but not "a < b > c"
     r"|\((?i:inaudible|unintelligible|indistinct|indiscernible|unclear|cross ?talk|laugh(?:s|ing|ter)|coughs|sighs"
     r"|(?:long )?pause|silence|applause|music)[\d\s:.,-]*\)"  # other words in round brackets were said
@@ -34,7 +34,7 @@ def normalise(text: str, keep: Container[str] = ()) -> str:
 
 
 def without_tags(text: str) -> str:
-    return _TAGS.sub(" ", text)
+    return TAGS.sub(" ", text)
 
 
 def bare_words(text: str) -> list[str]:

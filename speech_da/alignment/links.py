@@ -1,0 +1,123 @@
+"""Tells a model's mistakes, which are the lessons, from a typist's, which would be wrong ones.
+
+A misheard name takes about as many letters as the typed one. A skipped, added or reworded passage does not, or is long.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from speech_da.alignment.aligned import Cause
+from speech_da.alignment.pairing import alike_pairs, anchors, are_alike
+from speech_da.alignment.tokens import Token, first_sayings
+
+_SURE = 0.8  # a confidence
+_SPARE_LETTERS, _SPARE_SHARE = 9, 0.25  # by which a mishearing may be longer or shorter
+_LETTERS_A_DIGIT = 7  # where a number could not be spelled out
+_LONGEST_NAME = 3  # words. More must resemble what was heard.
+_RESEMBLES = 0.5  # unrelated phrases share about 0.4 of their letters
+
+
+class Link(NamedTuple):
+    """Typed words and the heard ones in their place. Either may be none. `cause` says why no clip may hold them."""
+
+    typed: range
+    heard: range
+    cause: Cause | None = None
+
+
+def links_between(typed: Sequence[Token], heard: Sequence[Token]) -> list[Link]:
+    """They hold each word of both texts once, in order."""
+    return list(_Texts(typed, heard).links())
+
+
+class _Texts:
+    def __init__(self, typed: Sequence[Token], heard: Sequence[Token]) -> None:
+        self._typed, self._heard = typed, heard
+        self._typed_keys, self._heard_keys = ([token.key for token in side] for side in (typed, heard))
+        self._typed_first, self._heard_first = first_sayings(typed), first_sayings(heard)
+
+    def links(self) -> Iterator[Link]:
+        ends = len(self._typed), len(self._heard)
+        for (i, j), (next_i, next_j) in pairwise([(-1, -1), *anchors(self._typed_keys, self._heard_keys), ends]):
+            if next_i - i > 1 or next_j - j > 1:
+                yield from self._between_anchors(range(i + 1, next_i), range(j + 1, next_j))
+            if (next_i, next_j) != ends:
+                yield _pair(next_i, next_j)
+
+    def _between_anchors(self, typed: range, heard: range) -> Iterator[Link]:
+        """Judged as a whole first, since any two passages have some small words in common."""
+        closing = []
+        while typed and heard and are_alike(self._typed_keys[typed[0]], self._heard_keys[heard[0]]):
+            yield _pair(typed[0], heard[0])
+            typed, heard = typed[1:], heard[1:]
+        while typed and heard and are_alike(self._typed_keys[typed[-1]], self._heard_keys[heard[-1]]):
+            closing.append(_pair(typed[-1], heard[-1]))
+            typed, heard = typed[:-1], heard[:-1]
+        if cause := self._passage_fault(typed, heard):
+            yield Link(typed, heard, cause)
+        else:
+            pairs = alike_pairs([self._typed_keys[i] for i in typed], [self._heard_keys[j] for j in heard])
+            for (i, j), (next_i, next_j) in pairwise([(-1, -1), *pairs, (len(typed), len(heard))]):
+                yield from self._difference(typed[i + 1 : next_i], heard[j + 1 : next_j])
+                if next_i < len(typed):
+                    yield _pair(typed[next_i], heard[next_j])
+        yield from reversed(closing)
+
+    def _difference(self, typed: range, heard: range) -> Iterator[Link]:
+        if not (typed or heard):
+            return
+        cause = self._passage_fault(typed, heard)
+        if not all(self._typed_keys[i] for i in typed):
+            cause = Cause.INAUDIBLE
+        elif not cause and any(self._is_dropped(j, typed, heard) for j in self._real_heard(heard)):
+            cause = Cause.SKIPPED
+        if typed or cause:
+            yield Link(typed, heard, cause)
+        else:  # a clip may end before, among or after fillers
+            yield from (Link(typed, range(j, j + 1)) for j in heard)
+
+    def _passage_fault(self, typed: range, heard: range) -> Cause | None:
+        words = [self._typed_keys[i] for i in _real(self._typed, self._typed_first, typed)]
+        ours, theirs = "".join(words), "".join(self._heard_keys[j] for j in self._real_heard(heard))
+        has_number = any(token.written.strip()[:1].isdecimal() for token in self._typed[typed.start : typed.stop])
+        digits = sum(map(str.isdecimal, ours + theirs))
+        spare = _SPARE_LETTERS * (1 + has_number) + _SPARE_SHARE * max(len(ours), len(theirs))
+        if abs(len(theirs) - len(ours)) > spare + _LETTERS_A_DIGIT * digits:
+            cause = Cause.SKIPPED if len(theirs) > len(ours) else Cause.ADDED
+            cause = Cause.REWORDED if len(words) > _LONGEST_NAME and len(heard) > _LONGEST_NAME else cause
+        elif len(words) > _LONGEST_NAME + digits and Indel.normalized_similarity(ours, theirs) < _RESEMBLES:
+            cause = Cause.REWORDED if theirs else Cause.ADDED
+        else:
+            return None
+        return cause if all(words) else Cause.INAUDIBLE
+
+    def _is_dropped(self, place: int, typed: range, heard: range) -> bool:
+        """Whether the model is sure of a word that is no part of any typed one, as "any" is of "anymore"."""
+        if self._heard[place].confidence < _SURE:
+            return False
+        near_typed, near_heard = (range(max(0, side.start - 1), side.stop + 1) for side in (typed, heard))
+        ours = "".join(self._typed_keys[near_typed.start : near_typed.stop])
+        before, after = self._heard_keys[near_heard.start : place], self._heard_keys[place + 1 : near_heard.stop]
+        word = self._heard_keys[place]
+        with_it, without = (Indel.distance(ours, "".join([*before, each, *after])) for each in (word, ""))
+        if with_it - without < len(word):
+            return False
+        rest = "".join(self._heard_keys[j] for j in self._real_heard(heard) if j != place)
+        words = "".join(self._typed_keys[i] for i in _real(self._typed, self._typed_first, typed))
+        return not words or are_alike(words, rest)  # or it may be a piece of a misheard name
+
+    def _real_heard(self, places: range) -> list[int]:
+        return _real(self._heard, self._heard_first, places)
+
+
+def _real(tokens: Sequence[Token], first: Sequence[int], places: range) -> list[int]:
+    """Less fillers, repeats, and what is said again just outside `places`."""
+    later = {first[n] for n in range(places.stop, min(len(tokens), places.stop + 8))}
+    return [n for n in places if not tokens[n].is_filler and first[n] == n and n not in later]
+
+
+def _pair(typed: int, heard: int) -> Link:
+    return Link(range(typed, typed + 1), range(heard, heard + 1))

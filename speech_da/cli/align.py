@@ -1,0 +1,82 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from speech_da.cli.decoding import Decoding, Fast
+from speech_da.cli.options import Device, Model
+from speech_da.errors import InputError, raise_problems
+from speech_da.manifest import Utterance, seconds
+from speech_da.terminal import format_table, progress_bar
+
+if TYPE_CHECKING:
+    from speech_da.alignment import Aligned
+    from speech_da.inference.transcriber import Transcriber
+
+
+def align(
+    model: Model,
+    folder: Annotated[
+        Path,
+        typer.Argument(metavar="FOLDER", help="Recordings with .txt, .docx, .srt or .vtt transcripts, or a manifest."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For labelled.jsonl, left-out.txt and the subtitles.")],
+    fast: Fast = False,
+    device: Device = None,
+) -> None:
+    """Cut typed-up recordings into timed clips, and write their subtitles."""
+    from speech_da.alignment import as_timed
+    from speech_da.alignment.aligner import is_timed, require_alignable
+    from speech_da.alignment.folder import AlignedFolder
+    from speech_da.alignment.reading import scan_transcribed
+
+    source, rows, problems, _ = scan_transcribed(folder)
+    by_recording = defaultdict(list)
+    for row in rows:
+        try:
+            require_alignable(row)
+            by_recording[row.audio_filepath].append(row)
+        except InputError as error:
+            problems.append(str(error))
+    if not by_recording:
+        raise_problems(problems)
+    output = AlignedFolder(out, [row for parts in by_recording.values() for row in parts], source)
+    recognizer, done = None, defaultdict[str, list["Aligned"]](list)
+    for number, (recording, parts) in enumerate(by_recording.items(), start=1):
+        for row in parts:
+            if is_timed(row):
+                done[recording].append(as_timed(row))
+                continue
+            recognizer = recognizer or Decoding(None, None, None, [], None, None, fast, False, device=device).open(
+                model
+            )
+            try:
+                title = f"{Path(recording).name} ({number} of {len(by_recording)}), seconds"
+                done[recording].append(_with_progress(row, recognizer, title))
+            except InputError as error:
+                problems.append(str(error))
+    if done:
+        output.write(done)
+        table = [_amounts(output.name_of(each), by_recording[each], done[each]) for each in done]
+        total = _amounts("In all", [u for each in done for u in by_recording[each]], [*chain(*done.values())])
+        print(format_table(["Recording", "Words typed", "Used", "Share", "Clips", "Minutes", "Used"], [*table, total]))
+        print(f"\nThe clips are in {output.manifest}. {output.left_out} gives each passage that is not, and why.")
+    raise_problems(problems)
+
+
+def _with_progress(row: Utterance, recognizer: "Transcriber", title: str) -> "Aligned":
+    from speech_da import alignment
+
+    with progress_bar() as bar:
+        task = bar.add_task(title, total=int(row.duration))
+        return alignment.align(row, recognizer, on_progress=lambda done, _: bar.update(task, completed=int(done)))
+
+
+def _amounts(name: str, rows: Sequence[Utterance], results: Sequence["Aligned"]) -> list[str]:
+    typed, used = sum(each.words_typed for each in results), sum(each.words_used for each in results)
+    clips = [clip for each in results for clip in each.clips]
+    minutes = (f"{seconds(each) / 60:.1f}" for each in (rows, clips))
+    return [name, f"{typed:,}", f"{used:,}", f"{used / max(1, typed):.0%}", f"{len(clips):,}", *minutes]
