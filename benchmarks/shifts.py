@@ -23,6 +23,7 @@ import scipy.signal
 import soundfile
 import verdicts
 from adapt_process import run_adapt
+from style_kept import style_kept
 
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
 from speech_da.audio.identity import clip_id
@@ -34,7 +35,6 @@ from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, read_manifest, take, write_manifest
 from speech_da.terminal import format_table
 from speech_da.text.scoring import score_transcript
-from speech_da.text.style import style_kept
 
 MODELS = {
     "granite": "ibm-granite/granite-speech-5.0-470m-turboctc",

@@ -22,13 +22,14 @@ from speech_da import InputError
 from speech_da.adaptation import adapt
 from speech_da.batch import Batch, Voice
 from speech_da.export import export, graphs, run
+from speech_da.export.card import model_card
 from speech_da.models import huggingface
 from speech_da.models.build import load_network
 from speech_da.text import Vocabulary
 
 SNIPPETS = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/exporting.md").read_text(), re.S)
 QUICK = ["trainer={max_steps: 2, precision: 32, accelerator: cpu}", "adapt.batch_seconds=2", "selection.rule=last"]
-QUICK += ["objectives.self_training.language_model=none", "augment={speeds: 1, frequency_masks: 0}"]
+QUICK += ["objectives.self_training.language_model=none", "augment={speeds: 1, frequency_masks: 0}", "adapt.vad=false"]
 ODD_ACCENT = "<b>|[x](y)"
 
 
@@ -66,7 +67,7 @@ def exported(trained, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def adapted(trained, corpus, tmp_path_factory):
+def adapted(published, corpus, tmp_path_factory):
     """Runs from starting models that are gone. `plain` has adapters, and `accents` has accents' on top of them."""
     folder = tmp_path_factory.mktemp("adapted")
     rows = [
@@ -75,7 +76,10 @@ def adapted(trained, corpus, tmp_path_factory):
     ]
     write_rows(folder / "dev.jsonl", rows)
     labelled = [corpus / "US/train.jsonl", corpus / "CN/train.jsonl"]
-    starts = {"pretrained": save_tiny_model(folder / "start"), "deepspeech": shutil.copytree(trained, folder / "ours")}
+    starts = {
+        "pretrained": save_tiny_model(folder / "start"),
+        "deepspeech": shutil.copytree(published, folder / "ours"),
+    }
     for name, start in starts.items():
         plain, accents = folder / f"{name}-plain", folder / f"{name}-accents"
         settings = [*QUICK, "adapt.weights=adapters", "adapt.blend=1"]
@@ -144,7 +148,7 @@ def test_int8_is_smaller_and_keeps_the_words(cli, trained, exported, corpus, tmp
     status, out, err = cli("export", trained, "--format", "onnx", "--int8", "--out", tmp_path, *audio)
     assert (status, err, len(recwarn)) == (0, "", 0)
     assert re.search(r"WER on 6 clips: (\S+) before export, \1 after", out)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "speech_da.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["learned.json", "model.onnx", "speech_da.json"]
     weights = sum(weight.numel() for weight in load_network(trained).encoder.parameters())
     saved = (exported / "model.onnx").stat().st_size - (tmp_path / "model.onnx").stat().st_size
     assert saved > 2 * weights
@@ -218,7 +222,7 @@ def test_the_card_does_not_call_label_free_evidence_wer(adapted, tmp_path):
     done = json.loads((adapted / "pretrained-plain/results.json").read_text())["adaptation"]
     assert "WER was not measured" in card and "WER %" not in card
     assert f"{done['candidates'][-1]['label_free_score']:.1%}" in card
-    assert f"| Untranscribed target audio | {done['minutes']['target']:.1f} |" in card
+    assert f"**Untranscribed target audio:** {done['minutes']['target']:.1f} min" in card
     assert all(fact in card for fact in ("start, a local model", "self-training", "model-labelled", "by rule last"))
     assert "base_model" not in card
 
@@ -229,12 +233,26 @@ def test_the_card_gives_the_scores_of_best_ckpt_only(adapted, tmp_path):
     results["adaptation"]["model_labelled_by"] = ["/home/ana/teacher/best.ckpt", "openai/whisper-tiny"]
     (model / "results.json").write_text(json.dumps(results))
     card = card_of(model, tmp_path / "best", accent="CN")
-    assert f"| overall | 5 | {100 * results['overall']['wer']:.1f} " in card and "only those for CN" in card
-    assert r"| &lt;b&gt;\|\[x\](y) | 5 |" in card and ODD_ACCENT not in card
+    assert re.search(rf"\n    overall +5 +3 +{100 * results['overall']['wer']:.1f} ", card)
+    assert "only those for CN" in card
+    assert {line[:4] for line in card.splitlines() if ODD_ACCENT in line} == {" " * 4}  # only ever shown as code
     assert "model-labelled by teacher, openai/whisper-tiny" in card and "/home" not in card
     assert not any(row["reference"] in card or row["speaker"] in card for row in results["utterances"])
     card = card_of(model / "last.ckpt", tmp_path / "last")
     assert "WER" not in card and "not its selected one" in card
+
+
+@pytest.mark.parametrize("run", ["format-1/adapted", "format-2/pieces"])
+def test_the_card_of_a_stored_run_says_what_its_results_say(run):
+    model = Path(__file__).with_name("stored") / run
+    about, results = load_network(model).about, json.loads((model / "results.json").read_text())
+    card = model_card(str(model), about, results, None)
+    assert re.search(rf"overall +1 +1 +{100 * results['overall']['wer']:.1f} ", card) and "Same speaker" not in card
+    results |= {"same_speaker": 1, "trained_on": results["overall"], "model_labelled_references": {"/home/a/m": 1}}
+    results["adaptation"]["minutes"]["source_dev"] = 2
+    card = model_card(str(model), about, results, None)
+    assert "Same speaker: 1 of the 1" in card and "Every one of these clips was trained on" in card
+    assert "measure forgetting:** 2.0 min" in card and "model-labelled by m." in card and "/home" not in card
 
 
 def test_the_check_uses_the_runs_audio_and_else_real_speech(trained, tmp_path):
@@ -314,9 +332,9 @@ def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch):
         export(trained, tmp_path / "out")
 
 
-def test_an_onnx_export_teaches_but_does_not_learn(cli, trained, exported, corpus, tmp_path):
+def test_an_onnx_export_teaches_but_does_not_learn(cli, published, exported, corpus, tmp_path):
     given = {"target": [corpus / "CN/train.jsonl"], "overrides": QUICK}
-    results = adapt(trained, tmp_path / "taught", teacher=str(exported), **given)
+    results = adapt(published, tmp_path / "taught", teacher=str(exported), **given)
     assert results["adaptation"]["model_labelled_by"] == [str(exported)]
     with pytest.raises(InputError, match="is an ONNX export"):
         adapt(exported, tmp_path / "run", **given)

@@ -14,9 +14,12 @@ from speech_da.config import load_recipe
 from speech_da.export import export
 from speech_da.export.card import model_card
 from speech_da.models.build import load_network
-from speech_da.models.lineage import continued, lineage_of
+from speech_da.models.lineage import continued, labellers, lineage_of, method_of
 
 BASE = About(pretrained={"config": {"model_type": "parakeet_ctc"}, "revision": "abc123"})
+SELF_TRAINING = load_recipe(
+    "adapt/pretrained", ["objectives.adversarial.weight=0", "objectives.reconstruction.weight=0"]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +40,7 @@ def hub(tmp_path, monkeypatch):
 def run_from(start, about, out, old=False):
     """What `adapt` stores, or what it did before lineages."""
     about = about.structure if old else continued(about, start)
-    about.adapted_from, about.recipe, about.format_version = start, load_recipe("adapt/pretrained"), 2
+    about.adapted_from, about.recipe, about.format_version = start, SELF_TRAINING, 2
     Path(out).mkdir(parents=True)
     torch.save({checkpoint.KEY: about.data}, Path(out, "best.ckpt"))
     return checkpoint.about_in(checkpoint.read_checkpoint(Path(out, "best.ckpt")))
@@ -60,6 +63,13 @@ def test_a_chain_of_runs_keeps_its_base_and_licence(old, tmp_path, hub):
     assert "1. maker/base, from revision abc123, under the licence cc-by-4.0.\n2. m1, a local" in card.text
     assert "\n3. m2, a local model, made by self-training.\n4. m3" in card.text
     assert "**Starting model:** m2" in card.text and str(tmp_path) not in card.content
+
+
+@pytest.mark.parametrize("named", [{"teacher": "a/b"}, {"teachers": ["a/b"]}])
+def test_a_teacher_is_named_unless_the_run_kept_its_start(named):
+    recipe, kept, rejected = SELF_TRAINING, named | {"selected_step": 5}, named | {"selected_step": 0}
+    assert "a teacher's labels" in method_of(recipe, kept) and labellers(kept) == ["a/b"]
+    assert "unchanged" in method_of(recipe, rejected) and labellers(rejected) == []
 
 
 def test_a_licence_that_was_out_of_reach_is_looked_up_again(hub):

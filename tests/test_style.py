@@ -1,9 +1,11 @@
 import random
+import runpy
+from pathlib import Path
 
 import pytest
 
 from speech_da.text.scoring import score_transcript
-from speech_da.text.style import restyled, style_kept
+from speech_da.text.style import restyled
 
 
 @pytest.mark.parametrize(
@@ -82,4 +84,5 @@ def test_a_name_that_the_model_missed_keeps_its_capitals():
     ],
 )
 def test_style_kept_counts_capitals_and_marks_on_shared_words(after, expected):
+    style_kept = runpy.run_path(Path(__file__).parents[1] / "benchmarks/style_kept.py")["style_kept"]
     assert style_kept("See Dr. Lee on Wednesday, then.", after) == expected

@@ -16,7 +16,7 @@ from speech_da.manifest import Utterance
 log = logging.getLogger(__name__)
 
 EACH = "each"
-_NAMES: dict[str, int | str | None] = {"left": 0, "right": 1, "each": EACH, "all": EACH, "both": EACH, "mix": None}
+_NAMES: dict[str, int | str | None] = {"left": 0, "right": 1, "each": EACH, "mix": None}
 _SAMPLE_SECONDS, _SAMPLE_ROWS = 30, 15
 
 Choice = int | str | None

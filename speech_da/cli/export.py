@@ -34,9 +34,7 @@ def export(
 ) -> None:
     """Write a recogniser for onnxruntime, sherpa-onnx or transformers, and check it against the original."""
     from speech_da import export as exporting
-    from speech_da.export.destination import require_empty
 
-    require_empty(out)  # before torch is imported
     result = exporting.export(
         model, out, output_format.value, int8=int8, batched=batched, accent=accent, check=check or ()
     )

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +32,7 @@ class LMSearch(BeamSearch):
         path: str | os.PathLike[str],
         weight: float | None = None,
         word_bonus: float | None = None,
-        hot_words: str | Iterable[str] = (),
-        hot_word_bonus: float | None = None,
-        blank_penalty: float = 0.0,
+        **settings: Any,
     ) -> None:
         model, usual = ArpaModel(Path(path), vocabulary), default_weights(vocabulary, _FOR_LETTERS)
         trust = coverage(model)
@@ -43,15 +42,9 @@ class LMSearch(BeamSearch):
                 path,
                 model.word_count,
             )
-        super().__init__(
-            vocabulary,
-            model,
-            round(trust * usual.weight, 2) if weight is None else weight,
-            round(trust * usual.word_bonus, 2) if word_bonus is None else word_bonus,
-            blank_penalty=blank_penalty,
-            hot_words=hot_words,
-            hot_word_bonus=hot_word_bonus,
-        )
+        weight = round(trust * usual.weight, 2) if weight is None else weight
+        word_bonus = round(trust * usual.word_bonus, 2) if word_bonus is None else word_bonus
+        super().__init__(vocabulary, model, weight, word_bonus, **{"blank_penalty": 0.0, **settings})
 
 
 def tuned(

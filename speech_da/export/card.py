@@ -1,23 +1,29 @@
 """The model card of an export. It holds no transcripts, no speakers and no local paths."""
 
 import html
-import json
 import re
+import textwrap
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
+
+from huggingface_hub import ModelCardData
 
 from speech_da import checkpoint
 from speech_da.about import About, Ancestor
 from speech_da.config import Recipe
 from speech_da.evaluation.results import Results
-from speech_da.metrics import METRICS, describe_normaliser, verdict
+from speech_da.evaluation.tables import format_results
 from speech_da.models.families import families
 from speech_da.models.lineage import CARD_KEY, labellers, lineage_of, short_name
 from speech_da.report.adaptation import label_free_change, label_free_table, outcome
+from speech_da.terminal import format_table
 
 _AUDIO = {
     "target": "Untranscribed target audio",
     "labelled": "Transcribed target audio",
     "source": "Transcribed source audio",
+    "source_dev": "Transcribed source audio, held out to measure forgetting",
     "held_out": "Untranscribed, held out from training",
     "dev": "Transcribed dev audio, held out from training",
 }
@@ -52,7 +58,10 @@ def model_card(model: str, about: About, results: Results, accent: str | None, s
     lineage = lineage_of(about, model)
     title = f"# {_text(lineage[0]['name'])}"
     if not about.stated_settings:
-        parts = [f"# {_name(model)}", "speech-da exported this model as it was, and neither adapted nor scored it."]
+        parts = [
+            f"# {_text(short_name(model))}",
+            "speech-da exported this model as it was, and neither adapted nor scored it.",
+        ]
     elif len(lineage) == 1:
         parts = [f"{title}, trained with speech-da", "## Scores", *_scores(about.recipe, results, accent)]
     else:
@@ -64,17 +73,16 @@ def model_card(model: str, about: About, results: Results, accent: str | None, s
 
 
 def _header(lineage: Sequence[Ancestor], library: str) -> str:
-    """The base and the licence are the nearest that there are. JSON is YAML, and keeps any name as text."""
-    fields: dict[str, object] = {"library_name": library, "pipeline_tag": "automatic-speech-recognition"}
-    fields["tags"] = ["speech-da"]
+    """The base and the licence are the nearest that there are."""
+    fields: dict[str, Any] = {CARD_KEY: list(lineage)}
     for ancestor in lineage:
         if ancestor.get("on_hub"):
             fields["base_model"] = checkpoint.split_name(ancestor["name"]).place
     fields |= next((ancestor["licence"] for ancestor in reversed(lineage) if ancestor.get("licence")), {})
-    fields[CARD_KEY] = lineage
-    return "\n".join(
-        ["---", *(f"{json.dumps(key)[1:-1]}: {json.dumps(value)}" for key, value in fields.items()), "---"]
+    data = ModelCardData(
+        library_name=library, pipeline_tag="automatic-speech-recognition", tags=["speech-da"], **fields
     )
+    return f"---\n{data.to_yaml()}\n---"
 
 
 def _lineage(lineage: Sequence[Ancestor]) -> list[str]:
@@ -109,19 +117,16 @@ def _described(ancestor: Ancestor) -> str:
 
 def _adaptation(lineage: Sequence[Ancestor], about: About, results: Results, accent: str | None) -> list[str]:
     recipe, run = about.recipe, results.get("adaptation", {})
-    facts = {
-        "Starting model": _described(lineage[-2]),
-        "Method": lineage[-1]["method"],
-        "Weights that learned": _weights(recipe, about, accent),
-        "Labels": _labels(recipe, run),
-        "Selection": _text(about.selection or ("none: this is the run's latest checkpoint, not its selected one.")),
-    }
-    parts = ["\n".join(f"- **{name}:** {fact}" for name, fact in facts.items())]
+    facts = {"Starting model": _described(lineage[-2]), "Method": _text(lineage[-1]["method"])}
+    if run.get("selected_step") != 0:
+        facts |= {"Weights that learned": _weights(recipe, about, accent), "Labels": _labels(recipe, run)}
+    facts["Selection"] = _text(about.selection or "none: this is the run's latest checkpoint, not its selected one.")
+    facts |= {_AUDIO.get(use, use): f"{minutes:.1f} min" for use, minutes in run.get("minutes", {}).items() if minutes}
+    listed = "\n".join(f"- **{name}:** {fact}" for name, fact in facts.items())
     if not run:
-        return [*parts, "The minutes of audio are not recorded with this checkpoint."]
-    rows = [[_AUDIO.get(kind, kind), f"{minutes:.1f}"] for kind, minutes in run["minutes"].items() if minutes]
+        return [listed, "The minutes of audio are not recorded with this checkpoint."]
     said = outcome({**run, "model_labelled_by": []}, "the starting model" if run["selected_step"] else "the start")
-    return [*parts, _table(["Audio", "Minutes"], rows), _text(" ".join(said))]
+    return [listed, _text(" ".join(said))]
 
 
 def _weights(recipe: Recipe, about: About, accent: str | None) -> str:
@@ -143,7 +148,7 @@ def _weights(recipe: Recipe, about: About, accent: str | None) -> str:
 def _labels(recipe: Recipe, run: Results) -> str:
     sentences = []
     if recipe.objectives.self_training.weight:
-        sentences.append("Untranscribed audio was model-labelled by a moving average of this model.")
+        sentences.append("Untranscribed audio was model-labelled by this model itself, as it learned.")
     if run.get("lm"):
         sentences.append(f"Those labels were decoded with the language model {_text(run['lm'])}.")
     if others := labellers(run):
@@ -169,24 +174,14 @@ def _scores(recipe: Recipe, results: Results, accent: str | None) -> list[str]:
 
 
 def _error_rates(recipe: Recipe, results: Results) -> list[str]:
-    split, wer, cer = results.get("split", "dev"), METRICS["wer"], METRICS["cer"]
-    header = ["Accent", "Clips", "WER %", "CER %"]
-    if "change" in results["overall"]:
-        header += ["Starting model's WER %", "WER change", "WER is"]
-    rows = []
-    for name, summary in [*results["domains"].items(), ("overall", results["overall"])]:
-        row = [name, str(summary["utterances"]), wer.show(summary["wer"], summary["wer_ci"]), cer.show(summary["cer"])]
-        if change := summary.get("change"):
-            row += [wer.show(summary["baseline"]["wer"]), wer.show(change["wer"], change["wer_ci"], "+")]
-            row.append(verdict(change))
-        rows.append(row)
-    notes = [f"Brackets are 95% bootstrap intervals, over {results['overall']['resampled']} for the overall row."]
-    notes.append(describe_normaliser(results))
-    if split == "dev" and recipe.selection.rule in ("target-dev", "source-dev"):
-        notes.append("Dev also chose the checkpoint, which flatters it a little.")
+    references = Counter[str]()
     for labeller, count in results.get("model_labelled_references", {}).items():
-        notes.append(f"{count} references were model-labelled by {_name(labeller)}, and show only agreement with it.")
-    return [f"Measured on the run's {_text(split)} speech.", _table(header, rows), " ".join(notes)]
+        references[short_name(labeller)] += count
+    split = results.get("split", "dev")
+    lead = f"Measured on the run's {_text(split)} speech."
+    if split == "dev" and recipe.selection.rule in ("target-dev", "source-dev"):
+        lead += " Dev also chose the checkpoint, which flatters it a little."
+    return [lead, _verbatim(format_results(results | {"model_labelled_references": references}))]
 
 
 def _label_free(run: Results) -> list[str]:
@@ -195,16 +190,11 @@ def _label_free(run: Results) -> list[str]:
     lead += " on held-out audio, which is not WER."
     if not run["selected_step"]:
         lead += " These weights are those of the Before column."
-    return [lead, _table(header, rows), *label_free_change(run)]
+    return [lead, _verbatim(format_table(header, rows)), *label_free_change(run)]
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [list(map(_text, header)), ["---"] * len(header), *(list(map(_text, row)) for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def _name(model: str) -> str:
-    return _text(short_name(model))
+def _verbatim(text: str) -> str:
+    return textwrap.indent(text, " " * 4)
 
 
 def _text(text: str) -> str:

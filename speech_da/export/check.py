@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -75,15 +75,11 @@ class Check:
 
 
 def listener(network: Network | ExportedNetwork, voice: Voice) -> Listener:
-    @torch.no_grad()
-    def listen(samples: Samples) -> tuple[Tensor, str]:
-        batch = Batch.from_rows([torch.from_numpy(samples)])
-        batch.voices = [voice]
-        encoded = network.encoder.eval()(batch)
-        log_probs = encoded.log_probs = network.head.log_probs(encoded)
-        return log_probs[0, : encoded.lengths[0]], network.head.transcripts(encoded)[0]
+    def log_probs_of(samples: Samples) -> Tensor:
+        encoded = network.encoder.eval()(replace(Batch.from_rows([torch.from_numpy(samples)]), voices=[voice]))
+        return network.head.log_probs(encoded)[0, : encoded.lengths[0]]
 
-    return listen
+    return decoding(log_probs_of, network.head.vocabulary)
 
 
 def decoding(log_probs_of: Callable[[Samples], Tensor], vocabulary: Vocabulary) -> Listener:

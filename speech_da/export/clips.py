@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,25 +35,18 @@ def named_clips(paths: Sequence[str | os.PathLike[str]]) -> Clips:
 def default_clips(results: Results, accent: str | None) -> Clips:
     """A minute of what the run was scored on, if that is still there, and otherwise the bundled clips."""
     labeller = ", ".join(results.get("model_labelled_references", ())) or None
+    place = ("audio_filepath", "duration", "offset", "accent", "channel")
     scored = [
-        Utterance(
-            row["audio_filepath"],
-            row["duration"],
-            row["offset"],
-            row["reference"],
-            accent=row["accent"],
-            channel=row.get("channel"),
-            model_labelled=labeller,
-        )
+        Utterance(**{key: row.get(key) for key in place}, text=row["reference"], model_labelled=labeller)
         for row in results.get("utterances", ())
     ]
     scored = [u for u in scored if accent and accent_key(u.accent or "") == accent_key(accent)] or scored
     spread = take(scored[:: max(1, int(seconds(scored) // _RUN_SECONDS))], _RUN_SECONDS)
-    if spread and _is_readable(spread):
-        return Clips(spread, "the speech that the run was scored on")
-    return Clips(
-        [row for path in audio_files(_BUNDLED) for row in _read(path)], "the English speech that comes with speech-da"
-    )
+    with suppress(InputError):
+        if spread and check_audio(spread):
+            return Clips(spread, "the speech that the run was scored on")
+    bundled = [row for path in audio_files(_BUNDLED) for row in _read(path)]
+    return Clips(bundled, "the English speech that comes with speech-da")
 
 
 def checkable(clips: Clips, max_seconds: float) -> Clips:
@@ -75,11 +69,3 @@ def _read(path: Path) -> list[Utterance]:
     rows = [row for listing in listings for row in listing.rows]
     check_audio([row for row in rows if row.origin], as_clips=False)  # the others have just been measured
     return rows
-
-
-def _is_readable(utterances: Sequence[Utterance]) -> bool:
-    try:
-        check_audio(utterances)
-    except InputError:
-        return False
-    return True

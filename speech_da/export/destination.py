@@ -1,4 +1,4 @@
-"""The folder that an export goes to. It needs no torch, so a wrong one is reported at once."""
+"""The folder that an export goes to."""
 
 import os
 import shutil

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from speech_da import checkpoint
-from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE
+from speech_da.audio.clips import SAMPLE_RATE
 from speech_da.batch import Voice
 from speech_da.errors import missing_extra
 from speech_da.export import large_weights
@@ -75,7 +75,7 @@ def write_onnx(network: Network, voice: Voice, folder: Path, int8: bool, batched
         tokenizer=vocabulary.tokenizer,
         window_samples=graph.window_samples,
         hop_samples=graph.hop_samples,
-        max_seconds=getattr(network.encoder, "max_seconds", MAX_CLIP_SECONDS),
+        max_seconds=network.encoder.max_seconds,
         weights="int8" if int8 else "float32",
         accent=voice.accent,
         selection=network.about.selection,

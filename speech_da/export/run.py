@@ -10,10 +10,9 @@ from typing import Literal, get_args
 import numpy as np
 import torch
 
-from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE
+from speech_da.audio.clips import SAMPLE_RATE
 from speech_da.batch import Voice
 from speech_da.errors import InputError
-from speech_da.evaluation.results import Results
 from speech_da.export.card import model_card
 from speech_da.export.check import FLOAT_LIMITS, INT8_LIMITS, Check, Listener, compare, decoding, listener
 from speech_da.export.clips import checkable, default_clips, named_clips
@@ -51,22 +50,26 @@ def export(
     named = named_clips(check) if check else None
     network = load_network(model, trainable=True)
     voice, results = _voice(network, str(model), accent), results_of(model, network.about)
-    clips = checkable(
-        named or default_clips(results, accent), getattr(network.encoder, "max_seconds", MAX_CLIP_SECONDS)
-    )
+    clips = checkable(named or default_clips(results, accent), network.encoder.max_seconds)
     original, limits = listener(network, voice), INT8_LIMITS if int8 else FLOAT_LIMITS
     remedy = "Export it without --int8." if int8 else "Report this, with the versions that `pip list` shows."
     with staged(out) as folder, torch.random.fork_rng(devices=[]):
+        sherpa_call = None
         if format == "onnx":
             exported = _to_onnx(network, voice, folder, int8, batched)
         elif format == "huggingface":
-            exported = _to_huggingface(network, voice, folder, str(model), results)
+            exported = _to_huggingface(network, voice, folder, str(model))
         else:
             from speech_da.export import sherpa
 
-            original, exported = _to_sherpa(network, voice, folder, int8, str(model), results)
+            heard, vocabulary, sherpa_call = original, network.head.vocabulary, sherpa.loading_call(network)
+            original = decoding(lambda clip: sherpa.without_silent(heard(clip)[0], vocabulary), vocabulary)
+            exported = decoding(sherpa.write_sherpa(network, voice, folder, int8), vocabulary)
             if not sherpa.is_nemo(network):  # the change of loudness moves its outputs a little
                 limits, remedy = INT8_LIMITS, sherpa.refusal(network, int8)
+        if format != "onnx":
+            card = model_card(str(model), network.about, results, voice.accent, sherpa_call)
+            (folder / "README.md").write_text(card, encoding="utf-8")
         result = compare(original, exported, clips, limits)
         if not result.passed:
             raise InputError(
@@ -101,30 +104,13 @@ def _to_onnx(network: Network, voice: Voice, folder: Path, int8: bool, batched: 
     )
 
 
-def _to_sherpa(
-    network: Network, voice: Voice, folder: Path, int8: bool, model: str, results: Results
-) -> tuple[Listener, Listener]:
-    """The original, with its silent symbols treated as in the export, and the export."""
-    from speech_da.export import sherpa
-
-    original, vocabulary = listener(network, voice), network.head.vocabulary
-    exported = sherpa.write_sherpa(network, voice, folder, int8)
-    card = model_card(model, network.about, results, voice.accent, sherpa.loading_call(network))
-    (folder / "README.md").write_text(card, encoding="utf-8")
-    return (
-        decoding(lambda clip: sherpa.without_silent(original(clip)[0], vocabulary), vocabulary),
-        decoding(exported, vocabulary),
-    )
-
-
-def _to_huggingface(network: Network, voice: Voice, folder: Path, model: str, results: Results) -> Listener:
+def _to_huggingface(network: Network, voice: Voice, folder: Path, model: str) -> Listener:
     if not (isinstance(network.encoder, PretrainedEncoder) and network.about.pretrained):
         raise InputError(f"{model}: is a DeepSpeech2 model, which transformers has no class for. Use --format onnx.")
     from speech_da.models import huggingface
 
     weights = merged_weights(network.encoder, voice)
     huggingface.save_ctc(folder, network.about.pretrained, weights, network.head.output, network.head.vocabulary)
-    (folder / "README.md").write_text(model_card(model, network.about, results, voice.accent), encoding="utf-8")
     return huggingface.stock_pipeline(folder, network.encoder.output_frames)
 
 

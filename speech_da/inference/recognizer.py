@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from speech_da import checkpoint
-from speech_da.audio.clips import MAX_CLIP_SECONDS, SAMPLE_RATE, check_audio, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, check_audio, read_clip
 from speech_da.audio.pauses import phrases_in
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
@@ -71,7 +71,7 @@ class Recognizer(Transcriber):
         self.selection, self.suta, self.vad = selection, suta, vad
         self.bfloat16 = fast and has_fast_bfloat16(self.device.type)
         self._frame_seconds = round(_HOUR / encoder.output_frames(_HOUR)) / SAMPLE_RATE
-        self._max_seconds: float = getattr(encoder, "max_seconds", MAX_CLIP_SECONDS)
+        self._max_seconds = encoder.max_seconds
 
     @classmethod
     def load(
@@ -111,11 +111,9 @@ class Recognizer(Transcriber):
         search: BeamSearch = LMSearch(self.vocabulary, path, **settings)
         if tune_on:
             require_transcripts(tune_on, "tuning")
-            if long := [u.name for u in tune_on if u.duration > CLIP_SECONDS]:
-                if len(long) == len(tune_on):
-                    raise InputError(
-                        f"Tuning needs clips of at most {CLIP_SECONDS} s, and these are longer. Cut them up."
-                    )
+            if len(long := [u.name for u in tune_on if u.duration > CLIP_SECONDS]) == len(tune_on):
+                raise InputError(f"Tuning needs clips of at most {CLIP_SECONDS} s, and these are longer. Cut them up.")
+            if long:
                 log.warning("Not tuning on %d rows of over %d s:%s", len(long), CLIP_SECONDS, bullet_list(long))
             check_audio(tune_on := [u for u in tune_on if u.duration <= CLIP_SECONDS])
             clips, references = [], []

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from speech_da.audio.clips import MAX_CLIP_SECONDS
 from speech_da.batch import Batch, Encoded
 from speech_da.kernels.bilstm import BiLSTM
 from speech_da.models.accent_adapters import Router
@@ -19,6 +20,7 @@ class DeepSpeech2(nn.Module):
     """
 
     router: Router | None = None
+    max_seconds: float = MAX_CLIP_SECONDS
     # Trained on tightly cut clips, it writes letters in a pause. It also normalises over all that it hears, and so
     # over several voices. A recording therefore reaches it without its pauses, a few seconds at a time.
     hears_phrases = True

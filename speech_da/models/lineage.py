@@ -3,12 +3,11 @@
 import json
 import logging
 import os
-import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import huggingface_hub
 from pydantic import TypeAdapter, ValidationError
-from ruamel.yaml import YAML, YAMLError
 
 from speech_da import checkpoint
 from speech_da.about import About, Ancestor
@@ -55,9 +54,11 @@ def results_of(model: str | os.PathLike[str], about: About) -> dict[str, Any]:
 
 def method_of(recipe: Recipe, run: dict[str, Any]) -> str:
     """`run` is the `adaptation` of its results, or empty."""
+    if run.get("selected_step") == 0:
+        return "a run that kept its starting model unchanged"
     objectives, minutes = recipe.objectives, run.get("minutes", {})
     methods = {
-        "training on a teacher's labels": run.get("teacher"),
+        "training on a teacher's labels": _teachers(run),
         "fine-tuning on transcripts": minutes.get("labelled"),
         f"{recipe.pooling.method} adapters for accents": recipe.pools,
         "self-training": objectives.self_training.weight,
@@ -70,9 +71,16 @@ def method_of(recipe: Recipe, run: dict[str, Any]) -> str:
 
 def labellers(run: dict[str, Any]) -> list[str]:
     """The other models whose labels a run trained on. Its teachers' names have their commits, which rows may lack."""
-    teachers = set(run.get("teachers") or filter(None, [run.get("teacher")]))
+    if run.get("selected_step") == 0:
+        return []
+    teachers = _teachers(run)
     bare = {str(checkpoint.split_name(name)._replace(revision=None)) for name in teachers}
     return list(map(short_name, sorted(set(run.get("model_labelled_by", ())) - bare | teachers)))
+
+
+def _teachers(run: dict[str, Any]) -> set[str]:
+    """The earliest results name one `teacher`."""
+    return set(run.get("teachers") or filter(None, [run.get("teacher")]))
 
 
 def short_name(model: str, on_hub: bool = True) -> str:
@@ -140,8 +148,6 @@ def _is_ancestor(value: Any) -> bool:
 
 
 def _hub_file(model: str, name: str, revision: str | None) -> Path | None:
-    import huggingface_hub
-
     try:
         return Path(huggingface_hub.hf_hub_download(checkpoint.split_name(model).place, name, revision=revision))
     except Exception:  # the hub and its HTTP library share no error class
@@ -151,8 +157,7 @@ def _hub_file(model: str, name: str, revision: str | None) -> Path | None:
 def _header(card: Path | None) -> dict[str, Any]:
     """The YAML at the top of a model card, or nothing if that is absent or damaged."""
     try:
-        found = card and re.match(r"\s*---[ \t]*\n(.*?)\n---", card.read_text(encoding="utf-8-sig"), re.DOTALL)
-        header = YAML(typ="safe", pure=True).load(found[1]) if found else None
-    except (OSError, ValueError, YAMLError):
+        text = card.read_text(encoding="utf-8-sig").lstrip() if card else ""
+        return huggingface_hub.RepoCard(f"{text}\n").data.to_dict() if text.startswith("---") else {}
+    except Exception:  # the hub and its YAML library share no error class
         return {}
-    return header if isinstance(header, dict) else {}

@@ -78,17 +78,6 @@ def restyled(label: str, heard: str, digits: bool = True) -> str:
     return in_digits(text) if digits and english else text
 
 
-def style_kept(before: str, after: str) -> tuple[int, int]:
-    """Of the capitals and marks that `before` has on the words that both share: how many stayed, and their number."""
-    old, new = _pieces(terms_of(before)), _pieces(terms_of(after))
-    kept = total = 0
-    for run in Indel.editops(*([_key(piece) for piece in side] for side in (old, new))).as_matching_blocks():
-        for was, now in zip(old[run.a : run.a + run.size], new[run.b : run.b + run.size], strict=True):
-            kept += len(_style(was) & _style(now))
-            total += len(_style(was))
-    return kept, total
-
-
 def _has_a_capital(words: Sequence[str], place: int) -> bool:
     """Days, months and "I" always do, but not an i among spelled letters."""
     letters = [word for word in words[max(0, place - 1) : place + 2] if len(word) == 1 and word not in "ai"]
@@ -98,14 +87,6 @@ def _has_a_capital(words: Sequence[str], place: int) -> bool:
 
 def _key(piece: _Piece) -> str:
     return " ".join(bare_words(lower_case(piece.text)))
-
-
-def _style(piece: _Piece) -> set[tuple[str, str]]:
-    """A word's capitals count once."""
-    capitals = "".join(filter(str.isupper, piece.text))
-    after = "." * piece.text.endswith(".") + piece.after.replace(" ", "")
-    marks = {("before", mark) for mark in piece.before} | {("after", mark) for mark in after}
-    return marks | {("capitals", capitals)} if capitals else marks
 
 
 def _pieces(terms: Sequence[Term]) -> list[_Piece]:
