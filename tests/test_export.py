@@ -23,6 +23,7 @@ from speech_da.adaptation import adapt
 from speech_da.batch import Batch, Voice
 from speech_da.export import export, graphs, run
 from speech_da.export.card import model_card
+from speech_da.inference import Recognizer
 from speech_da.models import huggingface
 from speech_da.models.build import load_network
 from speech_da.text import Vocabulary
@@ -141,6 +142,12 @@ def test_an_onnx_export_cannot_be_trained_or_exported_again(cli, exported, tmp_p
         load_network(exported, trainable=True)
     status, _, err = cli("export", exported, "--format", "onnx", "--out", tmp_path / "again")
     assert status == 2 and "model that it was exported from" in err
+
+
+def test_an_export_hears_a_recording_as_its_model_does(trained, exported):
+    samples = np.tile(np.concatenate([say("ab cba"), np.zeros(8000)]), 40)
+    heard = [Recognizer.load(model, vad=False).transcribe(samples, sample_rate=16000) for model in (trained, exported)]
+    assert heard == [" ".join(["ab cba"] * 40)] * 2
 
 
 def test_int8_is_smaller_and_keeps_the_words(cli, trained, exported, corpus, tmp_path, recwarn):

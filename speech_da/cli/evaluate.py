@@ -117,6 +117,7 @@ def _on_speech(
     from speech_da.devices import choose_device
     from speech_da.evaluation.results import check_rows, evaluate_checked
     from speech_da.inference import Recognizer
+    from speech_da.inference.transcriber import Transcriber
     from speech_da.models.whisper import is_whisper
 
     rows = [replace(u, accent=accent or u.accent) for path in manifests for u in read_with_accent(path)]
@@ -126,7 +127,7 @@ def _on_speech(
     if baseline:
         is_whisper(baseline)  # refuses a name that is no model
     recognizer = settings.open(model, rows)
-    before = None
+    before: Transcriber | None = None
     if baseline == model:  # shows what the options add
         before = Recognizer.load(model, settings.device)
     elif baseline:  # decoded alike, or a language model's gain would pass for this model's
