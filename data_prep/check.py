@@ -51,7 +51,9 @@ class Findings:
 def check_listings(listings: Iterable[Listing], frame_ms: int, max_seconds: float) -> Findings:
     found = Findings()
     spellings: dict[str, str] = {}
+    listed = list[Utterance]()
     for path, rows, problems, is_manifest in listings:
+        listed += rows * is_manifest
         default = default_accent(path) if is_manifest else (path if path.is_dir() else path.parent).resolve().name
         for u in rows:
             accent = spellings.setdefault(accent_key(u.accent or default), u.accent or default)
@@ -65,11 +67,11 @@ def check_listings(listings: Iterable[Listing], frame_ms: int, max_seconds: floa
         if split:
             by_split[split].append(u)
     found.problems += shared_speakers(by_split)
-    found.warnings += [*shared_sentences(by_split), *_rate_shortcuts(found.rates), *_unspoken(found.rows)]
-    if long := [u for u in found.rows if u.origin and u.duration > max_seconds]:
+    found.warnings += [*shared_sentences(by_split), *_rate_shortcuts(found.rates), *_unspoken(listed)]
+    if long := [u for u in listed if u.duration > max_seconds]:
         found.warnings.append(
             f"{long[0].origin}: is over {max_seconds:g} s, as are {len(long)} clips in all. "
-            "Training leaves them out: cut them up, or raise data.max_seconds."
+            "Training leaves them out: cut them up with `speech-da align`, or raise data.max_seconds."
         )
     return found
 
@@ -112,7 +114,7 @@ def _listen(rows: Sequence[Utterance]) -> list[Heard]:
 
     def listen(u: Utterance) -> Heard:
         try:
-            check_bounds(u, audio, as_clip=bool(u.origin))
+            check_bounds(u, audio, as_clip=bool(u.origin) and not (u.whole_file and u.text))  # or `align` can cut it
             digest, is_silent = _hear(file, u)
         except InputError as error:
             return Heard(audio.rate, problem=str(error))

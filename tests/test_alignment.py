@@ -175,7 +175,7 @@ def test_a_script_without_spaces_is_cut_between_its_sentences():
 
 @pytest.mark.parametrize(("said", "cause"), [(sentences(30, seed=1), "does not match"), ([], "no words")])
 def test_a_transcript_of_other_audio_is_refused_by_name(said, cause):
-    with pytest.raises(InputError, match=rf"a\.txt.*{cause}.*a\.wav"):
+    with pytest.raises(InputError, match=rf"a\.txt.*a\.wav.*{cause}"):
         aligned(sentences(30), said)
 
 

@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import soundfile
-from support import write_noise, write_rows
+from support import write_files, write_noise, write_rows
 
 
 def row(name, duration=1.0, **more):
@@ -62,3 +62,13 @@ def test_every_problem_is_named_with_its_line_in_one_pass(cli, tmp_path):
             assert any(f": {us / name}.jsonl:{number}: " in line and cause in line for line in out.splitlines()), cause
     assert "CN 8000 Hz; US 16000 Hz" in out and "absent: cannot be read" in out
     assert status == 2 and "Problems: 12. Warnings: 2." in err
+
+
+def test_typed_up_recordings_of_any_length_are_checked_with_their_transcripts(cli, tmp_path):
+    write_noise(tmp_path / "long.wav", 1900, rate=1000)
+    for name in ("old", "untyped"):
+        write_noise(tmp_path / f"{name}.wav")
+    write_files(tmp_path, {"long.txt": "D: Ab.\nP: Ba!", "old.doc": "", "lost.txt": "Hello."})
+    status, out, err = cli("check", tmp_path)
+    assert f"{tmp_path.name} 2 1 0.53" in " ".join(out.split()) and "5 of 3 kinds" in out and "old.doc cannot" in out
+    assert status == 2 and "Problems: 1. Warnings: 0." in err and "untyped.wav" in err and "lost.txt" in err

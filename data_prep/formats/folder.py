@@ -11,7 +11,7 @@ from pathlib import Path
 from speech_da.audio.listings import is_audio, warn_of_passed_over
 from speech_da.data_prep.clips import Clip, Corpus, Reading
 from speech_da.data_prep.columns import folder_split
-from speech_da.data_prep.formats.subtitles import Cue, cues_in, subtitles_by_recording
+from speech_da.data_prep.formats.subtitles import SUBTITLE_SUFFIXES, Cue, cues_in, subtitles_by_recording
 from speech_da.data_prep.sheets import SHEET_SUFFIXES
 from speech_da.data_prep.sources import AUDIO_FOLDERS
 from speech_da.data_prep.written import Written
@@ -39,13 +39,13 @@ def clips_among(source: Path, files: Sequence[Path], audio: Sequence[Path], read
     files = [path for path in files if not is_lock_file(path)]
     transcripts = defaultdict(list)
     for path in (path for path in files if path.suffix.lower() in (*SUFFIXES, *OTHER_SUFFIXES)):
-        transcripts[path.parent, _name_key(path.stem)].append(path)
+        transcripts[path.parent, name_key(path.stem)].append(path)
     subtitles = subtitles_by_recording(files, audio)
     if not (transcripts or subtitles) and (tables := [path for path in files if path.suffix.lower() in SHEET_SUFFIXES]):
         log.warning("%s is not read. If it holds the transcripts, use `speech-da prepare table`.", tables[0])
 
     found = {
-        path: [each for name in {path.stem, path.name} for each in transcripts.get((path.parent, _name_key(name)), ())]
+        path: [each for name in {path.stem, path.name} for each in transcripts.get((path.parent, name_key(name)), ())]
         for path in audio
     }
     paired = {*audio, *chain(*found.values()), *(each.path for path in subtitles for each in subtitles[path])}
@@ -114,7 +114,7 @@ def _add_transcript(clip: Clip, files: Sequence[Path], written: Written, has_sub
 
 
 def _warn_of_unpaired(source: Path, files: set[Path]) -> None:
-    orphans = sorted(path for path in files if path.suffix.lower() in (*SUFFIXES, *OTHER_SUFFIXES, ".srt", ".vtt"))
+    orphans = sorted(filter(may_be_transcript, files))
     if orphans:
         names = [
             f"{path.relative_to(source)}{f' ({SAVE_AS})' * (path.suffix.lower() in OTHER_SUFFIXES)}" for path in orphans
@@ -128,7 +128,11 @@ def _warn_of_unpaired(source: Path, files: set[Path]) -> None:
     warn_of_passed_over(source, files - set(orphans))
 
 
-def _name_key(name: str) -> str:
+def may_be_transcript(path: Path) -> bool:
+    return path.suffix.lower() in (*SUFFIXES, *OTHER_SUFFIXES, *SUBTITLE_SUFFIXES)
+
+
+def name_key(name: str) -> str:
     """macOS stores an accented letter in two parts, and a stray space goes unseen."""
     return unicodedata.normalize("NFC", name).casefold().strip()
 

@@ -15,7 +15,7 @@ from speech_da.files import read_lines
 from speech_da.text.transcript import WORD_JOINER
 from speech_da.typed import Turn, sole_speaker, spoken, turns_by_row
 
-_SUFFIXES = (".srt", ".vtt")
+SUBTITLE_SUFFIXES = (".srt", ".vtt")
 _TIME = r"(?:(\d{1,4}):)?(\d{1,3}):([0-5]?\d)(?:[.,](\d{1,6}))?"
 _ARROW = r"\s*[-\u2013\u2014]+\s*>\s*"
 _TIMES = re.compile(rf"{_TIME}{_ARROW}{_TIME}(?:\s.*)?")
@@ -64,7 +64,7 @@ def subtitles_by_recording(files: Iterable[Path], audio: Iterable[Path]) -> dict
     for path in audio:
         for name in (path.stem, path.name):
             named[path.parent, name.casefold()].append(path)
-    for path in (path for path in files if path.suffix.lower() in _SUFFIXES):
+    for path in (path for path in files if path.suffix.lower() in SUBTITLE_SUFFIXES):
         stem = path.stem.casefold()
         for end in (end for end in range(len(stem), 0, -1) if stem[end : end + 1] in ("", ".")):
             if (path.parent, stem[:end]) in named and (tags := _NAME.fullmatch(stem, end)):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from speech_da.alignment.aligned import Aligned, Cause, LeftOut, SpokenWord
 from speech_da.alignment.cutting import Span, cheapest_spans, cuts_between
 from speech_da.alignment.links import Link, links_between
-from speech_da.alignment.reading import TYPED_KEYS, transcript_of, turns_of
+from speech_da.alignment.reading import TYPED_KEYS, turns_of
 from speech_da.alignment.tokens import Token, as_written, count_words, heard_tokens, typed_tokens
 from speech_da.audio.clips import check_bounds, temporary_copy
 from speech_da.audio.files import measure
@@ -60,8 +60,8 @@ def require_alignable(row: Utterance) -> None:
         )
     if len(row.text or "") > _MOST_CHARACTERS:
         raise InputError(
-            f"{transcript_of(row)}: has over {_MOST_CHARACTERS:,} characters, too many for {_MOST_HOURS} hours. "
-            f"Keep only what is said in {row.audio_filepath}."
+            f"{row.name}: has over {_MOST_CHARACTERS:,} characters, too many for {_MOST_HOURS} hours. "
+            "Keep only what is said in the recording."
         )
     check_bounds(row, measure(row.audio_filepath), as_clip=False)
 
@@ -114,16 +114,14 @@ def _named_turns(row: Utterance) -> list[Turn]:
 def _require_agreement(row: Utterance, links: Sequence[Link], typed: int, heard: int) -> None:
     """Two talks on one subject share many phrases, but few long ones. Either text may cover only part of the other."""
     if not heard:
-        raise InputError(
-            f"{transcript_of(row)}: the model hears no words in {row.audio_filepath}. Check the recording."
-        )
+        raise InputError(f"{row.name}: the model hears no words in the recording. Check that it is the right one.")
     shorter = min(typed, heard)
     passages = groupby(links, lambda link: bool(link.cause) and max(len(link.typed), len(link.heard)) > 2)
     runs = [sum(min(len(link.typed), len(link.heard)) for link in run) for is_bad, run in passages if not is_bad]
     if sum(run for run in runs if run >= min(_RUN_WORDS, shorter / 3)) < _LEAST_SHARE * shorter:
         raise InputError(
-            f"{transcript_of(row)}: does not match what the model hears in {row.audio_filepath}. Check that it is the "
-            "transcript of that recording, and that the model knows its language."
+            f"{row.name}: the transcript does not match what the model hears. Check that it belongs to that recording, "
+            "and that the model knows its language."
         )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 from speech_da.alignment.aligned import Cause
-from speech_da.alignment.pairing import alike_pairs, anchors, are_alike
+from speech_da.alignment.pairing import closest_pairs, anchors, are_alike
 from speech_da.alignment.tokens import Token, first_sayings
 
 _SURE = 0.8  # a confidence
@@ -50,21 +50,30 @@ class _Texts:
     def _between_anchors(self, typed: range, heard: range) -> Iterator[Link]:
         """Judged as a whole first, since any two passages have some small words in common."""
         closing = []
-        while typed and heard and are_alike(self._typed_keys[typed[0]], self._heard_keys[heard[0]]):
+        while typed and heard and self._is_pair(typed[0], heard[0]):
             yield _pair(typed[0], heard[0])
             typed, heard = typed[1:], heard[1:]
-        while typed and heard and are_alike(self._typed_keys[typed[-1]], self._heard_keys[heard[-1]]):
+        while typed and heard and self._is_pair(typed[-1], heard[-1]):
             closing.append(_pair(typed[-1], heard[-1]))
             typed, heard = typed[:-1], heard[:-1]
         if cause := self._passage_fault(typed, heard):
             yield Link(typed, heard, cause)
         else:
-            pairs = alike_pairs([self._typed_keys[i] for i in typed], [self._heard_keys[j] for j in heard])
+            pairs = closest_pairs([self._typed_keys[i] for i in typed], [self._heard_keys[j] for j in heard])
+            pairs = [(i, j) for i, j in pairs if self._is_pair(typed[i], heard[j])]
             for (i, j), (next_i, next_j) in pairwise([(-1, -1), *pairs, (len(typed), len(heard))]):
                 yield from self._difference(typed[i + 1 : next_i], heard[j + 1 : next_j])
                 if next_i < len(typed):
                     yield _pair(typed[next_i], heard[next_j])
         yield from reversed(closing)
+
+    def _is_pair(self, i: int, j: int) -> bool:
+        """Alike, and neither is just a part of the other, as "counter" is of "over-the-counter"."""
+        ours, theirs = self._typed_keys[i], self._heard_keys[j]
+        longer = [(ours, each) for each in _with_neighbours(self._heard_keys, j)]
+        longer += [(each, theirs) for each in _with_neighbours(self._typed_keys, i)]
+        distance = Indel.distance(ours, theirs)
+        return are_alike(ours, theirs) and all(Indel.distance(*pair) >= distance for pair in longer)
 
     def _difference(self, typed: range, heard: range) -> Iterator[Link]:
         if not (typed or heard):
@@ -88,8 +97,10 @@ class _Texts:
         if abs(len(theirs) - len(ours)) > spare + _LETTERS_A_DIGIT * digits:
             cause = Cause.SKIPPED if len(theirs) > len(ours) else Cause.ADDED
             cause = Cause.REWORDED if len(words) > _LONGEST_NAME and len(heard) > _LONGEST_NAME else cause
+        elif len(words) >= _LONGEST_NAME and not theirs:
+            cause = Cause.ADDED
         elif len(words) > _LONGEST_NAME + digits and Indel.normalized_similarity(ours, theirs) < _RESEMBLES:
-            cause = Cause.REWORDED if theirs else Cause.ADDED
+            cause = Cause.REWORDED
         else:
             return None
         return cause if all(words) else Cause.INAUDIBLE
@@ -117,6 +128,10 @@ def _real(tokens: Sequence[Token], first: Sequence[int], places: range) -> list[
     """Less fillers, repeats, and what is said again just outside `places`."""
     later = {first[n] for n in range(places.stop, min(len(tokens), places.stop + 8))}
     return [n for n in places if not tokens[n].is_filler and first[n] == n and n not in later]
+
+
+def _with_neighbours(keys: Sequence[str], place: int) -> list[str]:
+    return ["".join(keys[max(0, place - 1) : place + 1]), "".join(keys[place : place + 2])]
 
 
 def _pair(typed: int, heard: int) -> Link:

@@ -30,8 +30,8 @@ def are_alike(typed: str, heard: str) -> bool:
     return Indel.normalized_similarity(typed, heard) >= _ALIKE
 
 
-def alike_pairs(typed: Sequence[str], heard: Sequence[str]) -> list[Pair]:
-    """Between two anchors, the pairs of like words that share the most letters."""
+def closest_pairs(typed: Sequence[str], heard: Sequence[str]) -> list[Pair]:
+    """Between two anchors, the pairs that share the most letters."""
     if min(len(typed), len(heard)) > _MOST_WORDS:
         return []
     shared = [[0] * (len(heard) + 1)]
@@ -49,7 +49,7 @@ def alike_pairs(typed: Sequence[str], heard: Sequence[str]) -> list[Pair]:
             j -= 1
         else:
             pairs.append((i := i - 1, j := j - 1))
-    return [(i, j) for i, j in reversed(pairs) if are_alike(typed[i], heard[j])]
+    return pairs[::-1]
 
 
 def _seeds(typed: Sequence[str], heard: Sequence[str]) -> list[Pair]:

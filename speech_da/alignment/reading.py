@@ -8,7 +8,7 @@ from pathlib import Path
 from speech_da.alignment.tokens import inaudible_places
 from speech_da.audio.listings import Listing, is_audio, read_listings
 from speech_da.data_prep.clips import Clip, Reading
-from speech_da.data_prep.formats.folder import clips_among
+from speech_da.data_prep.formats.folder import clips_among, may_be_transcript, name_key
 from speech_da.data_prep.measuring import measure_clips
 from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.files import visible_files
@@ -18,15 +18,15 @@ from speech_da.typed import Turn, sole_speaker, spoken, turns, turns_by_row
 log = logging.getLogger(__name__)
 
 MANIFEST, LEFT_OUT = "labelled.jsonl", "left-out.txt"  # what `align` writes
-TYPED_KEYS = _TRANSCRIPT, _TURNS, _INAUDIBLE = "transcript", "turns", "inaudible"
+TYPED_KEYS = _TURNS, _INAUDIBLE = "turns", "inaudible"
 _REMEDY = "Put a .txt, .docx, .srt or .vtt file of the same name beside each recording."
 
 
 def read_transcribed(path: str | os.PathLike[str]) -> list[Utterance]:
     """A manifest's rows, a row for each typed recording, or one for each cue of a recording's subtitles.
 
-    A typed recording's `extra` holds its `transcript`'s path, its `turns`, each with a `speaker` and a `text`, and the
-    characters of the row's text at which each `inaudible` mark starts and ends.
+    A typed recording's `origin` is its transcript. Its `extra` holds its `turns`, each with a `speaker` and a `text`,
+    and where in the row's text each `inaudible` mark starts and ends.
     """
     listing = scan_transcribed(Path(path))
     raise_problems(listing.problems)
@@ -39,13 +39,9 @@ def scan_transcribed(path: Path, keep_untranscribed: bool = False) -> Listing:
         raise InputError(f"{path}: cannot be read (no such file or folder). Check the path.")
     if is_manifest(path):
         return _manifest(path)
-    if path.is_dir():
-        folder, files = path, list(visible_files(path))
-        if not (audio := list(filter(is_audio, files))) and path / MANIFEST in files:
-            return _manifest(path / MANIFEST)
-    else:
-        folder, audio, name = path.parent, [path] * is_audio(path), path.stem.casefold()
-        files = [file for file in sorted(folder.iterdir()) if file.name.casefold().startswith(f"{name}.")]
+    folder, files = path if path.is_dir() else path.parent, _files_of(path)
+    if not (audio := list(filter(is_audio, files))) and path / MANIFEST in files:
+        return _manifest(path / MANIFEST)
     if not audio:
         raise InputError(f"{path}: is no recording or manifest, and holds no recordings. {_REMEDY}")
     reading = Reading(folder, layout=())
@@ -60,6 +56,12 @@ def scan_transcribed(path: Path, keep_untranscribed: bool = False) -> Listing:
     return Listing(path, rows, reading.problems)
 
 
+def is_typed_up(path: Path) -> bool:
+    """Whether it is a recording, or a folder with some, that has what may be transcripts."""
+    files = [] if is_manifest(path) else _files_of(path)
+    return any(map(may_be_transcript, files)) and any(map(is_audio, files))
+
+
 def turns_of(row: Utterance) -> list[Turn]:
     """Those that the row was read with, if its text is still theirs."""
     text, stored = " ".join((row.text or "").split()), (row.extra or {}).get(_TURNS)
@@ -68,9 +70,12 @@ def turns_of(row: Utterance) -> list[Turn]:
     return found if spoken(found) == text else [Turn(None, text)]
 
 
-def transcript_of(row: Utterance) -> str:
-    """Where its text stands, for messages."""
-    return row.origin or "The transcript"
+def _files_of(path: Path) -> list[Path]:
+    """Those in a folder, or a recording and the transcripts that are named after it."""
+    if path.is_dir():
+        return list(visible_files(path))
+    named = (file for file in path.parent.iterdir() if name_key(file.name).startswith(f"{name_key(path.stem)}."))
+    return [path, *sorted(filter(may_be_transcript, named))]
 
 
 def _manifest(path: Path) -> Listing:
@@ -85,7 +90,6 @@ def _row(clip: Clip, marked: list[Turn] | None, accent: str) -> Utterance:
     found = [Turn(None, clip.text)] if marked is None else marked
     text = spoken(found)
     extra = {
-        _TRANSCRIPT: clip.transcript,
         _TURNS: [{"speaker": turn.speaker, "text": spoken([turn])} for turn in found],
         _INAUDIBLE: list(map(list, inaudible_places(text))),
     }

@@ -39,7 +39,7 @@ def read_listings(path: Path, measure: Measure | None = measure, prefer_manifest
         if measure and not os.path.exists(path):  # noqa: PTH110
             return [Listing(path, [], [f"{path}: cannot be read (no such file or folder). Check the path."])]
         return [_manifest(path) if is_manifest(path) else _recordings(path, [path], measure)]
-    manifests = sorted(path.glob("[!.]*/[!.]*.jsonl")) or sorted(path.glob("[!.]*.jsonl"))
+    manifests = manifests_in(path)
     files = [] if manifests and prefer_manifests else sorted(visible_files(path))
     audio = list(filter(is_audio, files))
     if manifests and not audio:
@@ -50,6 +50,10 @@ def read_listings(path: Path, measure: Measure | None = measure, prefer_manifest
     if not audio:
         return [Listing(path, [], [f"{path}: holds no audio files and no manifests. Check the path."])]
     return [_recordings(path, audio, measure)]
+
+
+def manifests_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*/[!.]*.jsonl")) or sorted(folder.glob("[!.]*.jsonl"))
 
 
 def is_audio(path: Path) -> bool:

@@ -16,7 +16,7 @@ from speech_da.text import normalise
 def check(
     manifests: Annotated[
         list[Path],
-        typer.Argument(metavar="MANIFEST...", help="Manifests, a prepared corpus, or audio and its folders."),
+        typer.Argument(metavar="MANIFEST...", help="Manifests, a corpus, or audio with or without transcripts."),
     ],
     frame_ms: Annotated[
         int | None,
@@ -24,14 +24,19 @@ def check(
     ] = None,
 ) -> None:
     """Describe each accent's data, and name every problem with its file and line."""
-    from speech_da.audio.listings import read_listings
+    from speech_da.alignment.reading import is_typed_up, scan_transcribed
+    from speech_da.audio.listings import manifests_in, read_listings
     from speech_da.config import Recipe
     from speech_da.data_prep.check import check_listings, describe_rates
 
     listings = {
         os.path.realpath(listing.path): listing
         for given in manifests
-        for listing in read_listings(given, prefer_manifests=True)
+        for listing in (
+            [scan_transcribed(given, keep_untranscribed=True)]
+            if os.path.exists(given) and not manifests_in(given) and is_typed_up(given)  # noqa: PTH110
+            else read_listings(given, prefer_manifests=True)
+        )
     }
     defaults = Recipe()
     found = check_listings(listings.values(), frame_ms or 10 * defaults.model.stride, defaults.data.max_seconds)
