@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 Channels = Literal["mix", "split"] | int
 
 
-def measure_clips(clips: Sequence[Clip], channels: Channels | None, reading: Reading) -> list[Clip]:
+def measure_clips(
+    clips: Sequence[Clip], channels: Channels | None, reading: Reading, any_length: bool = False
+) -> list[Clip]:
     """The clips whose audio is sound, each once. The others are added to `reading.problems`."""
     by_file = defaultdict(list)
     for clip in clips:
@@ -36,7 +38,7 @@ def measure_clips(clips: Sequence[Clip], channels: Channels | None, reading: Rea
                 with reading.row(clip.origin):
                     _require_unicode(clip)
                     for each in _by_channel(clip, audio, channels):
-                        _fit(each, audio)
+                        _fit(each, audio, any_length)
                         first = distinct.setdefault((each.offset or 0, each.duration, each.channel), each)
                         if first is not each:
                             _check_repeat(each, first)
@@ -78,12 +80,12 @@ def _by_channel(clip: Clip, audio: AudioInfo, channels: Channels | None) -> list
     return [replace(clip, channel=channel) for channel in range(audio.channels)]
 
 
-def _fit(clip: Clip, audio: AudioInfo) -> None:
+def _fit(clip: Clip, audio: AudioInfo, any_length: bool) -> None:
     """A stated duration stands only for a part of the file."""
     clip.file_seconds = audio.seconds
     left = audio.seconds - (clip.offset or 0)
     clip.duration = clip.duration or max(left, 0)
-    check_bounds(clip.utterance(), audio)
+    check_bounds(clip.utterance(), audio, as_clip=not any_length)
     if clip.duration > left or (clip.offset is None and clip.duration > left - DURATION_SLACK_SECONDS):
         clip.duration = left
     clip.duration = round(clip.duration, 6)

@@ -130,6 +130,9 @@ def test_whatever_the_typist_does_each_clip_holds_just_its_words(seed):
         ("I have a pain in the chest.", "i have pain in chest.", None),
         ("Ich habe seit 27 Tagen Rückenschmerzen.", "ich habe äh seit siebenundzwanzig tagen rücken schmerzen.", None),
         ("Ich komme acht und ich bin müde.", "ich komme um acht und ich bin müde.", Cause.SKIPPED),
+        ("Ich habe den Krankenkassenbeitrag nicht.", "ich ich habe den kranken kassen beitrag nicht.", None),
+        ("They talk about feeling fine today.", "i see okay but feeling fine today.", Cause.REWORDED),
+        ("It was fine. He sits up. And then.", "it was fine. and then.", Cause.ADDED),
         ("I have had a fever.", "i have not had a fever.", Cause.SKIPPED),
         ("I take warfarin with the meals.", "i take no warferin with the meals.", Cause.SKIPPED),
         ("The code is five nine for the door.", "the code is five five nine for the door.", Cause.SKIPPED),
@@ -143,6 +146,11 @@ def test_a_models_mistakes_stay_in_and_a_typists_do_not(typed, heard, cause):
     result = aligned([*before, typed, *after], [*before, heard, *after])
     assert [passage.cause for passage in result.left_out] == [cause] * bool(cause)
     assert used(result) == " ".join([*before, *[typed] * (not cause), *after])
+
+
+def test_a_word_that_is_heard_in_parts_is_timed_whole():
+    result = aligned(["Take any over-the-counter medication."], ["take any over the counter medication."])
+    assert [word[1:3] for word in result.words if "counter" in word.text] == [(1.7, 2.7)]
 
 
 def test_a_word_that_the_model_doubts_costs_no_clip():
@@ -235,7 +243,8 @@ def word_file(path, *parts):
     [
         ["Ana: Come in.", "Bo: I took (inaudible 00:00:07) pills.", "Ana: 12"],
         [[["Speaker", "Text"], ["Ana", "Come in."], ["Bo:", "I took (inaudible 00:00:07)\npills."], ["Ana", "12"]]],
-        [[["1", "00:01", "Ana", "Come in."], ["2", "00:05", "Bo", "I took"], ["3", "", "", "(inaudible 00:00:07) pills."]], "Ana: 12"],
+        [[["1", "0:01", "Ana", "Come in."], ["2", "0:05", "Bo", "I took"], ["3", "", "", "(inaudible 00:00:07)"]],
+         "pills.", "Ana: 12"],
     ],
 )  # fmt: skip
 def test_word_paragraphs_and_tables_give_the_same_turns(tmp_path, caplog, parts):
@@ -303,7 +312,7 @@ def typed_up(tmp_path):
     """In the tones that `trained` knows. The second transcript is of something else."""
     generator = random.Random(0)
     phrases = [" ".join("".join(generator.sample("abc", 3)) for _ in range(2)) for _ in range(30)]
-    samples = np.concatenate([say(" ".join(phrases))])
+    samples = say(" ".join(phrases))
     write_files(tmp_path / "in", {"good.txt": "D: " + " ".join(phrases), "wrong.txt": " ".join(sentences(9))})
     for name, pitch in (("good", 1), ("wrong", 0.9)):
         soundfile.write(
@@ -324,6 +333,7 @@ def test_the_command_goes_on_past_a_refusal_and_replaces_only_its_own_files(cli,
             and "wrong.wav" in err
             and "good.wav 60 60 100%" in " ".join(printed.split())
         )
+    assert "wrong" not in printed and not (out / "wrong.srt").exists()
     rows = read_rows(out / "labelled.jsonl")
     assert " ".join(row["text"] for row in rows) == text and all(row["duration"] <= 15 for row in rows)
     assert {row["speaker"] for row in rows} == {"good/D"} and "model_labelled" not in json.dumps(rows)

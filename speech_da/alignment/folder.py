@@ -16,6 +16,8 @@ from speech_da.data_prep.written import RECORDS
 from speech_da.errors import InputError, raise_problems
 from speech_da.files import write_atomically
 from speech_da.manifest import Utterance, format_row, labelled_by
+from speech_da.text.cues import PAUSE_SECONDS
+from speech_da.text.scripts import is_unspaced
 from speech_da.text.transcript import Word, as_srt
 
 
@@ -88,8 +90,14 @@ def _digest(content: bytes) -> str:
 
 
 def _subtitles(parts: Sequence[Aligned]) -> str:
-    words = sorted((word for part in parts for word in part.words), key=lambda word: word.start)
-    return as_srt([Word(word.text, word.start, word.end, 1.0) for word in words])
+    """In a script without spaces each character is a word, so those of a phrase are joined again."""
+    words: list[Word] = []
+    for text, start, end, _ in sorted((word for part in parts for word in part.words), key=lambda word: word.start):
+        if words and is_unspaced(words[-1].text[-1] + text[0]) and start - words[-1].end < PAUSE_SECONDS / 2:
+            words[-1] = replace(words[-1], text=words[-1].text + text, end=end)
+        else:
+            words.append(Word(text, start, end, 1.0))
+    return as_srt(words)
 
 
 def _passages(name: str, parts: Sequence[Aligned]) -> Iterator[str]:

@@ -10,14 +10,16 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 from speech_da.alignment.aligned import Cause
-from speech_da.alignment.pairing import closest_pairs, anchors, are_alike
+from speech_da.alignment.pairing import MOST_WORDS, anchors, are_alike, closest_pairs
 from speech_da.alignment.tokens import Token, first_sayings
+from speech_da.typed_lines import ends_sentence
 
 _SURE = 0.8  # a confidence
 _SPARE_LETTERS, _SPARE_SHARE = 9, 0.25  # by which a mishearing may be longer or shorter
-_LETTERS_A_DIGIT = 7  # where a number could not be spelled out
+_LETTERS_A_DIGIT = 7  # a number can be said in many ways
 _LONGEST_NAME = 3  # words. More must resemble what was heard.
-_RESEMBLES = 0.5  # unrelated phrases share about 0.4 of their letters
+_REPEATED_WITHIN = 8  # words
+_RESEMBLES, _RESEMBLES_IF_SURE = 0.5, 0.6  # unrelated phrases share about 0.4 of their letters
 
 
 class Link(NamedTuple):
@@ -78,7 +80,8 @@ class _Texts:
     def _difference(self, typed: range, heard: range) -> Iterator[Link]:
         if not (typed or heard):
             return
-        cause = self._passage_fault(typed, heard)
+        is_long = min(len(typed), len(heard)) > MOST_WORDS
+        cause = Cause.REWORDED if is_long else self._passage_fault(typed, heard)
         if not all(self._typed_keys[i] for i in typed):
             cause = Cause.INAUDIBLE
         elif not cause and any(self._is_dropped(j, typed, heard) for j in self._real_heard(heard)):
@@ -89,21 +92,30 @@ class _Texts:
             yield from (Link(typed, range(j, j + 1)) for j in heard)
 
     def _passage_fault(self, typed: range, heard: range) -> Cause | None:
-        words = [self._typed_keys[i] for i in _real(self._typed, self._typed_first, typed)]
-        ours, theirs = "".join(words), "".join(self._heard_keys[j] for j in self._real_heard(heard))
-        has_number = any(token.written.strip()[:1].isdecimal() for token in self._typed[typed.start : typed.stop])
-        digits = sum(map(str.isdecimal, ours + theirs))
-        spare = _SPARE_LETTERS * (1 + has_number) + _SPARE_SHARE * max(len(ours), len(theirs))
-        if abs(len(theirs) - len(ours)) > spare + _LETTERS_A_DIGIT * digits:
-            cause = Cause.SKIPPED if len(theirs) > len(ours) else Cause.ADDED
-            cause = Cause.REWORDED if len(words) > _LONGEST_NAME and len(heard) > _LONGEST_NAME else cause
-        elif len(words) >= _LONGEST_NAME and not theirs:
-            cause = Cause.ADDED
-        elif len(words) > _LONGEST_NAME + digits and Indel.normalized_similarity(ours, theirs) < _RESEMBLES:
-            cause = Cause.REWORDED
+        words, said = self._real_typed(typed), [self._heard[j] for j in self._real_heard(heard)]
+        ours, theirs = ("".join(token.key for token in side) for side in (words, said))
+        digits = sum(character.isdecimal() for token in (*words, *said) for character in token.written)
+        spare = _SPARE_LETTERS + _SPARE_SHARE * max(len(ours), len(theirs)) + _LETTERS_A_DIGIT * digits
+        is_doubted = any(token.confidence < _SURE for token in said)
+        has_name = any(token.written.istitle() and len(token.key) > 2 for token in words[1:])
+        may_be_a_name = len(words) < _LONGEST_NAME + digits + (is_doubted or has_name)
+        if not said:  # models do drop a few words, but seldom a sentence
+            is_mistake = len(words) < _LONGEST_NAME or not self._is_sentence(typed)
+        elif not words:
+            is_mistake = len(said) == 1
         else:
+            resembles = Indel.normalized_similarity(ours, theirs) >= (_RESEMBLES if is_doubted else _RESEMBLES_IF_SURE)
+            is_mistake = may_be_a_name or resembles
+        if is_mistake and abs(len(theirs) - len(ours)) <= spare:
             return None
-        return cause if all(words) else Cause.INAUDIBLE
+        if not all(token.key for token in words):
+            return Cause.INAUDIBLE
+        if min(len(words), len(said)) >= _LONGEST_NAME:
+            return Cause.REWORDED
+        return Cause.SKIPPED if len(theirs) > len(ours) else Cause.ADDED
+
+    def _is_sentence(self, typed: range) -> bool:
+        return all(i < 0 or ends_sentence(self._typed[i].written) for i in (typed.start - 1, typed.stop - 1))
 
     def _is_dropped(self, place: int, typed: range, heard: range) -> bool:
         """Whether the model is sure of a word that is no part of any typed one, as "any" is of "anymore"."""
@@ -117,8 +129,11 @@ class _Texts:
         if with_it - without < len(word):
             return False
         rest = "".join(self._heard_keys[j] for j in self._real_heard(heard) if j != place)
-        words = "".join(self._typed_keys[i] for i in _real(self._typed, self._typed_first, typed))
+        words = "".join(token.key for token in self._real_typed(typed))
         return not words or are_alike(words, rest)  # or it may be a piece of a misheard name
+
+    def _real_typed(self, places: range) -> list[Token]:
+        return [self._typed[i] for i in _real(self._typed, self._typed_first, places)]
 
     def _real_heard(self, places: range) -> list[int]:
         return _real(self._heard, self._heard_first, places)
@@ -126,7 +141,7 @@ class _Texts:
 
 def _real(tokens: Sequence[Token], first: Sequence[int], places: range) -> list[int]:
     """Less fillers, repeats, and what is said again just outside `places`."""
-    later = {first[n] for n in range(places.stop, min(len(tokens), places.stop + 8))}
+    later = {first[n] for n in range(places.stop, min(len(tokens), places.stop + _REPEATED_WITHIN))}
     return [n for n in places if not tokens[n].is_filler and first[n] == n and n not in later]
 
 

@@ -12,7 +12,7 @@ Pair = tuple[int, int]  # a typed word's place, and a heard one's
 _PHRASE = 3  # words
 _ANCHOR_LETTERS = 9  # fewer agree by chance: "and the"
 _ALIKE = 0.6
-_MOST_WORDS = 60  # between two anchors. With more on both sides, the texts have parted.
+MOST_WORDS = 60  # between two anchors. With more on both sides, the texts have parted.
 
 
 def anchors(typed: Sequence[str], heard: Sequence[str]) -> list[Pair]:
@@ -32,7 +32,7 @@ def are_alike(typed: str, heard: str) -> bool:
 
 def closest_pairs(typed: Sequence[str], heard: Sequence[str]) -> list[Pair]:
     """Between two anchors, the pairs that share the most letters."""
-    if min(len(typed), len(heard)) > _MOST_WORDS:
+    if min(len(typed), len(heard)) > MOST_WORDS:
         return []
     shared = [[0] * (len(heard) + 1)]
     for one in typed:

@@ -50,7 +50,8 @@ def scan_transcribed(path: Path, keep_untranscribed: bool = False) -> Listing:
         if len(untyped) == len(clips) and not (reading.problems or keep_untranscribed):
             raise InputError(f"{path}: no recording has a transcript. {_REMEDY}{bullet_list(untyped)}")
         log.warning("These recordings have no transcript, or an empty one. %s%s", _REMEDY, bullet_list(untyped, None))
-    clips = measure_clips([clip for clip in clips if keep_untranscribed or clip.text is not None], "mix", reading)
+    clips = [clip for clip in clips if keep_untranscribed or clip.text is not None]
+    clips = measure_clips(clips, "mix", reading, any_length=True)
     marked = turns_by_row([clip.text if clip.transcript else None for clip in clips])
     rows = [_row(clip, marked.get(n), folder.resolve().name) for n, clip in enumerate(clips)]
     return Listing(path, rows, reading.problems)

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from speech_da.text import normalise
 from speech_da.text.cues import units_in
+from speech_da.text.disfluencies import with_optional_disfluencies
 from speech_da.text.normalising import TAGS
 from speech_da.text.scripts import units_of
 from speech_da.text.spelling import spelled_out
+from speech_da.text.terms import terms_of
 from speech_da.text.transcript import Word
 from speech_da.typed import Turn
 
@@ -18,10 +21,11 @@ _INAUDIBLE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _MARK_OR_WORD = re.compile(rf"(?P<inaudible>(?ix:{_INAUDIBLE.pattern}))|(?:{TAGS.pattern})|\S(?:(?!___)[^\s\[({{<])*")
-_FILLER = re.compile(r"u+h+m*|a+h+m*|e+h+m*|o+hm+|erm+|h+m+|m+h*m+|mmhmm|euh")  # "ähm" has lost its dots
-_ENGLISH_FILLER = re.compile(r"u+m+|er+")  # words in German
 _LONGEST_REPEAT = 5  # words
-_DICTATED = re.compile(r"zero|one|two|three|four|five|six|seven|eight|nine|[b-hj-z]|\d+")  # said twice, they are two
+_DICTATED = re.compile(  # said twice, they are two
+    r"zero|one|two|three|four|five|six|seven|eight|nine|null|eins|zwei|drei|vier|funf|sechs|sieben|acht|neun"
+    r"|[b-hj-z]|\d+"
+)
 
 
 class Token(NamedTuple):
@@ -43,9 +47,8 @@ def typed_tokens(turns: Iterable[Turn], english: bool) -> list[Token]:
         first = len(tokens)
         for found in _MARK_OR_WORD.finditer(text):
             space = " " * (text[found.start() - 1] == " ")
-            for n, unit in enumerate(
-                [found[0]] if found["inaudible"] or not normalise(found[0]) else units_of(found[0])
-            ):
+            is_word = not found["inaudible"] and normalise(found[0])
+            for n, unit in enumerate(units_of(found[0]) if is_word else [found[0]]):
                 written = space * (not n) + unit
                 if found["inaudible"] or normalise(unit):
                     token = Token(written, "") if found["inaudible"] else _token(written, english)
@@ -93,7 +96,9 @@ def first_sayings(tokens: Sequence[Token]) -> list[int]:
     return first
 
 
+@lru_cache(maxsize=2**16)
 def _token(written: str, english: bool) -> Token:
     said = spelled_out(written, str.isalpha) if english else written
     key = re.sub("[ ']", "", normalise(said)) or normalise(written)
-    return Token(written, key, bool(_FILLER.fullmatch(key) or (english and _ENGLISH_FILLER.fullmatch(key))))
+    terms = with_optional_disfluencies(terms_of(written, english), english)
+    return Token(written, key, is_filler=all(() in slot for term in terms for slot in term.slots))

@@ -1,12 +1,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from speech_da.cli.decoding import Decoding, Fast
+from speech_da.cli.decoding import Fast
 from speech_da.cli.options import Device, Model
 from speech_da.errors import InputError, raise_problems
 from speech_da.manifest import Utterance, seconds
@@ -32,6 +33,7 @@ def align(
     from speech_da.alignment.aligner import is_timed, require_alignable
     from speech_da.alignment.folder import AlignedFolder
     from speech_da.alignment.reading import scan_transcribed
+    from speech_da.inference import Recognizer
 
     source, rows, problems, _ = scan_transcribed(folder)
     by_recording = defaultdict(list)
@@ -44,25 +46,24 @@ def align(
     if not by_recording:
         raise_problems(problems)
     output = AlignedFolder(out, [row for parts in by_recording.values() for row in parts], source)
-    recognizer, done = None, defaultdict[str, list["Aligned"]](list)
+    load = cache(lambda: Recognizer.load(model, device, fast=fast))  # subtitles need no model
+    done = defaultdict[str, list["Aligned"]](list)
     for number, (recording, parts) in enumerate(by_recording.items(), start=1):
+        title = f"{Path(recording).name} ({number} of {len(by_recording)}), seconds"
         for row in parts:
-            if is_timed(row):
-                done[recording].append(as_timed(row))
-                continue
-            recognizer = recognizer or Decoding(None, None, None, [], None, None, fast, False, device=device).open(
-                model
-            )
+            recognizer = None if is_timed(row) else load()
             try:
-                title = f"{Path(recording).name} ({number} of {len(by_recording)}), seconds"
-                done[recording].append(_with_progress(row, recognizer, title))
+                aligned = _with_progress(row, recognizer, title) if recognizer else as_timed(row)
+                done[recording].append(aligned)
             except InputError as error:
                 problems.append(str(error))
     if done:
         output.write(done)
         table = [_amounts(output.name_of(each), by_recording[each], done[each]) for each in done]
         total = _amounts("In all", [u for each in done for u in by_recording[each]], [*chain(*done.values())])
-        print(format_table(["Recording", "Words typed", "Used", "Share", "Clips", "Minutes", "Used"], [*table, total]))
+        print(
+            format_table(["Recording", "Words typed", "Used", "Share", "Clips", "Minutes", "In clips"], [*table, total])
+        )
         print(f"\nThe clips are in {output.manifest}. {output.left_out} gives each passage that is not, and why.")
     raise_problems(problems)
 
