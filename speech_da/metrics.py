@@ -1,16 +1,16 @@
 """How each figure is named and printed, and which way is better."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
 from typing import Any, NamedTuple
+
+from speech_da.intervals import ENOUGH_GROUPS
 
 NORMALISERS = {
     "clean": "fillers and repeats do not count, and written and spoken forms of the same words are equal",
     "spoken": "written and spoken forms of the same words are equal",
     "plain": "lower case without punctuation or diacritics, and digits differ from words",
 }
-# Fewer speakers all move the same way by chance more than 5% of the time, and the bootstrap cannot see that.
-_GROUPS_FOR_A_VERDICT = 6
+EDITS = ("substitutions", "deletions", "insertions")
 
 
 class Metric(NamedTuple):
@@ -56,69 +56,30 @@ def verdict(change: Mapping[str, Any]) -> str:
     key = metrics_in(change)[0]
     if change[key] is None:
         return "not measured"
-    if change["groups"] < _GROUPS_FOR_A_VERDICT:
+    if change["groups"] < ENOUGH_GROUPS:
         return "too few to tell"
     low, high = sorted(map(METRICS[key].loss, change[f"{key}_ci"]))
-    return "better" if high < 0 else "worse" if low > 0 else "not clearly different"
+    found = "better" if high < 0 else "worse" if low > 0 else "not clearly different"
+    return f"{found} on these recordings" if change.get("resampled") == "stretches" else found
 
 
-def counted_rows(results: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
+def counted_rows(results: Mapping[str, Any], once: bool = True) -> dict[int, dict[str, Any]]:
     """The clips behind `overall`, by row: those that were not trained on, unless all were."""
     rows = dict(enumerate(results.get("utterances", ())))
-    return {number: row for number, row in rows.items() if not row.get("trained_on")} or rows
+    rows = {number: row for number, row in rows.items() if not row.get("trained_on")} or rows
+    return each_once(rows) if once else rows
 
 
-def describe_overlap(results: Mapping[str, Any]) -> list[str]:
-    """What the scored speech has in common with the training audio of the model, or of its baseline."""
-    lines, clips = [], len(results.get("utterances", ()))
-    if (seen := results.get("trained_on")) and seen["utterances"] == clips:
-        lines.append("Every one of these clips was trained on, so the figures say nothing about new speech.")
-    elif seen:
-        lines.append(
-            f"{seen['utterances']} of the {clips} clips were trained on. They are scored apart, at "
-            f"{METRICS['wer'].show(seen['wer'])}% WER, and count in no other figure."
-        )
-    if familiar := results.get("same_speaker"):
-        lines.append(
-            f"Same speaker: {familiar} of the {clips} clips share a speaker or a recording with the training audio, "
-            "so new speakers may do worse."
-        )
-    return lines
+def each_once(rows: Mapping[int, dict[str, Any]]) -> dict[int, dict[str, Any]]:
+    """Less the rows that repeat an earlier one's audio. Results without `sound_id` counted every row."""
+    first: dict[object, int] = {}
+    for number, row in rows.items():
+        part = row.get("channel"), round(row["offset"], 3), round(row["duration"], 3)
+        first.setdefault((row.get("sound_id", number), *part), number)
+    return {number: rows[number] for number in first.values()}
 
 
 def describe_normaliser(results: Mapping[str, Any]) -> str:
     """Results that name none were written when there was only the plain one."""
     name = results.get("normaliser", "plain")
     return f"Normaliser: {name} ({NORMALISERS[name]})."
-
-
-def describe_decoding(results: Mapping[str, Any], private: bool = False) -> list[str]:
-    """A line for the model and one for any baseline, unless it was decoded greedily, and lines on any hot words."""
-
-    def described(used: Mapping[str, Any]) -> str:
-        if not used["lm"]:
-            return "greedy"
-        name = "a language model" if private else PurePath(used["lm"]).name
-        return f"beam search with {name}, weight {used['weight']:g}, word bonus {used['word_bonus']:g}"
-
-    labels = {"decoding": "Decoding", "baseline_decoding": "Baseline's decoding"}
-    is_searched = results.get("decoding", {}).get("lm")
-    lines = [f"{label}: {described(results[key])}." for key, label in labels.items() if is_searched and key in results]
-    return lines + _describe_hot_words(results.get("overall", {}), private)
-
-
-def _describe_hot_words(overall: Mapping[str, Any], private: bool) -> list[str]:
-    def shares(figures: Mapping[str, Any]) -> str:
-        named = {name: figures[f"hot_word_{name}"] for name in ("recall", "precision")}
-        return ", ".join(
-            f"{name} {'not measured' if share is None else f'{share:.1%}'}" for name, share in named.items()
-        )
-
-    if "hot_word_recall" not in overall:
-        return []
-    before = f" (the baseline's: {shares(overall['baseline'])})" if "baseline" in overall else ""
-    missed = ", ".join(f"{phrase} x{count}" for phrase, count in list(overall["hot_words_missed"].items())[:20])
-    return [
-        f"Hot words: {shares(overall)}{before}.",
-        *([f"Most often missed: {missed}."] if missed and not private else []),
-    ]

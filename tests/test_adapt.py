@@ -354,4 +354,4 @@ def test_hot_words_reach_the_labels_and_the_scores(cli, published, corpus, tmp_p
     rows = [row for row in rows if row["text"].split().count("abc") == 1][:2]
     write_rows(tmp_path / "m.jsonl", [rows[0], {**rows[1], "text": rows[1]["text"] + " zzz"}])
     _, out, _ = cli("evaluate", published, tmp_path / "m.jsonl", "--hot-words", names, "--baseline", published)
-    assert "Hot words: recall 66.7%, precision 100.0% (the baseline's" in out and "missed: zzz x1" in out
+    assert "Terms: 1 missed of 3 said, and 0 falsely written; recall 66.7%, precision 100.0%" in out and "zzz" in out

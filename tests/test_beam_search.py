@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from speech_da import InputError
 from speech_da.decoding.beam_search import BeamSearch, Shortlist
 from speech_da.decoding.english import english
-from speech_da.decoding.hot_words import HotWordScore, read_hot_words, score_hot_words
+from speech_da.decoding.hot_words import read_hot_words
 from speech_da.decoding.words import timed_words
 from speech_da.inference.windows import joined, windows_of
 from speech_da.manifest import Utterance
@@ -204,11 +204,3 @@ def test_any_hot_word_file_gives_a_search_or_a_message(names, content):
     for vocabulary in (LETTERS, PIECES):
         with contextlib.suppress(InputError):
             BeamSearch(vocabulary, hot_words=read_hot_words(names), hot_word_bonus=30)(noise(0, 3, vocabulary))
-
-
-def test_recall_precision_and_what_is_still_missed():
-    references = ["Ravi met Ravi in New York.", "a new yolk", "Zoe", "Anna left"]
-    hypotheses = ["ravi met robbie in new york", "a New York", "Zoë", "and a left"]
-    score = score_hot_words(["Ravi", "New York", "Zoë", "Anna", "Unsaid"], references, hypotheses)
-    assert score == HotWordScore(3 / 5, 3 / 4, {"Ravi": 1, "Anna": 1})
-    assert score_hot_words("New York", ["new"], ["york"]) == HotWordScore(None, None, {})

@@ -30,6 +30,16 @@ from speech_da.text.scoring import score_transcript
         ("pre- and post-op", "and post op", 4, 1),
         ("Er kommt um drei und ist müde", "kommt drei und ist müde", 7, 2),
         ("Das ist äh drei drei", "das ist drei", 4, 1),
+        ("Er kommt um acht", "kommt acht", 4, 2),
+        ("Comprei um carro", "comprei carro", 3, 1),
+        ("null null sieben neun", "null sieben neun", 4, 1),
+        # Where the typist could not hear, a model may write what it likes, within reason.
+        ("I went [inaudible] the shop", "i went to the big old the shop", 4, 0),
+        ("I went (inaudible 00:12) shop", "i went shop", 3, 0),
+        ("the [unintelligible] the end ___", "the other the end of it", 3, 0),
+        ("I went [inaudible] the shop", "we went there to the stop", 4, 2),
+        ("I went [noise] home", "i went back home", 3, 1),
+        ("go [inaudible] home", "go " + "la " * 25 + "home", 2, 5),
         # A wrong word is one error, whatever it looks like.
         ("I am well", "i um well", 3, 1),
         ("um good", "no good", 1, 1),
@@ -47,7 +57,7 @@ def test_what_counts_under_clean(reference, hypothesis, words, errors):
 def test_clean_forgives_only_disfluencies_and_counts_words_from_the_reference():
     pick = random.Random(0)
     for _ in range(100):
-        said = [f"{a}{b}ump" for a, b in pick.sample([(a, b) for a in "bcdfghjk" for b in "lmnprstv"], 50)]
+        said = pick.sample([start + end for start in "bdhlmprstw" for end in ("ill", "ay", "ear", "ale", "eed")], 50)
         heard = [pick.choice([word] * 8 + [f"wrong{word}", ""]) for word in said]
         typed, written = (
             " ".join(pick.choice([word] * 6 + [f"{word} {word}", f"uh {word}"]) for word in words)

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,7 @@ from speech_da.audio.identity import Speech
 from speech_da.batch import Batch, Encoded
 from speech_da.data.checks import Limits
 from speech_da.errors import InputError
-from speech_da.evaluation.results import evaluate, summarise
+from speech_da.evaluation.results import evaluate, summarise, write_results
 from speech_da.evaluation.tables import format_results
 from speech_da.heads.ctc import CTCHead
 from speech_da.intervals import ratio_interval
@@ -21,20 +22,16 @@ from speech_da.text import Vocabulary
 from speech_da.text.scoring import score_transcript
 
 
-def test_interval_agrees_with_scipys_bootstrap_over_speakers():
+def test_interval_is_the_jackknifes_over_speakers():
     random = np.random.default_rng(0)
     words = random.integers(5, 20, (30, 10))
     errors = random.binomial(words, random.uniform(0, 0.8, (30, 1)))
-    expected = scipy.stats.bootstrap(
-        (errors.sum(axis=1), words.sum(axis=1)),
-        lambda e, w, axis: e.sum(axis) / w.sum(axis),
-        paired=True,
-        method="percentile",
-        rng=random,
-    ).confidence_interval
+    without_each = [np.delete(errors, n, 0).sum() / np.delete(words, n, 0).sum() for n in range(30)]
+    error = scipy.stats.sem(30 * errors.sum() / words.sum() - 29 * np.array(without_each))  # of Tukey's pseudo-values
+    expected = scipy.stats.t.interval(0.95, 29, errors.sum() / words.sum(), error)
     speakers = np.repeat(np.arange(30), 10)
     actual = ratio_interval(errors.ravel(), words.ravel(), speakers)
-    assert actual == pytest.approx(expected, abs=0.007)
+    assert actual == pytest.approx(expected)
     assert actual == ratio_interval(errors.ravel()[::-1], words.ravel()[::-1], speakers[::-1])
     by_clip = ratio_interval(errors.ravel(), words.ravel(), range(300))
     assert np.ptp(by_clip) < np.ptp(actual) / 2
@@ -85,7 +82,7 @@ def writing(transcript, letters=""):
         score=lambda clips, _: [score_transcript(clip.text, transcript, 1.0) for clip in clips],
         note_unknown=lambda _: None,
         learned=Speech(),
-        **dict.fromkeys(("selection", "search", "suta", "vad", "bfloat16", "eight_bit")),
+        **dict.fromkeys(("selection", "search", "suta", "vad", "terms", "bfloat16", "eight_bit")),
     )
 
 
@@ -114,9 +111,47 @@ def test_a_diacritic_counts_if_either_model_can_write_it(clip):
 
 
 def test_empty_references_have_no_error_rate(clip, caplog):
-    results = evaluate(writing("a b c"), [clip("", speaker=name) for name in "uvwxyz"], writing("a"))
+    clips = [clip("", 0.5, offset=n / 2, speaker=name) for n, name in enumerate("uvwxyz")]
+    results = evaluate(writing("a b c"), clips, writing("a"))
     assert results["overall"]["wer"] is results["overall"]["cer_ci"] is results["overall"]["change"]["wer"] is None
     assert "not measured" in format_results(results) and "the model wrote 18 words" in caplog.text
+
+
+def test_a_row_that_repeats_anothers_audio_counts_once(clip, caplog):
+    first, second = clip("yes", 1, accent="US"), clip("no", 1, offset=1, accent="US")
+    results = evaluate(writing("yes"), [first, second, second, replace(second, accent="part")])
+    assert (results["overall"]["wer"], results["overall"]["utterances"], len(results["utterances"])) == (0.5, 2, 4)
+    assert {name: s["wer"] for name, s in results["domains"].items()} == {"US": 0.5, "part": 1}
+    assert "2 of the 4 rows repeat" in format_results(results) and "at 1 s repeats" in caplog.text
+
+
+def test_the_terms_are_those_given_or_the_runs_or_the_hot_words(clip):
+    model, clips = writing("hello"), [clip("Ravi Anna Zoe")]
+    model.search = SimpleNamespace(settings={"hot_words": ["Zoe"]})
+    assert evaluate(model, clips)["overall"]["hot_words_missed"] == {"Zoe": 1}
+    model.terms = ["Anna"]
+    assert evaluate(model, clips)["overall"]["hot_words_missed"] == {"Anna": 1}
+    assert evaluate(model, clips, terms=["Ravi"])["overall"]["hot_words_missed"] == {"Ravi": 1}
+
+
+def test_one_line_says_how_each_was_decoded(clip):
+    model, baseline = writing("a"), writing("b")
+    assert "Decoding: greedy, for both." in format_results(evaluate(model, [clip("a")], baseline))
+    model.suta = True
+    baseline.search = SimpleNamespace(settings={"lm": "run/notes.arpa", "weight": 0.25, "word_bonus": 1})
+    assert (
+        "Decoding: greedy, --suta for the model; beam search with notes.arpa (weight 0.25, word bonus 1) for the "
+        "baseline." in format_results(evaluate(model, [clip("a")], baseline))
+    )
+
+
+def test_saved_results_score_as_their_model_did(clip, tmp_path):
+    clips = [clip("un café", 1), clip("le thé est là", 1, offset=1)]
+    for letters in ("", "é"):
+        write_results(path := tmp_path / "r.json", first := evaluate(writing("un cafe", letters), clips))
+        assert evaluate(path, clips[::-1])["overall"]["wer"] == first["overall"]["wer"] == (4 + bool(letters)) / 6
+    with pytest.raises(InputError, match="no transcript of 1 of the 3 clips"):
+        evaluate(path, [*clips, clip("more", 1, offset=2)])
 
 
 def test_a_row_that_ends_long_before_its_file_is_named(clip, caplog):

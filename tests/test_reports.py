@@ -79,7 +79,7 @@ def comparison(fractions=(1.0,)):
 @pytest.fixture
 def evaluation(tmp_path):
     soundfile.write(audio := tmp_path / "secret<b>.wav", np.stack([say("aaaaaaaaaa"), say("aaaaabbbbb")], 1), 16000)
-    clips = [("one two three", "won to three", "one two three"), ("red fish", "red fish", "red um dish")]
+    clips = [("one two three", "won to three", "one two three"), ("red fish", "red fish", "red old dish")]
     rows = [Utterance(str(audio), 0.4, 0.6, text, ODD, "CN", channel=1) for text, _, _ in clips]
     before, after = ([score_transcript(clip[0], clip[n], 1.0) for clip in clips] for n in (1, 2))
     return summarise(rows, after, before)

@@ -8,19 +8,14 @@ from typing import NamedTuple
 from speech_da.text import normalise
 from speech_da.text.cues import units_in
 from speech_da.text.disfluencies import with_optional_disfluencies
-from speech_da.text.normalising import TAGS
+from speech_da.text.normalising import INAUDIBLE, TAGS
 from speech_da.text.scripts import units_of
 from speech_da.text.spelling import spelled_out
 from speech_da.text.terms import terms_of
 from speech_da.text.transcript import Word
 from speech_da.typed import Turn
 
-_INAUDIBLE = re.compile(
-    r"""[\[({<]\s*(?:inaud|unintel|indist|indisc|unclear|incompr|cross.?talk|overlap|unv(?:erst|\b))[^\[\](){}<>]{0,60}
-    [\])}>]|[\[(][\s?]*\?[\s?]*[\])]|\[[^\[\]]{1,60}\?\]|_{3,}|(?<!\S)(?:\?{3,}|x{3,}\b)|\binaudible(?=[ ]\d+:\d)""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_MARK_OR_WORD = re.compile(rf"(?P<inaudible>(?ix:{_INAUDIBLE.pattern}))|(?:{TAGS.pattern})|\S(?:(?!___)[^\s\[({{<])*")
+_MARK_OR_WORD = re.compile(rf"(?P<inaudible>(?ix:{INAUDIBLE.pattern}))|(?:{TAGS.pattern})|\S(?:(?!___)[^\s\[({{<])*")
 _LONGEST_REPEAT = 5  # words
 _DICTATED = re.compile(  # said twice, they are two
     r"zero|one|two|three|four|five|six|seven|eight|nine|null|eins|zwei|drei|vier|funf|sechs|sieben|acht|neun"
@@ -80,7 +75,7 @@ def count_words(tokens: Iterable[Token]) -> int:
 
 def inaudible_places(text: str) -> Iterator[tuple[int, int]]:
     """The characters at which each mark such as `[inaudible]` starts and ends."""
-    return (found.span() for found in _INAUDIBLE.finditer(text))
+    return (found.span() for found in INAUDIBLE.finditer(text))
 
 
 def first_sayings(tokens: Sequence[Token]) -> list[int]:

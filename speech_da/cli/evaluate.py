@@ -9,9 +9,9 @@ import typer
 
 from speech_da import InputError, outputs
 from speech_da.cli import decoding
-from speech_da.cli.options import Device, Model, Private
+from speech_da.cli.options import Device, Private
 from speech_da.errors import raise_problems
-from speech_da.manifest import read_with_accent
+from speech_da.manifest import Utterance
 
 
 class Normaliser(StrEnum):
@@ -21,19 +21,30 @@ class Normaliser(StrEnum):
 
 
 def evaluate(
-    model: Model,
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A run, checkpoint or Hugging Face model, or saved transcripts: results or a folder."
+        ),
+    ],
     manifests: Annotated[
         list[Path],
-        typer.Argument(metavar="MANIFEST...", help="Transcribed manifests, or labelled images, texts or sentences."),
+        typer.Argument(
+            metavar="DATA...", help="Folders of typed-up recordings, manifests, or labelled images, texts or sentences."
+        ),
     ],
     baseline: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Add the paired change from this model.")
+        str | None,
+        typer.Option(metavar="MODEL", help="Add the paired change from this model, or its saved transcripts."),
     ] = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures and every hypothesis.")] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a page with speakers, confusions and playable clips.")
+        Path | None, typer.Option(metavar="FILE", help="Write a page with terms, confusions and playable clips.")
     ] = None,
     private: Private = False,
+    terms: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="List the errors in these terms; by default, in the run's.")
+    ] = None,
     accent: Annotated[
         str | None,
         typer.Option("--accent", "--domain", metavar="NAME", help="Take every row as this accent or domain."),
@@ -63,23 +74,27 @@ def evaluate(
         raise InputError(f"--report {report}: the report is a web page. Give it a name such as report.html.")
     for option, path, kind in (("--json", json, outputs.RESULTS), ("--report", report, outputs.REPORT)):
         if path:
-            outputs.require_replaceable(option, path, kind, [model, baseline, lm, hot_words, tune, *manifests])
+            outputs.require_replaceable(option, path, kind, [model, baseline, lm, hot_words, terms, tune, *manifests])
             _require_writable(option, path)
     raise_problems([f"{path}: no such file or folder. Check the path." for path in manifests if not path.exists()])
     if private and not report:
         raise InputError("--private applies to the report. Add --report FILE, or leave it out.")
     settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta, hot_words, device)
 
-    from speech_da import checkpoint
+    from speech_da.alignment import read_transcribed
+    from speech_da.decoding.hot_words import read_hot_words
     from speech_da.evaluation.results import write_results
     from speech_da.evaluation.tables import format_results
 
-    if checkpoint.kind_of(model) == "speech":
-        results = _on_speech(model, list(distinct.values()), baseline, settings, accent, channel, normaliser.value)
-    elif report or channel is not None or not settings.is_plain:
+    listed = read_hot_words(terms) if terms else None
+    if _is_speech(model):
+        rows = [replace(u, accent=accent or u.accent) for path in distinct.values() for u in read_transcribed(path)]
+        names = [model, baseline] if baseline else [model]
+        results = _on_speech(names, rows, channel, settings, normaliser=normaliser.value, terms=listed)
+    elif report or terms or channel is not None or not settings.is_plain:
         raise InputError(
             f"--channel, --lm, --vad, --fast, --report and --suta are for speech, and {model} takes images or texts. "
-            "Leave them out, and hot words too."
+            "Leave them out, and terms and hot words too."
         )
     else:
         from speech_da.examples.scoring import evaluate_files
@@ -104,35 +119,56 @@ def _require_writable(option: str, path: Path) -> None:
         raise InputError(f"{option} {path}: cannot write in {folder} ({error.strerror}). Give another name.") from None
 
 
-def _on_speech(
-    model: str,
-    manifests: Sequence[Path],
-    baseline: str | None,
-    settings: decoding.Decoding,
-    accent: str | None,
-    channel: int | None,
-    normaliser: str,
-) -> dict[str, Any]:
-    from speech_da.audio.channels import on_channel, warn_if_rows_mix_speakers
-    from speech_da.devices import choose_device
-    from speech_da.evaluation.results import check_rows, evaluate_checked
-    from speech_da.inference import Recognizer
-    from speech_da.inference.transcriber import Transcriber
-    from speech_da.models.whisper import is_whisper
+def _is_speech(model: str) -> bool:
+    from speech_da.evaluation.saved import is_saved
 
-    rows = [replace(u, accent=accent or u.accent) for path in manifests for u in read_with_accent(path)]
+    if is_saved(model):
+        return True
+    from speech_da import checkpoint
+
+    return checkpoint.kind_of(model) == "speech"
+
+
+def _on_speech(
+    names: Sequence[str], rows: list[Utterance], channel: int | None, settings: decoding.Decoding, **scoring: Any
+) -> dict[str, Any]:
+    """`names` holds the model's, then any baseline's."""
+    from speech_da.audio.channels import on_channel, warn_if_rows_mix_speakers
+    from speech_da.evaluation.results import Source, check_rows, evaluate_checked
+    from speech_da.evaluation.saved import is_saved, read_saved
+
     # A model takes long to load, so whatever can be wrong without it is reported first.
     check_rows(scored := on_channel(rows, channel))
-    choose_device(settings.device)
-    if baseline:
-        is_whisper(baseline)  # refuses a name that is no model
-    recognizer = settings.open(model, rows)
-    before: Transcriber | None = None
-    if baseline == model:  # shows what the options add
-        before = Recognizer.load(model, settings.device)
-    elif baseline:  # decoded alike, or a language model's gain would pass for this model's
-        before = replace(settings, suta=False).open(baseline)
-    results = evaluate_checked(recognizer, scored, before, normaliser)
-    if channel is None:
+    saved = {name: read_saved(name, scored) for name in names if is_saved(name)}
+    if models := [name for name in names if name not in saved]:
+        _check_models(models, settings.device)
+    elif not settings.is_plain:
+        raise InputError(
+            f"{names[0]} holds saved transcripts, which no option can decode again. Leave out --lm, --vad, --fast, "
+            "--suta and hot words, or name the model. To list the errors in some words, use --terms FILE."
+        )
+
+    def opened(name: str, settings: decoding.Decoding) -> Source:
+        return saved[name] if name in saved else settings.open(name, scored)
+
+    model = opened(names[0], settings)
+    before: Source | None = None
+    if len(models) == 2 and Path(models[0]) == Path(models[1]):  # shows what the options add
+        from speech_da.inference import Recognizer
+
+        before = Recognizer.load(names[1], settings.device)
+    elif names[1:]:  # an option decodes both, or a language model's gain would pass for this model's
+        before = opened(names[1], replace(settings, suta=False) if len(models) == 2 else settings)
+    results = evaluate_checked(model, scored, before, **scoring)
+    if models and channel is None:
         warn_if_rows_mix_speakers(rows)
     return results
+
+
+def _check_models(models: Sequence[str], device: str | None) -> None:
+    from speech_da.devices import choose_device
+    from speech_da.models.whisper import is_whisper
+
+    choose_device(device)
+    for model in models[1:]:
+        is_whisper(model)  # refuses a name that is no model

@@ -14,8 +14,8 @@ from speech_da.comparison.report.scores import SELECTIONS
 from speech_da.comparison.search import Point, best_point
 from speech_da.comparison.trials import Trials, finish_cell
 from speech_da.errors import DivergedError
-from speech_da.evaluation.results import Results, with_units
-from speech_da.metrics import counted_rows, metrics_in
+from speech_da.evaluation.summary import Results, with_units
+from speech_da.metrics import counted_rows, each_once, metrics_in
 from speech_da.training.task import NetworkTask
 
 _NAMES = {LAMBDA: "lambda", MU: "mu"}
@@ -65,8 +65,9 @@ def by_target(results: Results) -> Scored:
     keys, scored = metrics_in(results["overall"]), {}
     for target, figures in results["domains"].items():
         examples = [row for row in results.get("examples", ()) if row["domain"] == target]
+        clips = {n: row for n, row in counted_rows(results, once=False).items() if row["accent"] == target}
         units: dict[Any, Any] = defaultdict(lambda: np.zeros(2, dtype=int))
-        for unit, row in with_units(row for row in counted_rows(results).values() if row["accent"] == target):
+        for unit, row in with_units(each_once(clips).values()):
             units[unit] += (row["word_errors"], row["words"])
         scored[target] = {
             "metrics": {key: figures[key] for key in keys},

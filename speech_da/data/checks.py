@@ -2,11 +2,9 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from speech_da.audio.clips import SAMPLE_RATE, audio_seconds
-from speech_da.audio.files import DURATION_SLACK_SECONDS
+from speech_da.audio.clips import SAMPLE_RATE
 from speech_da.data.dataset import frames_needed
 from speech_da.errors import InputError, bullet_list
 from speech_da.manifest import Utterance
@@ -24,24 +22,6 @@ def warn_if_rates_differ(rates: Mapping[str, int], source: Sequence[Utterance], 
             "by bandwidth instead of accent; consider converting both to the lowest rate.",
             sorted(source_rates),
             sorted(target_rates),
-        )
-
-
-def warn_if_rows_stop_early(utterances: Sequence[Utterance]) -> None:
-    """Names the rows that claim to be a whole file and are not. A file that several rows share was cut on purpose."""
-    in_parts = {u.audio_filepath for u in utterances if u.offset}
-    short = []
-    for u in utterances:
-        if u.whole_file and u.audio_filepath not in in_parts:
-            with suppress(InputError):  # damage past the row's end does not stop it being scored
-                if (seconds := audio_seconds(u.audio_filepath)) > u.duration + DURATION_SLACK_SECONDS:
-                    short.append(f"{u.name}: the duration is {u.duration:.2f} s, but the file holds {seconds:.2f} s")
-    if short:
-        log.warning(
-            '%d rows end before their files do, so only their start is heard. Correct "duration", or add "offset": 0 '
-            "if only the start is meant:%s",
-            len(short),
-            bullet_list(short),
         )
 
 

@@ -1,13 +1,11 @@
-"""Names and phrases to favour: their files, their spelling in a model's letters, and how often they come out."""
+"""Names and phrases to favour: their files, and their spelling in a model's letters."""
 
 import logging
 import math
 import os
 import re
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from speech_da.decoding.paths import Step
 from speech_da.errors import InputError, bullet_list, raise_problems
 from speech_da.files import read_lines
 from speech_da.text import Vocabulary, normalise
+from speech_da.text.term_errors import score_hot_words as score_hot_words  # the manual shows it here
 
 log = logging.getLogger(__name__)
 
@@ -137,34 +136,3 @@ def _text(steps: Sequence[Step]) -> str:
 
 def _capitals(text: str) -> str:
     return "".join(filter(str.isupper, text))
-
-
-@dataclass(frozen=True)
-class HotWordScore:
-    """`recall` is None if no hot word was said, and `precision` if none was written. `missed` is commonest first."""
-
-    recall: float | None
-    precision: float | None
-    missed: dict[str, int]
-
-
-def score_hot_words(
-    hot_words: str | Iterable[str], references: Iterable[str], hypotheses: Iterable[str]
-) -> HotWordScore:
-    """A phrase is found as often as both an utterance's reference and its hypothesis hold it, once normalised."""
-    phrases = {tuple(normalise(phrase).split()): phrase for phrase in reversed(phrases_in(hot_words))}
-    lengths = set(map(len, phrases)) - {0}
-
-    def held_by(text: str) -> Counter[str]:
-        words = tuple(normalise(text).split())
-        runs = (words[start : start + length] for length in lengths for start in range(len(words) - length + 1))
-        return Counter(phrases[run] for run in runs if run in phrases)
-
-    said, written, missed = 0, 0, Counter[str]()
-    for wanted, heard in zip(map(held_by, references), map(held_by, hypotheses), strict=True):
-        said, written = said + wanted.total(), written + heard.total()
-        missed.update(wanted - heard)
-    found = said - missed.total()
-    return HotWordScore(
-        found / said if said else None, found / written if written else None, dict(missed.most_common())
-    )

@@ -35,12 +35,11 @@ from speech_da.models.exported import ExportedEncoder
 from speech_da.models.finetuning import SpeechEncoder
 from speech_da.models.whisper import is_whisper
 from speech_da.precision import has_fast_bfloat16
-from speech_da.text.scoring import Score
+from speech_da.text.scoring import LOSS_SECONDS, Score
 from speech_da.text.transcript import Word, text_of
 
 log = logging.getLogger(__name__)
 
-LOSS_SECONDS = 120  # the CTC loss needs a row whole, and its memory grows with the square of the length
 _WINDOWS_AT_ONCE = 6
 _HOUR = 3600 * SAMPLE_RATE
 _PAD_TO_SAMPLES = 7680  # CPU kernels are compiled and kept for each input shape

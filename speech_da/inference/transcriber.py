@@ -184,7 +184,8 @@ class Transcriber(ABC):
 
     def _scored(self, utterance: Utterance, words: Sequence[Word], ctc_loss: float | None = None) -> Score:
         nats = math.inf if ctc_loss is None else ctc_loss
-        return score_transcript(utterance.text or "", text_of(words), nats, can_write=self.vocabulary.can_write)
+        score = score_transcript(utterance.text or "", text_of(words), nats, can_write=self.vocabulary.can_write)
+        return replace(score, times=[word.start for word in words for _ in word.text.split()])
 
     def _words_in_recording(self, recording: Utterance, on_progress: Progress | None = None) -> list[Word]:
         """Times count from its own start."""

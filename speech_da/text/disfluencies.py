@@ -5,10 +5,12 @@ Nothing is taken from a text, so such a word can still match the other text's, a
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
-from speech_da.text.normalising import bare_words
+from speech_da.text.normalising import bare_words, normalise
 from speech_da.text.terms import Slot, Term
 
 _LONGEST_PHRASE = 4
@@ -20,7 +22,7 @@ _CUT_OFF = re.compile(r".*\w[-\u2010-\u2014]+\W*")
 _NUMBERS = frozenset(
     """zero oh nought one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million billion
-    double triple""".split()  # noqa: SIM905
+    double triple null""".split()  # noqa: SIM905
 )
 # Typists choose between these by habit, whatever they heard.
 _WRITTEN_OUT = {
@@ -57,6 +59,21 @@ class _Word(NamedTuple):
     @property
     def is_letters(self) -> bool:
         return all(len(word) == 1 for word in self.slot[0])
+
+
+def has_english_words(text: str) -> bool:
+    """Whether most of its words are English, so that its "er" and "um" are not German's. A filler tells nothing."""
+    words = [word for word in normalise(text).split() if word.isalpha()]
+    words = [word for word in words if not (_FILLER.fullmatch(word) or _ENGLISH_FILLER.fullmatch(word))]
+    return not words or 2 * sum(word in _english_words() for word in words) > len(words)
+
+
+@cache
+def _english_words() -> frozenset[str]:
+    import pocketsphinx  # its pronouncing dictionary
+
+    lines = Path(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict")).read_text(encoding="utf-8").splitlines()
+    return frozenset(line.partition(" ")[0] for line in lines)
 
 
 def with_optional_disfluencies(terms: Sequence[Term], english: bool) -> list[Term]:

@@ -12,6 +12,7 @@ from speech_da.text.terms import Reading, Slot, Term
 # The search is quadratic, so a long text is cut where the two agree: soon if they agree well, later if barely.
 _SLOTS_BEFORE_A_SURE_CUT, _SLOTS_BEFORE_ANY_CUT = 30, 100
 _MOST_CELLS = 2_000_000
+ANY_WORD = "[any]"  # in the first text, it takes a word of the second away with it
 
 
 class _Step(NamedTuple):
@@ -83,17 +84,21 @@ def _closest(first: Sequence[Slot], second: Sequence[Slot]) -> tuple[list[Readin
         return chosen
     edit = len(rows) + len(columns)  # outweighs all ranks
     costs = _costs(rows, columns, edit)
+    chosen = [()] * len(first), [()] * len(second)
     i, j = len(rows) - 1, len(columns) - 1
     while i or j:
         a, b = rows[i], columns[j]
-        for step, slots, side in ((a, first, chosen[0]), (b, second, chosen[1])):
-            if step.rank:
-                side[step.slot] = slots[step.slot][step.rank]
-        _, i, j = min(
-            [(costs[k][m] + a.rank + b.rank + edit * (a.word != b.word), k, m) for k in a.after for m in b.after]
+        differs = a.word not in (b.word, ANY_WORD)
+        _, earlier_i, earlier_j = min(
+            [(costs[k][m] + a.rank + b.rank + edit * differs, k, m) for k in a.after for m in b.after]
             + [(costs[k][j] + a.rank + edit, k, j) for k in a.after]
             + [(costs[i][m] + b.rank + edit, i, m) for m in b.after]
         )
+        steps = [(a, chosen[0])] * (earlier_i != i) + [(b, chosen[1])] * (earlier_j != j)
+        for step, side in steps if steps[0][0].word != ANY_WORD else ():
+            if step.word:
+                side[step.slot] = (step.word, *side[step.slot])
+        i, j = earlier_i, earlier_j
     return chosen
 
 
@@ -103,13 +108,13 @@ def _costs(rows: Sequence[_Step], columns: Sequence[_Step], edit: int) -> list[l
     for word, after, _, rank in rows:
         earlier = [costs[k] for k in after] or [[math.inf] * len(columns)]
         above = earlier[0] if len(earlier) == 1 else list(map(min, *earlier))
-        row = [above[0] + rank + edit if after else 0]
+        row, takes_any = [above[0] + rank + edit if after else 0], word == ANY_WORD
         for j, (other, before, _, other_rank) in enumerate(columns[1:], start=1):
             if len(before) == 1:  # the usual case, and several times as fast
                 diagonal, left = above[before[0]], row[before[0]]
             else:
                 diagonal, left = min(map(above.__getitem__, before)), min(map(row.__getitem__, before))
-            diagonal += rank if word == other else rank + edit
+            diagonal += rank if word == other or takes_any else rank + edit
             row.append(min(diagonal + other_rank, above[j] + rank + edit, left + other_rank + edit))
         costs.append(row)
     return costs

@@ -15,6 +15,11 @@ TAGS = re.compile(
     r"|\((?i:inaudible|unintelligible|indistinct|indiscernible|unclear|cross ?talk|laugh(?:s|ing|ter)|coughs|sighs"
     r"|(?:long )?pause|silence|applause|music)[\d\s:.,-]*\)"  # other words in round brackets were said
 )
+INAUDIBLE = re.compile(
+    r"""[\[({<]\s*(?:inaud|unintel|indist|indisc|unclear|incompr|cross.?talk|overlap|unv(?:erst|\b))[^\[\](){}<>]{0,60}
+    [\])}>]|[\[(][\s?]*\?[\s?]*[\])]|\[[^\[\]]{1,60}\?\]|_{3,}|(?<!\S)(?:\?{3,}|x{3,}\b)|\binaudible(?=[ ]\d+:\d)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _SPOKEN_PUNCTUATION = "%&@"
 
 
