@@ -131,7 +131,7 @@ def test_whatever_the_typist_does_each_clip_holds_just_its_words(seed):
         ("Ich habe seit 27 Tagen Rückenschmerzen.", "ich habe äh seit siebenundzwanzig tagen rücken schmerzen.", None),
         ("Ich komme acht und ich bin müde.", "ich komme um acht und ich bin müde.", Cause.SKIPPED),
         ("Ich habe den Krankenkassenbeitrag nicht.", "ich ich habe den kranken kassen beitrag nicht.", None),
-        ("They talk about feeling fine today.", "i see okay but feeling fine today.", Cause.REWORDED),
+        ("They go over feeling fine today.", "i see okay but feeling fine today.", Cause.REWORDED),
         ("It was fine. He sits up. And then.", "it was fine. and then.", Cause.ADDED),
         ("I have had a fever.", "i have not had a fever.", Cause.SKIPPED),
         ("I take warfarin with the meals.", "i take no warferin with the meals.", Cause.SKIPPED),
