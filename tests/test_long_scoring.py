@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import pytest
 import soundfile
+from support import read_rows, say
 
 from speech_da.alignment import read_transcribed
 from speech_da.errors import InputError
@@ -163,3 +164,19 @@ def test_the_command_scores_other_tools_transcripts_without_torch(cli, folders, 
     assert "no option can decode" in cli("evaluate", results, tmp_path / "typed", "--suta")[2]
     assert "is the reference itself" in cli("evaluate", tmp_path / "typed", tmp_path / "typed")[2]
     assert "holds no transcripts" in cli("evaluate", saved / "visit2.json", tmp_path / "typed")[2]
+
+
+def test_a_model_and_its_saved_transcripts_agree_on_a_typed_folder(cli, trained, corpus, tmp_path):
+    words = [word for row in read_rows(corpus / "US/train.jsonl") for word in row["text"].split()] * 4
+    (typed := tmp_path / "typed").mkdir()
+    soundfile.write(typed / "long.wav", say(" ".join(words)), 16000)
+    (typed / "long.txt").write_text(" ".join([*words[:-20], "zebra", *words[-19:]]))
+    (terms := tmp_path / "terms.txt").write_text("zebra")
+    saved, options = tmp_path / "saved", ["--no-vad", "--terms", terms, "--json", tmp_path / "r.json"]
+    assert cli("transcribe", trained, typed / "long.wav", "--no-vad", "--format", "json", "--out", saved)[0] == 0
+    status, out, err = cli("evaluate", trained, typed, "--baseline", saved, *options)
+    assert status == 0 and "greedy, --no-vad for the model; the transcripts saved in saved" in out, err
+    results = json.loads((tmp_path / "r.json").read_text())
+    [error], second = results["terms"]["errors"], len(say(" ".join(words[:-20]))) / 16000
+    assert results["overall"]["change"]["wer"] == 0 and error["heard"] == words[-20]
+    assert error["offset"] == pytest.approx(second - 2, abs=0.5)

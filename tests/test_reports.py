@@ -170,7 +170,8 @@ PROBE = """<script>addEventListener("load", async () => {
   console.log("PROBE" + JSON.stringify({
     pictures: [...document.images].map(image => image.naturalWidth > 0),
     seconds: (await Promise.all(clips.map(decode))).map(sound => sound.duration),
-    overflows: document.documentElement.scrollWidth > innerWidth,
+    overflows: document.documentElement.scrollWidth > innerWidth
+      || [...document.querySelectorAll(".stacks td")].some(cell => cell.getBoundingClientRect().right > innerWidth),
   }) + "END");
 })</script>"""
 

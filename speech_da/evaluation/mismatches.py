@@ -8,12 +8,14 @@ from rapidfuzz.distance import LCSseq
 
 from speech_da.errors import raise_problems
 from speech_da.manifest import Utterance
+from speech_da.text.disfluencies import has_english_words
 from speech_da.text.scoring import Score
 
 _FEWEST_WORDS = 20
-_BY_CHANCE = 0.2  # the share of words that two talks on one subject get right of each other, at most
+_BY_CHANCE = 0.13  # two interviews on one subject get up to a tenth of each other's words right
 _GOOD = 0.6
-_FLUENT = 15  # words that occur once in each text
+_FLUENT = 15  # words in common
+_ENGLISH = 0.9
 _IN_ORDER = 0.6
 
 
@@ -23,7 +25,7 @@ def require_own_transcripts(rows: Sequence[Utterance], by_model: Sequence[Sequen
     problems = []
     for row, scores in zip(rows, zip(*by_model, strict=True), strict=True):
         is_able = any(
-            len(score.hypothesis.split()) >= _FEWEST_WORDS and (good or _in_common(score)[0] >= _FLUENT)
+            len(score.hypothesis.split()) >= _FEWEST_WORDS and (good or _is_fluent(score))
             for score, good in zip(scores, is_good, strict=True)
         )
         if is_able and scores[0].words >= _FEWEST_WORDS and not any(map(_follows, scores)):
@@ -36,6 +38,12 @@ def require_own_transcripts(rows: Sequence[Utterance], by_model: Sequence[Sequen
 
 def _right_share(score: Score) -> float:
     return 1 - score.word_errors / max(1, len(score.reference.split()), len(score.hypothesis.split()))
+
+
+def _is_fluent(score: Score) -> bool:
+    """A bad model misspells, or keeps to a few short words."""
+    shared = set(score.reference.split()) & set(score.hypothesis.split())
+    return _in_common(score)[0] >= _FLUENT or (len(shared) >= _FLUENT and has_english_words(score.hypothesis, _ENGLISH))
 
 
 def _follows(score: Score) -> bool:

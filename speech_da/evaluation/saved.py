@@ -85,7 +85,7 @@ def _from_results(path: Path, rows: Sequence[Utterance]) -> Written:
 
 def _is_scored_row(row: object) -> bool:
     kinds = {"audio_filepath": str, "hypothesis": str, "offset": int | float, "duration": int | float}
-    return isinstance(row, dict) and all(isinstance(row.get(key), kind) for key, kind in kinds.items())  # type: ignore[arg-type]
+    return isinstance(row, dict) and all(isinstance(row.get(key), kind) for key, kind in kinds.items())
 
 
 def _from_folder(folder: Path, rows: Sequence[Utterance]) -> Written:

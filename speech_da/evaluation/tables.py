@@ -17,16 +17,16 @@ def format_results(results: Results) -> str:
         is_all = all(row["trained_on"] for row in results["utterances"])
         summaries = [(name + " (trained on)" * is_all, figures) for name, figures in summaries]
         summaries += [] if is_all else [("trained on", seen)]
-    keys = metrics_in(results["overall"])
+    keys = [key for key in metrics_in(results["overall"]) if key != "ctc_loss" or results["overall"][key] is not None]
     headline, titles, is_speech = METRICS[keys[0]], [METRICS[key].title for key in keys], "wer" in keys
     domain = "Accent" if is_speech else "Domain"
     counts = {"utterances": "Clips", "speakers": "Speakers"} if is_speech else {"examples": "Examples"}
-    rows = [[name, *(str(s[count] or "-") for count in counts), *_cells(s)] for name, s in summaries]
+    rows = [[name, *(str(s[count] or "-") for count in counts), *_cells(s, keys)] for name, s in summaries]
     parts = [format_table([domain, *counts.values(), *titles], rows), ""]
     if "change" in results["overall"]:
         header = [domain, f"Baseline {headline.title}", *(f"{title} change" for title in titles)]
         rows = [
-            [name, headline.show(s["baseline"][keys[0]]), *_cells(s["change"], "+"), verdict(s["change"])]
+            [name, headline.show(s["baseline"][keys[0]]), *_cells(s["change"], keys, "+"), verdict(s["change"])]
             for name, s in summaries
         ]
         parts += [format_table([*header, f"{headline.title.removesuffix(' %')} is"], rows), ""]
@@ -68,5 +68,5 @@ def _term_table(results: Results) -> list[str]:
     return [format_table(header, rows, text_columns=len(header) - 1), *more, ""]
 
 
-def _cells(figures: Results, sign: str = "") -> list[str]:
-    return [METRICS[key].show(figures[key], figures[f"{key}_ci"], sign) for key in metrics_in(figures)]
+def _cells(figures: Results, keys: Sequence[str], sign: str = "") -> list[str]:
+    return [METRICS[key].show(figures[key], figures[f"{key}_ci"], sign) for key in keys]

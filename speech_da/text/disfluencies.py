@@ -61,11 +61,11 @@ class _Word(NamedTuple):
         return all(len(word) == 1 for word in self.slot[0])
 
 
-def has_english_words(text: str) -> bool:
-    """Whether most of its words are English, so that its "er" and "um" are not German's. A filler tells nothing."""
+def has_english_words(text: str, share: float = 0.5) -> bool:
+    """Whether over that share of its words are English. A filler tells nothing: "er" and "um" are German too."""
     words = [word for word in normalise(text).split() if word.isalpha()]
     words = [word for word in words if not (_FILLER.fullmatch(word) or _ENGLISH_FILLER.fullmatch(word))]
-    return not words or 2 * sum(word in _english_words() for word in words) > len(words)
+    return not words or sum(word in _english_words() for word in words) > share * len(words)
 
 
 @cache
