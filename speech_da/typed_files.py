@@ -35,6 +35,8 @@ def read_typed(path: Path) -> str:
     text = "".join(line for _, line in read_lines(path)).strip()
     if text.startswith("{\\rtf"):
         raise InputError(f"{path}: holds rich text (RTF), despite its name. {SAVE_AS}")
+    if "\0" in text or "\x1b" in text:
+        raise InputError(f"{path}: holds control characters. Save it as plain UTF-8 text.")
     return text
 
 

@@ -153,6 +153,16 @@ def test_a_word_that_is_heard_in_parts_is_timed_whole():
     assert [word[1:3] for word in result.words if "counter" in word.text] == [(1.7, 2.7)]
 
 
+def test_speech_without_pauses_is_cut_between_words_and_a_dropped_word_takes_its_sentence_along():
+    said = sentences(12)
+    unbroken = [" ".join(said).replace(".", "")]
+    result = aligned(unbroken, unbroken, longest=3.0)
+    assert used(result) == unbroken[0] and all(said_in(clip, unbroken) == clip.text for clip in result.clips)
+    words = said[5].split()
+    heard = [*said[:5], " ".join([*words[:4], "not", *words[4:]]), *said[6:]]
+    assert used(aligned(said, [" ".join(heard)])) == " ".join(said[:5] + said[6:])
+
+
 def test_a_word_that_the_model_doubts_costs_no_clip():
     said = sentences(6)
     assert aligned(said, [said[0].replace(" ", " of ", 1), *said[1:]], confidence=0.4).words_used == 48
@@ -292,6 +302,7 @@ def test_what_has_no_partner_is_named_and_subtitles_give_clips(tmp_path, caplog)
             for suffix in (".doc", ".rtf", ".odt", ".pdf", ".docx")
         ),
         ({"a.txt": "{\\rtf1 hello}"}, "rich text"),
+        ({"a.txt": "O\0n\0e\0"}, "control characters"),
         ({"a.txt": "One.", "a.wav.txt": "Two."}, "both its transcript"),
         ({"a.txt": ""}, r"(?s)no recording has a transcript.*a\.wav"),
     ],

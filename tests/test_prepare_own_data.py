@@ -199,7 +199,7 @@ def test_what_a_folder_holds_besides_usable_audio_is_named(cli, data, tmp_path):
     with pytest.raises(InputError, match="not valid UTF-8"):
         preparation.prepare("folder", data, Reading(tmp_path / "out"), preparation.Settings(), {})
     (data / os.fsdecode(b"caf\xe9.wav")).unlink()
-    assert "not audio (1):\n  lost.txt" in cli("prepare", "folder", data, "--out", tmp_path / "out")[2]
+    assert "beside them (1):\n  lost.txt" in cli("prepare", "folder", data, "--out", tmp_path / "out")[2]
 
 
 @pytest.mark.parametrize(("how", "channels"), [("mix", [None]), ("split", [0, 1]), ("Right", [1]), ("0", [0])])

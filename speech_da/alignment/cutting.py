@@ -21,7 +21,8 @@ _LEAST_RANGE_DB, _OFF_CENTRE_DB = 15.0, 6.0
 
 # Costs, in words lost. Those of a cut are paid by each clip that ends or starts there.
 _SCRAP, _OTHER_SPEAKERS_WORD = 5.0, 0.3
-_NO_GAP, _LOUD, _INSIDE_A_SENTENCE, _BESIDE_AN_UNHEARD_FILLER = 3.0, 16.0, 0.5, 2.0
+_NO_GAP, _LOUD, _INSIDE_A_SENTENCE, _INSIDE_A_PHRASE, _BESIDE_AN_UNHEARD_FILLER = 3.0, 16.0, 0.5, 8.0, 2.0
+_FREE_PERCENT = 5  # of the places to cut, or speech without pauses would give no clips at all
 
 
 class Cut(NamedTuple):
@@ -75,15 +76,20 @@ def cuts_between(
         last = min(last, first)
         end, end_level = loudness.quietest(last, min(first, last + _MARGIN_SECONDS))
         start, start_level = loudness.quietest(max(last, first - _MARGIN_SECONDS), first)
-        cost += _NO_GAP * max(0, 1 - (first - last) / _PAUSE_SECONDS) + _LOUD * max(end_level, start_level) ** 2
+        haste = max(0, 1 - (first - last) / _PAUSE_SECONDS)
+        cost += _NO_GAP * haste + _LOUD * max(end_level, start_level) ** 2
         is_inside = 0 < i < len(typed) and typed[i - 1].speaker == typed[i].speaker
-        cost += _INSIDE_A_SENTENCE * (is_inside and not ends_sentence(typed[i - 1].written))
+        if is_inside and not ends_sentence(typed[i - 1].written):
+            cost += _INSIDE_A_SENTENCE + _INSIDE_A_PHRASE * haste
         return Cut(min(end, start), start, cost)
 
+    inner = list(map(cut, links, links[1:]))
+    least = float(np.percentile([each.cost for each in inner if each] or [0.0], _FREE_PERCENT))
+    inner = [each and each._replace(cost=max(0, each.cost - least)) for each in inner]
     # An unheard word at either end may lie anywhere out there.
     opening = max(0.0, heard[0].start - _MARGIN_SECONDS) if not doubt(links[0]) else 0.0
     closing = min(seconds, heard[-1].end + _MARGIN_SECONDS) if not doubt(links[-1]) else seconds
-    return [Cut(opening, opening, 0), *map(cut, links, links[1:]), Cut(closing, closing, 0)]
+    return [Cut(opening, opening, 0), *inner, Cut(closing, closing, 0)]
 
 
 def cheapest_spans(
