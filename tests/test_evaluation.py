@@ -8,6 +8,7 @@ import scipy.stats
 import soundfile
 import torch
 
+import speech_da
 from speech_da.audio.identity import Speech
 from speech_da.batch import Batch, Encoded
 from speech_da.data.checks import Limits
@@ -16,7 +17,7 @@ from speech_da.evaluation.results import evaluate, summarise, write_results
 from speech_da.evaluation.tables import format_results
 from speech_da.heads.ctc import CTCHead
 from speech_da.intervals import ratio_interval
-from speech_da.manifest import Utterance
+from speech_da.manifest import Utterance, read_manifest
 from speech_da.metrics import verdict
 from speech_da.text import Vocabulary
 from speech_da.text.scoring import score_transcript
@@ -143,6 +144,12 @@ def test_one_line_says_how_each_was_decoded(clip):
         "Decoding: greedy, --suta for the model; beam search with notes.arpa (weight 0.25, word bonus 1) for the "
         "baseline." in format_results(evaluate(model, [clip("a")], baseline))
     )
+
+
+def test_a_recogniser_scores_greedy_clips_under_the_default_normaliser(trained, corpus):
+    model, row = speech_da.load(trained), read_manifest(corpus / "US/test.jsonl")[0]
+    [score], [with_filler] = model.score([row]), model.score([replace(row, text=f"uh {row.text}")])
+    assert (with_filler.words, with_filler.word_errors) == (score.words, score.word_errors)
 
 
 def test_saved_results_score_as_their_model_did(clip, tmp_path):

@@ -257,7 +257,9 @@ def test_the_card_of_a_stored_run_says_what_its_results_say(run):
     assert re.search(rf"overall +1 +1 +{100 * results['overall']['wer']:.1f} ", card) and "Same speaker" not in card
     results |= {"same_speaker": 1, "trained_on": results["overall"], "model_labelled_references": {"/home/a/m": 1}}
     results["adaptation"]["minutes"]["source_dev"] = 2
+    results["terms"] = {"said": 1, "errors": [{"term": "Zebedee", "error": "missed", "heard": "zebra"}]}
     card = model_card(str(model), about, results, None)
+    assert "Zebedee" not in card
     assert "Same speaker: 1 of the 1" in card and "Every one of these clips was trained on" in card
     assert "measure forgetting:** 2.0 min" in card and "model-labelled by m." in card and "/home" not in card
 

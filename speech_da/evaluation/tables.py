@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from speech_da.evaluation.summary import Results
-from speech_da.metrics import METRICS, describe_normaliser, metrics_in, verdict
+from speech_da.metrics import METRICS, describe_normaliser, each_once, metrics_in, verdict
 from speech_da.report import findings
 from speech_da.terminal import format_table
 
@@ -14,7 +14,7 @@ _TERMS, _EXAMPLES = 20, 3
 def format_results(results: Results) -> str:
     summaries = [*results["domains"].items(), ("overall", results["overall"])]
     if seen := results.get("trained_on"):
-        is_all = all(row["trained_on"] for row in results["utterances"])
+        is_all = seen["utterances"] == len(each_once(dict(enumerate(results["utterances"]))))
         summaries = [(name + " (trained on)" * is_all, figures) for name, figures in summaries]
         summaries += [] if is_all else [("trained on", seen)]
     keys = [key for key in metrics_in(results["overall"]) if key != "ctc_loss" or results["overall"][key] is not None]

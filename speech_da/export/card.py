@@ -181,7 +181,8 @@ def _error_rates(recipe: Recipe, results: Results) -> list[str]:
     lead = f"Measured on the run's {_text(split)} speech."
     if split == "dev" and recipe.selection.rule in ("target-dev", "source-dev"):
         lead += " Dev also chose the checkpoint, which flatters it a little."
-    return [lead, _verbatim(format_results(results | {"model_labelled_references": references}))]
+    public = results | {"model_labelled_references": references, "terms": {}}  # those quote the transcripts
+    return [lead, _verbatim(format_results(public))]
 
 
 def _label_free(run: Results) -> list[str]:

@@ -165,11 +165,9 @@ class Recognizer(Transcriber):
         for positions, batch, encoded in self.encode([left[row] for row in whole]):
             greedy = self.head.score(encoded, batch)
             for position, score, log_probs in zip(positions, greedy, _rows_of(encoded), strict=True):
-                if not self._is_clip((u := left.pop(whole[position])).duration):
-                    score = self._scored(u, self._words_in_recording(u), score.ctc_loss)
-                elif self.search:
-                    score = self._scored(u, self._decode(log_probs), score.ctc_loss)
-                yield whole[position], score
+                u = left.pop(whole[position])
+                words = self._decode(log_probs) if self._is_clip(u.duration) else self._words_in_recording(u)
+                yield whole[position], self._scored(u, words, score.ctc_loss)
         yield from ((row, self._scored(u, self._words_in_recording(u))) for row, u in left.items())
 
     def _is_clip(self, seconds: float) -> bool:

@@ -91,8 +91,8 @@ def _decoder(used: Results, private: bool) -> str:
     if used.get("lm"):
         name = "a language model" if private else PurePath(used["lm"]).name
         parts.append(f"{name} (weight {used['weight']:g}, word bonus {used['word_bonus']:g})")
-    if count := len(used.get("hot_words", ())):
-        parts.append(f"{count:,} hot word{'s' * (count > 1)}")
+    favoured = {"term": used.get("terms"), "hot word": len(used.get("hot_words", ()))}
+    parts += [f"{count:,} {name}{'s' * (count > 1)}" for name, count in favoured.items() if count]
     options = {
         "--suta": used.get("suta"),
         "--vad": used.get("vad") is True,
@@ -100,7 +100,7 @@ def _decoder(used: Results, private: bool) -> str:
         "bfloat16": used.get("bfloat16"),
         "8 bits": used.get("eight_bit"),
     }
-    text = f"beam search with {' and '.join(parts)}" if parts else "greedy"
+    text = f"beam search with {' and '.join(parts)}" if parts else "beam search" if "beams" in used else "greedy"
     text = ", ".join([text, *(name for name, is_used in options.items() if is_used)])
     if saved := used.get("saved"):
         source = "saved transcripts" if private else f"the transcripts saved in {PurePath(saved).name or saved}"
@@ -128,7 +128,7 @@ def terms(results: Results) -> list[str]:
         *([("The baseline's", "baseline_", overall["baseline"])] if "baseline" in overall else []),
     ]
     return [
-        f"{title}: {f'{counts(prefix)}; ' if 'terms' in results else ''}{shares(figures)}."
+        f"{title}: {f'{counts(prefix)}; ' if results.get('terms') else ''}{shares(figures)}."
         for title, prefix, figures in sides
     ]
 
