@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from speech_da.errors import InputError
@@ -24,14 +23,14 @@ def load(
 ) -> Recognizer | WhisperTranscriber | BasePredictor:
     """Open a run folder, a checkpoint file, or a Hugging Face name or folder, on a GPU if it can use one.
 
-    A speech model has `transcribe`, `words` and `stream`. With `suta` it adapts to each clip first, and with `lm` it
-    decodes with that ARPA file. Any other model has `predict`.
+    A speech model has `transcribe`, `words` and `stream`. With `suta` it adapts to each clip first. A run decodes as it
+    chose to, unless `lm` is an ARPA file, "english" or "none". Any other model has `predict`.
     """
     from speech_da import checkpoint, inference  # keeps torch out of `import speech_da`
-    from speech_da.decoding.arpa import ArpaReader
+    from speech_da.decoding.lm_names import lm_named
 
     if lm:  # a wrong file is reported before the model loads
-        ArpaReader(Path(lm))
+        lm_named(lm)
     if suta or lm or checkpoint.kind_of(model) == "speech":
         recognizer = inference.Recognizer.load(model, device, suta)
         if lm:

@@ -329,8 +329,8 @@ def test_tuning_moves_the_weights_only_to_mend_errors(model):
     clips = [spoken("the ", {"m": 0.9, "c": 0.1}, "at ran"), spoken(*MUMBLED)]
     search = LMSearch(LETTERS, model, weight=1.0)
     assert search(clips[0]) == "the cat ran"
-    assert tuned(search, clips, ["the cat ran", "the cat sat"]).settings == search.settings
-    better = tuned(search, clips, ["The mat ran.", "The cat sat."])
+    assert tuned(search, [[clip] for clip in clips], ["the cat ran", "the cat sat"]).settings == search.settings
+    better = tuned(search, [[clip] for clip in clips], ["The mat ran.", "The cat sat."])
     assert [better(clip) for clip in clips] == ["the mat ran", "the cat sat"]
     assert better.settings["weight"] < search.settings["weight"] == 1
 

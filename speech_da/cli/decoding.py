@@ -8,17 +8,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from speech_da.decoding.arpa import ArpaReader
-from speech_da.errors import InputError, bullet_list
-from speech_da.manifest import Utterance, read_with_accent
+from speech_da.decoding.lm_names import NEEDS_A_MODEL, NONE, lm_named
+from speech_da.errors import InputError
+from speech_da.manifest import read_with_accent
 from speech_da.terminal import stderr
 
 if TYPE_CHECKING:
     from speech_da.inference.transcriber import Transcriber
 
-LanguageModel = Annotated[Path | None, typer.Option(metavar="FILE", help="Beam search with this ARPA n-gram model.")]
-LanguageWeight = Annotated[float | None, typer.Option(metavar="X", help="How much --lm counts against the audio.")]
-WordBonus = Annotated[float | None, typer.Option(metavar="X", help="With --lm, the reward for each word.")]
+LanguageModel = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="An ARPA n-gram model, english (built in) or none; by default, the run's own."),
+]
+LanguageWeight = Annotated[
+    float | None, typer.Option(metavar="X", help="How much the language model counts against the audio.")
+]
+WordBonus = Annotated[float | None, typer.Option(metavar="X", help="With a language model, the reward for each word.")]
 HotWords = Annotated[list[str] | None, typer.Option(metavar="WORD", help="A name or phrase to favour; may repeat.")]
 HotWordFile = Annotated[
     Path | None,
@@ -43,7 +48,7 @@ Delay = Annotated[
 
 @dataclass(frozen=True)
 class Decoding:
-    lm: Path | None
+    lm: str | Path | None
     weight: float | None
     word_bonus: float | None
     hot_words: Sequence[str]
@@ -56,14 +61,13 @@ class Decoding:
 
     def __post_init__(self) -> None:
         has_weights = (self.weight, self.word_bonus) != (None, None)
-        if not self.lm and (has_weights or self.tune):
-            raise InputError("--lm-weight, --word-bonus and --tune apply to a language model. Add --lm.")
         if self.tune and has_weights:
             raise InputError("--tune chooses --lm-weight and --word-bonus itself. Leave either it or them out.")
-        if self.lm:  # a model takes long to load, so a wrong file is reported first
+        if self.lm is not None:  # a model takes long to load, so a wrong file is reported first
+            object.__setattr__(self, "lm", lm_named(self.lm))
+        if has_weights:
             from speech_da.decoding.beam_search import check_weights
 
-            ArpaReader(self.lm)
             check_weights(self.weight, self.word_bonus)
         if self.hot_word_file:
             _ = self.phrases
@@ -77,23 +81,25 @@ class Decoding:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.lm or self.phrases or self.fast or self.suta) and self.vad is None
+        return not (self.lm or self._sets_weights or self.phrases or self.fast or self.suta) and self.vad is None
 
-    def open(self, model: str, scored: Sequence[Utterance] = ()) -> "Transcriber":
-        """`scored` holds the rows that the model will be measured on."""
-        from speech_da.audio.identity import Speech
+    @property
+    def _sets_weights(self) -> bool:
+        return bool(self.tune) or (self.weight, self.word_bonus) != (None, None)
+
+    def open(self, model: str) -> "Transcriber":
         from speech_da.inference import Recognizer
+        from speech_da.models.decoders import decoder_of
 
+        if self._sets_weights and self.lm in (None, NONE):
+            own = None if self.lm else decoder_of(model)
+            if not (own and (own.arpa or own.english)):
+                raise InputError(NEEDS_A_MODEL)
         dev = read_with_accent(self.tune) if self.tune else []
-        if dev and (shared := [u.name for u in filter(Speech(dev).__contains__, scored)]):
-            raise InputError(
-                f"--tune {self.tune}: holds {len(shared)} of the clips that are scored, which would flatter them. "
-                f"Tune on other speech.{bullet_list(shared)}"
-            )
         recognizer = Recognizer.load(model, self.device, suta=self.suta, vad=self.vad, fast=self.fast)
         if self.fast and not (recognizer.bfloat16 or recognizer.eight_bit):
             stderr.print("Neither bfloat16 nor 8 bits would be faster here, so the model runs in float32.")
-        if self.lm:
+        if self._sets_weights or (self.lm and (self.lm != NONE or recognizer.search)):
             settings = recognizer.use_language_model(
                 self.lm, dev, weight=self.weight, word_bonus=self.word_bonus, hot_words=self.phrases
             )

@@ -149,7 +149,7 @@ def _on_speech(
         )
 
     def opened(name: str, settings: decoding.Decoding) -> Source:
-        return saved[name] if name in saved else settings.open(name, scored)
+        return saved[name] if name in saved else settings.open(name)
 
     model = opened(names[0], settings)
     before: Source | None = None

@@ -12,7 +12,9 @@ from speech_da.terminal import stderr
 def lm(
     text: Annotated[
         list[Path],
-        typer.Argument(metavar="TEXT...", help="Text files, or .jsonl manifests. At most 50 MB of text in all."),
+        typer.Argument(
+            metavar="TEXT...", help="Text, Word or subtitle files, manifests, or folders. At most 50 MB of text in all."
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The ARPA file to write; .gz compresses it.")],
     order: Annotated[int, typer.Option(min=1, max=MAX_ORDER, metavar="N", help="Words in the longest n-gram.")] = 3,

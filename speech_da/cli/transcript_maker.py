@@ -6,12 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from speech_da.cli.decoding import Decoding
+from speech_da.decoding.lm_names import NONE
 
 
 def maker_digest(model: str, decoding: Decoding) -> str:
     """Files count by their content, so a model may move, and be trained further under its name."""
     options = {**vars(decoding), "phrases": decoding.phrases, "hot_words": None, "hot_word_file": None, "device": None}
     described = {key: _content(value) if isinstance(value, Path) else value for key, value in options.items()}
+    described["decoder"] = None if decoding.lm == NONE else _decoder(model)
     chosen = {key: value for key, value in described.items() if value is not None}
     return hashlib.sha256(json.dumps([_weights(model), chosen], sort_keys=True).encode()).hexdigest()[:16]
 
@@ -23,6 +25,13 @@ def file_digest(path: Path) -> str:
 
 def _content(path: Path) -> str:
     return file_digest(path) if path.is_file() else str(path)
+
+
+def _decoder(model: str) -> dict[str, object] | None:
+    from speech_da.models.decoders import decoder_of
+
+    decoder = decoder_of(model)
+    return decoder and {**vars(decoder), "arpa": decoder.arpa and file_digest(decoder.arpa), "reason": None}
 
 
 def _weights(model: str) -> list[str | None]:

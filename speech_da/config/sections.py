@@ -172,7 +172,7 @@ class SelfTraining(Section):
     language_model: Annotated[Literal["auto", "english", "none"], AnyCase] = "auto"
     """`english`, `none` (greedy), or `auto`, which in `adapt` takes `--lm`, or English if the model writes it."""
     blank_penalty: Weight = 0.0
-    """Nats for each blank frame. Raise it if transcripts shrink."""
+    """Nats for each blank frame, on top of the decoder's own. Raise it if transcripts shrink."""
     min_confidence: Fraction = 0.0
     """Drop a label if its probability is lower; for speech, the mean on its non-blank frames."""
     max_disagreement: Weight = 1.0

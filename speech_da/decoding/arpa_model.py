@@ -24,7 +24,7 @@ class ArpaModel:
 
     def __init__(self, path: Path, vocabulary: Vocabulary) -> None:
         reader, letters = ArpaReader(path), letters_of(vocabulary)
-        self.path, self.order = path, len(reader.sizes)
+        self.name, self.order = str(path), len(reader.sizes)
         unigrams: dict[str, tuple[float, float]] = {}
         for log_prob, (word,), backoff in reader.entries(1):
             # A common patch puts a copy of <s>, renamed </s>, ahead of the real one.

@@ -18,6 +18,7 @@ from speech_da.text.transcript import Word, text_of
 
 _SHORTLIST = 128
 _HOT_WORD_BONUS = 6.5
+_USUAL_WORD = 8.0  # nats of language score, which dropping a word would otherwise save
 
 
 class Weights(NamedTuple):
@@ -31,8 +32,11 @@ _FOR_LETTERS, _FOR_PIECES = Weights(1.2, 0.5, 1.0), Weights(0.5, 1.0, 0.0)
 
 def default_weights(vocabulary: Vocabulary, for_letters: Weights = _FOR_LETTERS) -> Weights:
     """A model that writes word pieces has learned much of the language itself, and needs far less help."""
-    pieces = sum(len(spelling.strip()) > 2 for spelling in vocabulary.spellings)
-    return _FOR_PIECES if pieces > len(vocabulary) / 4 else for_letters
+    return _FOR_PIECES if writes_pieces(vocabulary) else for_letters
+
+
+def writes_pieces(vocabulary: Vocabulary) -> bool:
+    return sum(len(spelling.strip()) > 2 for spelling in vocabulary.spellings) > len(vocabulary) / 4
 
 
 class Shortlist(NamedTuple):
@@ -59,10 +63,11 @@ class BeamSearch:
 
     `acoustic + weight * language + word_bonus * words - blank_penalty * blanks + hot_word_bonus * hot words`.
 
-    Every word costs language score and silence costs none, so without the penalty a hesitant model loses words.
-    With too much, an overconfident model keeps words that were never said. None stands for a default that suits the
-    vocabulary. The text keeps the model's capitals, punctuation and digits, and hot words are written as given,
-    unless they were heard as ordinary words.
+    Every word costs language score and silence costs none, so without the penalty a hesitant model loses words. With
+    too much, an overconfident model keeps words that were never said. A blank in place of a word's first piece pays for
+    a word too: a mumbled "nausea or vomiting" must not shrink to something short and fluent. None stands for a default
+    that suits the vocabulary. The text keeps the model's capitals, punctuation and digits, and hot words are written as
+    given, unless they were heard as ordinary words.
     """
 
     def __init__(
@@ -75,17 +80,19 @@ class BeamSearch:
         blank_penalty: float | None = None,
         hot_words: str | Iterable[str] = (),
         hot_word_bonus: float | None = None,
+        terms: Iterable[str] = (),
     ) -> None:
         usual = default_weights(vocabulary)
         self.vocabulary, self.language_model, self.beams = vocabulary, language_model, beams
         self.weight, self.word_bonus = check_weights(weight, word_bonus, usual)
         self.blank_penalty = _checked("The blank penalty", blank_penalty, usual.blank_penalty if language_model else 0)
         self.hot_word_bonus = _checked("The hot word bonus", hot_word_bonus, _HOT_WORD_BONUS)
-        self.hot_words = HotWords(hot_words, vocabulary)
+        self.hot_words = HotWords(hot_words, vocabulary, terms, language_model)
         # Marks pay the blank's penalty too, or it would scatter commas.
         symbols = zip(vocabulary.spellings, letters_of(vocabulary).of, strict=True)
         self._is_blank = np.array([letters.isspace() and not text.isspace() for text, letters in symbols])
         self._is_blank[vocabulary.blank] = True
+        self._opens_word = np.array([text[:1] == " " and not text.isspace() for text in letters_of(vocabulary).of])
 
     def __call__(self, log_probs: NDArray[np.float32] | Shortlist) -> str:
         """`[T, classes]` to text."""
@@ -105,11 +112,11 @@ class BeamSearch:
 
     @property
     def settings(self) -> dict[str, Any]:
-        path = getattr(self.language_model, "path", None)
         return {
-            "lm": path and str(path),
+            "lm": self.language_model and self.language_model.name,
             **({"weight": self.weight, "word_bonus": self.word_bonus} if self.language_model else {}),
             "hot_words": list(self.hot_words.phrases),
+            **({"terms": len(self.hot_words.terms)} if self.hot_words.terms else {}),
             "hot_word_bonus": self.hot_word_bonus,
             "blank_penalty": self.blank_penalty,
             "beams": self.beams,
@@ -118,13 +125,16 @@ class BeamSearch:
     def with_blank_penalty(self, nats: float) -> Self:
         return self._with(blank_penalty=nats)
 
-    def with_weights(self, weight: float, word_bonus: float) -> Self:
+    def with_weights(self, weight: float | None = None, word_bonus: float | None = None) -> Self:
+        """None leaves one as it is."""
+        weight, word_bonus = check_weights(weight, word_bonus, Weights(self.weight, self.word_bonus, 0))
         return self._with(weight=weight, word_bonus=word_bonus)
 
     def with_hot_words(self, hot_words: str | Iterable[str], bonus: float | None = None) -> Self:
         """In place of any that it has."""
         bonus = _checked("The hot word bonus", bonus, self.hot_word_bonus)
-        return self._with(hot_words=HotWords(hot_words, self.vocabulary), hot_word_bonus=bonus)
+        hot = HotWords(hot_words, self.vocabulary, self.hot_words.terms, self.language_model)
+        return self._with(hot_words=hot, hot_word_bonus=bonus)
 
     def _with(self, **changes: Any) -> Self:
         search = copy.copy(self)
@@ -139,7 +149,10 @@ class BeamSearch:
         """Each frame's, best first. A frame that is not a number counts as a blank."""
         symbols, log_probs = Shortlist.of(log_probs)
         scores = log_probs - self.blank_penalty * self._is_blank[symbols]
-        margin = SYMBOL_MARGIN + (max(0, self.hot_word_bonus) if self.hot_words.phrases else 0)
+        if self.language_model:
+            likeliest = np.take_along_axis(symbols, log_probs.argmax(axis=1, keepdims=True), axis=1)
+            scores -= self.weight * _USUAL_WORD * (self._opens_word[likeliest] & self._is_blank[symbols])
+        margin = SYMBOL_MARGIN + (max(0, self.hot_word_bonus) if self.hot_words.by_letters else 0)
         counts = (scores >= scores.max(axis=1, keepdims=True) - margin).sum(axis=1)
         ranks = np.argsort(-scores, axis=1, kind="stable")
         ranked = (np.take_along_axis(values, ranks, axis=1) for values in (symbols, scores, log_probs))

@@ -119,7 +119,7 @@ class Beams:
                 extra_spaces = self._hot_words.extra_spaces(phrase, heard)
                 words, written = self._hot_words.written(phrase, heard)
                 context, gain = self._language.after_hot_word(history, words)
-                score += gain + self._hot_word_bonus * self._hot_words.worth(len(letters), extra_spaces)
+                score += gain + self._hot_word_bonus * self._hot_words.worth(len(letters), extra_spaces, phrase)
                 if not (rival := beams.get((context, symbol))) or rival[0] < score:
                     beams[context, symbol] = score, context, symbol, _traced(written, trace)
 

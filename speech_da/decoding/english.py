@@ -10,6 +10,7 @@ import pocketsphinx
 
 from speech_da.decoding.arpa import END
 from speech_da.decoding.language import History, prefixes_of
+from speech_da.decoding.lm_names import ENGLISH
 from speech_da.text import normalise
 
 _NATS = math.log(1.0001)  # Sphinx's logarithms have this base
@@ -21,7 +22,7 @@ _PLAIN_WORD = re.compile(r"^[a-z]+(?:'[a-z]+)?(?= )", re.MULTILINE)
 class English:
     """About 70,000 words. A `LanguageModel` for `BeamSearch`."""
 
-    order = 3
+    name, order = ENGLISH, 3
 
     def __init__(self) -> None:
         self._model = pocketsphinx.NGramModel.readfile(pocketsphinx.get_model_path("en-us/en-us.lm.bin"))

@@ -10,6 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from speech_da.decoding.english import english
+from speech_da.decoding.language import LanguageModel
 from speech_da.decoding.letters import letters_of
 from speech_da.decoding.paths import Step
 from speech_da.errors import InputError, bullet_list, raise_problems
@@ -22,13 +23,20 @@ log = logging.getLogger(__name__)
 MAX_CHARACTERS = 100
 _CHANCE_LETTERS, _USUAL_LETTERS, _MOST_LETTERS = 3, 8, 12  # worth nothing, one bonus, and the most
 _USUAL_PHRASES = 1000
+_FAVOURED_SHARE, _LIKELY = 0.5, -14.0  # of the bonus, for a term that has so many nats in the language model
 _LEAST_WORTH = 0.001  # enough to respell a phrase that was heard exactly
 _SURE = math.log(0.99)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 
 
 def read_hot_words(path: str | os.PathLike[str]) -> list[str]:
-    """The word or phrase on each line."""
+    """The word or phrase on each line. There must be some."""
+    if not (phrases := read_phrases(path)):
+        raise InputError(f"{path}: holds no hot words. Put a word or a phrase on each line.")
+    return phrases
+
+
+def read_phrases(path: str | os.PathLike[str]) -> list[str]:
     phrases, problems = [], []
     for number, line in read_lines(Path(path)):
         if _CONTROL.search(line):
@@ -40,8 +48,6 @@ def read_hot_words(path: str | os.PathLike[str]) -> list[str]:
         elif normalise(phrase):  # a blank line or a rule is passed over
             phrases.append(phrase)
     raise_problems(problems)
-    if not phrases:
-        raise InputError(f"{path}: holds no hot words. Put a word or a phrase on each line.")
     return phrases_in(phrases)
 
 
@@ -54,15 +60,25 @@ def phrases_in(hot_words: str | Iterable[str]) -> list[str]:
 class HotWords:
     """`by_letters` finds a phrase by its letters without spaces, since a model may hear "xiao ming" for "Xiaoming".
 
-    `longest` has each start of those letters, with the length of the longest phrase that starts so.
+    `longest` has each start of those letters, with the length of the longest phrase that starts so. `phrases` are the
+    hot words. `terms` are found and written alike, but earn less where the language `model` favours them already.
     """
 
-    def __init__(self, hot_words: str | Iterable[str], vocabulary: Vocabulary) -> None:
+    def __init__(
+        self,
+        hot_words: str | Iterable[str],
+        vocabulary: Vocabulary,
+        terms: Iterable[str] = (),
+        model: LanguageModel | None = None,
+    ) -> None:
         self.phrases, self._letters = phrases_in(hot_words), letters_of(vocabulary)
+        self.terms = phrases_in(terms)
+        self._hot = set(self.phrases)
+        self._favoured = {term for term in self.terms if model and self._is_likely(term, model)} - self._hot
         self._has_style = vocabulary.has_style
         self.by_letters: dict[str, str] = {}
         problems = []
-        for phrase in self.phrases:
+        for phrase in phrases_in([*self.phrases, *self.terms]):
             letters = "".join(self.words(phrase))
             if not letters:
                 problems.append(f"The hot word {phrase!r} has no letters. Give a word or a phrase.")
@@ -72,7 +88,8 @@ class HotWords:
                 )
             else:
                 self.by_letters.setdefault(letters, phrase)
-        if not self.by_letters:
+        self.writable = [phrase for phrase in self.by_letters.values() if phrase in self._hot]
+        if self.phrases and not self.writable:
             raise_problems(problems)
         if problems:
             log.warning("Leaving out %d of the hot words:%s", len(problems), bullet_list(problems))
@@ -89,11 +106,17 @@ class HotWords:
         """As a language model sees them."""
         return [word for part in self._letters.plain(phrase).split() if (word := part.strip("'"))]
 
-    def worth(self, letters: int, extra_spaces: int = 0) -> float:
-        """How many bonuses a phrase earns. The shorter it is and the longer the list, the likelier a chance match."""
-        telling = min(letters, _MOST_LETTERS) - _CHANCE_LETTERS + math.log(_USUAL_PHRASES / len(self.phrases)) / 3
+    def worth(self, letters: int, extra_spaces: int = 0, phrase: str | None = None) -> float:
+        """How many bonuses a phrase earns. The shorter it is and the longer the list, the likelier a chance match.
+
+        Without `phrase`, it is the most that any could earn.
+        """
+        is_hot = phrase in self._hot if phrase else bool(self._hot)
+        is_favoured = phrase in self._favoured if phrase else not is_hot and len(self._favoured) == len(self.terms)
+        listed, share = len(self.phrases) + (0 if is_hot else len(self.terms)), _FAVOURED_SHARE if is_favoured else 1
+        telling = min(letters, _MOST_LETTERS) - _CHANCE_LETTERS + math.log(_USUAL_PHRASES / listed) / 3
         usual = _USUAL_LETTERS - _CHANCE_LETTERS
-        return max(_LEAST_WORTH, telling / usual) - 2 * extra_spaces / usual
+        return max(_LEAST_WORTH, share * telling / usual) - 2 * extra_spaces / usual
 
     def extra_spaces(self, phrase: str, heard: Sequence[Step]) -> int:
         """How many more words were heard than the phrase has."""
@@ -116,7 +139,12 @@ class HotWords:
         is_short = len(words) == 1 and len(words[0]) < _CHANCE_LETTERS  # and so a word in some language
         if not is_named and (is_short or english().is_ordinary(words)):
             return words, heard
+        if self._has_style and phrase.islower() and _text(heard).lstrip()[:1].isupper():  # it may open a sentence
+            phrase = phrase[0].upper() + phrase[1:]
         return self.words(phrase), self._respelled(phrase, heard)
+
+    def _is_likely(self, phrase: str, model: LanguageModel) -> bool:
+        return sum(model.log_prob(word, ()) or -math.inf for word in self.words(phrase)) > _LIKELY
 
     def _respelled(self, phrase: str, heard: Sequence[Step]) -> list[Step]:
         """The same steps, writing the phrase as it was given. Each word goes to the step that has its first letter."""

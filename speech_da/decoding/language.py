@@ -27,6 +27,9 @@ Context = tuple[History, str]  # with the unfinished word
 
 class LanguageModel(Protocol):
     @property
+    def name(self) -> str: ...
+
+    @property
     def order(self) -> int: ...
 
     @property

@@ -1,4 +1,4 @@
-"""The beam search with an n-gram model from an ARPA file, and the tuning of its weights."""
+"""The beam search with the language model that a user names, and the tuning of its weights."""
 
 import logging
 import os
@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speech_da.decoding.arpa_model import ArpaModel
-from speech_da.decoding.beam_search import BeamSearch, Shortlist, Weights, default_weights
+from speech_da.decoding.beam_search import BeamSearch, Shortlist, Weights, default_weights, writes_pieces
+from speech_da.decoding.english import english
 from speech_da.decoding.language import coverage
+from speech_da.decoding.lm_names import ENGLISH, lm_named
+from speech_da.decoding.strength import HEAVY, LIGHT, weights_at
 from speech_da.text import Vocabulary
 from speech_da.text.scoring import score_transcript
 
@@ -47,10 +50,24 @@ class LMSearch(BeamSearch):
         super().__init__(vocabulary, model, weight, word_bonus, **{"blank_penalty": 0.0, **settings})
 
 
-def tuned(
-    search: BeamSearch, clips: Sequence[NDArray[np.float32] | Shortlist], references: Sequence[str]
+def search_with(
+    lm: str | os.PathLike[str],
+    vocabulary: Vocabulary,
+    weight: float | None = None,
+    word_bonus: float | None = None,
+    **settings: Any,
 ) -> BeamSearch:
-    """A search with the weight and word bonus that make the fewest word errors on these clips.
+    """With an ARPA file or "english". A model that writes word pieces is seldom unsure, and gets the latter lightly."""
+    if lm_named(lm) != ENGLISH:
+        return LMSearch(vocabulary, lm, weight, word_bonus, **settings)
+    usual = weights_at(LIGHT if writes_pieces(vocabulary) else HEAVY, vocabulary)
+    return BeamSearch(vocabulary, english(), **(usual._asdict() | settings)).with_weights(weight, word_bonus)
+
+
+def tuned(
+    search: BeamSearch, outputs: Sequence[Sequence[NDArray[np.float32] | Shortlist]], references: Sequence[str]
+) -> BeamSearch:
+    """A search with the weight and word bonus that make the fewest word errors. Each row's output is in parts.
 
     It tries a few weights, then walks downhill from the best. On a tie, the present pair stays.
     """
@@ -60,7 +77,8 @@ def tuned(
     def best_after(pairs: Iterable[tuple[float, float]]) -> tuple[float, float]:
         for pair in pairs:
             if pair[0] >= 0 and pair not in errors:
-                errors[pair] = sum(map(word_errors, references, map(search.with_weights(*pair), clips)))
+                texts = (" ".join(map(search.with_weights(*pair), parts)) for parts in outputs)
+                errors[pair] = sum(map(word_errors, references, texts))
         return min(errors, key=errors.__getitem__)
 
     best = best_after((weight, search.word_bonus) for weight in (search.weight, *_TUNING_WEIGHTS))

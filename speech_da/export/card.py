@@ -14,6 +14,7 @@ from speech_da.about import About, Ancestor
 from speech_da.config import Recipe
 from speech_da.evaluation.results import Results
 from speech_da.evaluation.tables import format_results
+from speech_da.models.decoders import decoder_of
 from speech_da.models.families import families
 from speech_da.models.lineage import CARD_KEY, labellers, lineage_of, short_name
 from speech_da.report.adaptation import label_free_change, label_free_table, outcome
@@ -67,9 +68,20 @@ def model_card(model: str, about: About, results: Results, accent: str | None, s
     else:
         parts = [f"{title}, adapted with speech-da", "## How it was adapted"]
         parts += [*_adaptation(lineage, about, results, accent), "## Scores", *_scores(about.recipe, results, accent)]
+    parts += ["## Decoding", left] if (left := left_behind(model)) else []
     use = _SHERPA_USE.format(call=sherpa_call) if sherpa_call else _USE
     header = _header(lineage, "sherpa-onnx" if sherpa_call else "transformers")
     return "\n\n".join([header, *parts, "## Lineage and licence", *_lineage(lineage), use]) + "\n"
+
+
+def left_behind(model: str) -> str:
+    """What an export lacks of its run, if anything."""
+    if not (decoder := decoder_of(model)) or decoder.is_greedy:
+        return ""
+    return (
+        f"This export holds the weights alone, and decodes greedily. It leaves behind its run's decoder, which is "
+        f"{decoder.describe()}, so it may make more errors than the run, and than any scores of the run."
+    )
 
 
 def _header(lineage: Sequence[Ancestor], library: str) -> str:

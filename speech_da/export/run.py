@@ -13,7 +13,7 @@ import torch
 from speech_da.audio.clips import SAMPLE_RATE
 from speech_da.batch import Voice
 from speech_da.errors import InputError
-from speech_da.export.card import model_card
+from speech_da.export.card import left_behind, model_card
 from speech_da.export.check import FLOAT_LIMITS, INT8_LIMITS, Check, Listener, compare, decoding, listener
 from speech_da.export.clips import checkable, default_clips, named_clips
 from speech_da.export.destination import require_empty, staged
@@ -77,6 +77,8 @@ def export(
             )
         if learned := learned_by(model):  # so that the export is never judged on them either
             (folder / LEARNED).write_text(learned.to_json(with_speakers=False), encoding="utf-8")
+    if left := left_behind(str(model)):
+        log.warning("%s", left)
     return result
 
 

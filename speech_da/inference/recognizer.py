@@ -1,6 +1,5 @@
 """A trained encoder and CTC head, without the training heads."""
 
-import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -13,16 +12,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from speech_da import checkpoint
-from speech_da.audio.clips import SAMPLE_RATE, check_audio, read_clip
+from speech_da.audio.clips import SAMPLE_RATE, check_audio, read_clip, seekable
+from speech_da.audio.identity import Speech
 from speech_da.audio.pauses import phrases_in
 from speech_da.batch import Batch, Encoded, Voice
 from speech_da.data.dataset import SpeechDataset
 from speech_da.data.plan import SCORING_SECONDS, Draw, batches_by_duration
 from speech_da.decoding.beam_search import BeamSearch, Shortlist
-from speech_da.decoding.lm_search import LMSearch, tuned
+from speech_da.decoding.decoder import Decoder
+from speech_da.decoding.lm_names import NEEDS_A_MODEL, NONE, lm_named
+from speech_da.decoding.lm_search import search_with, tuned
 from speech_da.decoding.words import timed_words
 from speech_da.devices import batch_scale, choose_device
-from speech_da.errors import InputError, bullet_list, raise_problems
+from speech_da.errors import InputError, raise_problems
 from speech_da.heads import CTCHead
 from speech_da.inference import suta
 from speech_da.inference.transcriber import CLIP_SECONDS, Clip, Transcriber, lock_of
@@ -30,6 +32,7 @@ from speech_da.inference.whisper import WhisperTranscriber
 from speech_da.inference.windows import LONG, SHORT, Window, joined, windows_of
 from speech_da.manifest import Utterance, require_transcripts
 from speech_da.models.build import load_network
+from speech_da.models.decoders import decoder_of
 from speech_da.models.eight_bit import to_eight_bit
 from speech_da.models.exported import ExportedEncoder
 from speech_da.models.finetuning import SpeechEncoder
@@ -37,8 +40,6 @@ from speech_da.models.whisper import is_whisper
 from speech_da.precision import has_fast_bfloat16
 from speech_da.text.scoring import LOSS_SECONDS, Score
 from speech_da.text.transcript import Word, text_of
-
-log = logging.getLogger(__name__)
 
 _WINDOWS_AT_ONCE = 6
 _HOUR = 3600 * SAMPLE_RATE
@@ -91,42 +92,49 @@ class Recognizer(Transcriber):
     def load_ctc(
         cls, model: str | os.PathLike[str], device: str, suta: bool = False, vad: bool | None = None, fast: bool = False
     ) -> Self:
-        network = load_network(model)
+        decoder, network = decoder_of(model), load_network(model)
         loaded = cls(network.encoder, network.head, device, network.about.selection, suta, vad=vad, fast=fast)
+        if decoder:
+            loaded.use_decoder(decoder)
         loaded.eight_bit = fast and not (loaded.bfloat16 or suta) and to_eight_bit(loaded.encoder)
         loaded._loaded_from = os.path.abspath(model) if os.path.exists(model) else None  # noqa: PTH100, PTH110
         return loaded
 
-    def use_language_model(
-        self, path: str | os.PathLike[str], tune_on: Sequence[Utterance] = (), **settings: Any
-    ) -> dict[str, Any]:
-        """Decode with an ARPA file. `settings` are `weight`, `word_bonus` and `hot_words`.
+    def use_decoder(self, decoder: Decoder) -> None:
+        """In place of any language model and hot words."""
+        self.search, self.tuned_on = decoder.search(self.vocabulary), Speech()
+        self.decoder, self.terms = decoder, decoder.terms
 
-        The first two are tuned if `tune_on` holds transcribed clips. Hot words in use stay unless others are given.
-        Returns the settings now in use.
+    def use_language_model(
+        self, path: str | os.PathLike[str] | None, tune_on: Sequence[Utterance] = (), **settings: Any
+    ) -> dict[str, Any]:
+        """Decode with an ARPA file, with the built-in "english" model, with the one in use (None), or with "none".
+
+        `settings` are `weight`, `word_bonus` and `hot_words`. The first two are tuned if `tune_on` holds transcribed
+        speech, which can then not be scored. Hot words in use stay unless others are given. So do a run's terms, except
+        under "none". Returns the settings now in use.
         """
-        if self.search:
-            settings = {"hot_words": self.search.hot_words.phrases} | settings
-        search: BeamSearch = LMSearch(self.vocabulary, path, **settings)
+        hot_words = settings.pop("hot_words", self.search.hot_words.phrases if self.search else ())
+        if path is None and self.search and self.search.language_model:
+            search, tuned_on = self.search.with_weights(**settings).with_hot_words(hot_words), self.tuned_on
+        elif path is not None and lm_named(path) != NONE:
+            search = search_with(path, self.vocabulary, hot_words=hot_words, terms=self.terms, **settings)
+            tuned_on = Speech()
+        elif tune_on or any(value is not None for value in settings.values()):
+            raise InputError(NEEDS_A_MODEL)
+        else:
+            search, tuned_on = BeamSearch(self.vocabulary, hot_words=hot_words), Speech()
         if tune_on:
             require_transcripts(tune_on, "tuning")
-            if len(long := [u.name for u in tune_on if u.duration > CLIP_SECONDS]) == len(tune_on):
-                raise InputError(f"Tuning needs clips of at most {CLIP_SECONDS} s, and these are longer. Cut them up.")
-            if long:
-                log.warning("Not tuning on %d rows of over %d s:%s", len(long), CLIP_SECONDS, bullet_list(long))
-            check_audio(tune_on := [u for u in tune_on if u.duration <= CLIP_SECONDS])
-            clips, references = [], []
-            for rows, _, encoded in self.encode(tune_on):  # an hour of 16,384 classes would take 3 GB in full
-                clips += [Shortlist.of(log_probs.numpy()) for log_probs in _rows_of(encoded)]
-                references += [tune_on[row].text or "" for row in rows]
-            search = tuned(search, clips, references)
-        self.search = search
+            search = tuned(search, self.shortlists(tune_on), [u.text or "" for u in tune_on])
+            tuned_on |= Speech(tune_on)
+        self.search, self.tuned_on = search if search.language_model or hot_words else None, tuned_on
         return search.settings
 
     def use_hot_words(self, hot_words: str | Iterable[str], bonus: float | None = None) -> dict[str, Any]:
         """Favour these phrases, in place of any earlier ones, and write them as given. A single string is one phrase.
 
-        A language model in use stays. Returns the settings now in use.
+        A language model in use stays, as do a run's terms. Returns the settings now in use.
         """
         self.search = (self.search or BeamSearch(self.vocabulary)).with_hot_words(hot_words, bonus)
         return self.search.settings
@@ -138,6 +146,19 @@ class Recognizer(Transcriber):
             heard.update(zip((clips[row] for row in rows), map(self._decode, _rows_of(encoded)), strict=True))
         heard |= {row: self._words_in_recording(u) for row, u in enumerate(utterances) if row not in heard}
         return [text_of(heard[row]) for row in range(len(utterances))]
+
+    def shortlists(self, utterances: Sequence[Utterance]) -> list[list[Shortlist]]:
+        """Each one's output, in the parts that are decoded apart. An hour of 16,384 classes would take 3 GB in full."""
+        check_audio(utterances, as_clips=False)
+        clips = [row for row, u in enumerate(utterances) if self._is_clip(u.duration)]
+        heard: dict[int, list[Shortlist]] = {}
+        for rows, _, encoded in self.encode([utterances[row] for row in clips]):
+            for row, log_probs in zip(rows, _rows_of(encoded), strict=True):
+                heard[clips[row]] = [Shortlist.of(log_probs.numpy())]
+        for row in (row for row in range(len(utterances)) if row not in heard):
+            with seekable(utterances[row]) as audio:
+                heard[row] = [Shortlist.of(log_probs.numpy()) for _, log_probs in self._parts(self._stretches(audio))]
+        return [heard[row] for row in range(len(utterances))]
 
     def representations(self, utterances: Sequence[Utterance]) -> Tensor:
         """`[N, H]`, the mean over each utterance's frames of the last hidden layer."""
@@ -179,7 +200,11 @@ class Recognizer(Transcriber):
         return [self._decode(log_probs[first:], first * self._frame_seconds) for log_probs, first in rows]
 
     def _words_in_stretches(self, stretches: Iterable[Utterance]) -> Iterator[tuple[float, list[Word]]]:
-        """Holds a few windows at a time, however long the recording is."""
+        for start, log_probs in self._parts(stretches):
+            yield start + self._frame_seconds * (len(log_probs) - 1), self._decode(log_probs, start)
+
+    def _parts(self, stretches: Iterable[Utterance]) -> Iterator[tuple[float, Tensor]]:
+        """Each part's start and `[T, classes]`. Holds a few windows at a time, however long the recording is."""
         frame, size = self._frame_seconds, LONG
         if getattr(self.encoder, "hears_phrases", False):
             stretches, size = (phrase for stretch in stretches for phrase in phrases_in(stretch)), SHORT
@@ -189,8 +214,7 @@ class Recognizer(Transcriber):
             while group := list(islice(windows, _WINDOWS_AT_ONCE)):
                 yield from zip(group, self._log_probs([window.clip for window in group]), strict=True)
 
-        for start, log_probs in joined(outputs(), self.vocabulary, frame):
-            yield start + frame * (len(log_probs) - 1), self._decode(log_probs, start)
+        return joined(outputs(), self.vocabulary, frame)
 
     def _decode(self, log_probs: Tensor, start: float = 0.0) -> list[Word]:
         return timed_words(log_probs, self.vocabulary, self.search, start, self._frame_seconds)

@@ -21,7 +21,8 @@ from speech_da.audio.sources import Audio, is_several, opened, written
 from speech_da.audio.voice_activity import stretches_of_speech
 from speech_da.batch import Voice
 from speech_da.decoding.beam_search import BeamSearch
-from speech_da.errors import InputError
+from speech_da.decoding.decoder import Decoder
+from speech_da.errors import InputError, bullet_list
 from speech_da.hierarchy import parts_of
 from speech_da.inference.stream import Stream
 from speech_da.manifest import Utterance
@@ -68,6 +69,9 @@ class Transcriber(ABC):
     vad: bool | None
     selection: str | None = None  # how its checkpoint was chosen, if it was
     search: BeamSearch | None = None  # decodes in place of the greedy rule
+    decoder: Decoder | None = None  # its run's, whether or not other decoding was asked for since
+    terms: tuple[str, ...] = ()  # its run's
+    tuned_on = Speech()  # what chose the search's weights, and so cannot judge it
     router: Router | None = None  # if it has adapters for accents
     suta = bfloat16 = eight_bit = False
     _loaded_from: str | None = None
@@ -159,12 +163,20 @@ class Transcriber(ABC):
 
     def score(self, utterances: Sequence[Utterance], on_progress: Callable[[int], None] | None = None) -> list[Score]:
         """A score for each transcribed utterance, in order. `on_progress` is told how many more are done."""
+        self.require_not_tuned_on(utterances)
         scores = {}
         for row, score in self._scores(utterances):
             scores[row] = score
             if on_progress:
                 on_progress(1)
         return [scores[row] for row in range(len(utterances))]
+
+    def require_not_tuned_on(self, utterances: Sequence[Utterance]) -> None:
+        if shared := [u.name for u in utterances if u in self.tuned_on]:
+            raise InputError(
+                f"The language model was tuned on {len(shared)} of the clips that are scored, which would flatter "
+                f"them. Tune on other speech.{bullet_list(shared)}"
+            )
 
     def knows_speaker(self, accent: str, speaker: str) -> bool:
         router = self.router
@@ -190,16 +202,18 @@ class Transcriber(ABC):
     def _words_in_recording(self, recording: Utterance, on_progress: Progress | None = None) -> list[Word]:
         """Times count from its own start."""
         with seekable(recording) as audio:
-            is_short = self.vad is None and audio.duration <= CLIP_SECONDS
-            stretches = [audio] if self.vad is False or is_short else stretches_of_speech(audio)
             words = []
-            for end, heard in self._words_in_stretches(stretches):
+            for end, heard in self._words_in_stretches(self._stretches(audio)):
                 words += shifted(heard, -audio.offset)
                 if on_progress:
                     on_progress(end - audio.offset, audio.duration)
         if not words and self.vad is not False:
             log.warning("No speech was found in %s. If it holds some, pass --no-vad.", recording.name)
         return words
+
+    def _stretches(self, audio: Utterance) -> Iterable[Utterance]:
+        is_short = self.vad is None and audio.duration <= CLIP_SECONDS
+        return [audio] if self.vad is False or is_short else stretches_of_speech(audio)
 
     @abstractmethod
     def _is_clip(self, seconds: float) -> bool:

@@ -87,8 +87,7 @@ class Service:
             with suppress(InputError):  # what the model cannot take as a hot word is passed over
                 keywords += HotWords(entry, recognizer.vocabulary).phrases if len(entry) <= MAX_CHARACTERS else []
         if keywords:
-            own = recognizer.search.hot_words.by_letters if recognizer.search else {}
-            recognizer.use_hot_words([*keywords, *own.values()])
+            recognizer.use_hot_words([*keywords, *(recognizer.search.hot_words.writable if recognizer.search else ())])
         return recognizer
 
 

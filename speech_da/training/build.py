@@ -77,9 +77,8 @@ def build_module(recipe: Recipe, data: SpeechDataModule) -> AdaptationModule:
         encoder = build_encoder(recipe)
         head = CTCHead(encoder.layer_sizes[-1], data.vocabulary)
         settings = recipe.objectives.self_training
-        search = (
-            BeamSearch(head.vocabulary, english()) if settings.weight and settings.language_model != "none" else None
-        )
+        has_lm = settings.weight and settings.language_model != "none"
+        search = BeamSearch(head.vocabulary, english(), blank_penalty=0) if has_lm else None
         about = About(learned=data.trained_on(recipe.trainer.max_steps * recipe.trainer.accumulate).to_json())
         labeller = ctc_labeller(recipe, head, search)
         return assemble_module(recipe, Network(encoder, head, about), data.domains, labeller)
@@ -101,7 +100,7 @@ def assemble_module(
 
 def ctc_labeller(recipe: Recipe, head: CTCHead, search: LabelSearch | None) -> CTCLabeller:
     settings = recipe.objectives.self_training
-    search = search and search.with_blank_penalty(settings.blank_penalty)
+    search = search and search.with_blank_penalty(search.blank_penalty + settings.blank_penalty)
     return CTCLabeller(head, search, settings.min_confidence, settings.max_disagreement)
 
 

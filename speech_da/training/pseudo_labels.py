@@ -16,6 +16,8 @@ from speech_da.text.digits import in_digits, is_torn
 
 
 class LabelSearch(Protocol):
+    blank_penalty: float
+
     def __call__(self, log_probs: NDArray[np.float32]) -> str: ...
 
     def with_blank_penalty(self, nats: float) -> "LabelSearch": ...
