@@ -18,7 +18,7 @@ from speech_da.decoding.words import timed_words
 from speech_da.inference.windows import joined, windows_of
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
-from speech_da.text.transcript import Word
+from speech_da.text.transcript import Word, text_of
 
 LETTERS = Vocabulary(("", " ", *"'ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
 _PIECES = "_Oil _oil _pr aces ices _rose _Rose _by _3 _three 5 % . , ' s _? _caf <0xC3> <0xA9> _call _Shaw _X iao _Ming"
@@ -47,6 +47,48 @@ def test_the_language_model_mends_words_and_leaves_capitals_marks_and_digits():
     search = BeamSearch(PIECES, english())
     for penalty in (0, 1):
         assert search.with_blank_penalty(penalty)(heard(PIECES, *first, *number)) == "Oil prices rose, by 3.5%."
+
+
+def spoken(text):
+    """A vocabulary of these pieces, with "_" for a space."""
+    return Vocabulary(("", *(piece.replace("_", " ") for piece in text.split())))
+
+
+def test_a_mumbled_passage_does_not_shrink_to_something_fluent():
+    vocabulary = spoken("_No _not _your _fond _only .")
+    frames = [" No", "", " not", {" your": 0.55, "": 0.3}, "", {" fond": 0.6, " only": 0.25, "": 0.15}, "."]
+    for weight in (0.25, 0.5, 1):
+        words = BeamSearch(vocabulary, english(), weight, 1, blank_penalty=0).words(heard(vocabulary, *frames))
+        assert len(words) == 4 and words[2].text == "your" and words[3].confidence <= 0.6
+
+
+def test_no_word_is_made_up_to_round_off_a_sentence_that_was_cut():
+    vocabulary = spoken("_Ask _her _to _be _You _you _need _a _bag .")
+    search = BeamSearch(vocabulary, english(), 0.5, 1, blank_penalty=0)
+    assert search(heard(vocabulary, " Ask", " her", " to", {"": 0.4, " be": 0.1}, ".")) == "Ask her to."
+
+
+@pytest.mark.parametrize("hot_words", [[], ["Zoe"]])
+def test_two_spellings_of_a_number_are_not_mixed(hot_words):
+    vocabulary = spoken("_In _the _70 _se vent ie s _eight _8 2 _twenty 3. _three _10 hrs _pr aces ices _in _den er")
+    search = BeamSearch(vocabulary, hot_words=hot_words) if hot_words else None
+
+    def text(*frames):
+        return text_of(timed_words(torch.from_numpy(heard(vocabulary, *frames)), vocabulary, search, 0, 0.08))
+
+    seventies = [{" 70": 0.6, " se": 0.4}, {"vent": 0.55, "": 0.45}, {"": 0.7, "ie": 0.3}, "s"]
+    assert text(" In", " the", *seventies) == "In the 70s"
+    assert text(" pr", {"aces": 0.6, "ices": 0.4}, " in", " the", *seventies) == "praces in the 70s"
+    assert text({" eight": 0.6, " 8": 0.4}, {"2": 0.55, " twenty": 0.4}, {"3.": 0.67, " three": 0.3}) == "823."
+    assert text(" In", " 10", "hrs") == "In 10hrs"
+
+
+def test_a_term_keeps_the_capitals_of_a_sentence_and_of_a_model():
+    vocabulary = spoken("_Sp _sp ut um om . _cop d")
+    search = BeamSearch(vocabulary, terms=["sputum", "COPD"])
+    ending = ["ut", {"om": 0.7, "um": 0.3}]
+    assert search(heard(vocabulary, " Sp", *ending, ".", " cop", "d", " sp", *ending)) == "Sputum. COPD sputum"
+    assert BeamSearch(LETTERS, terms=["sputum"])(heard(LETTERS, *"A SPUT", {"O": 0.7, "U": 0.3}, "M")) == "A SPUTUM"
 
 
 def test_a_digit_does_not_make_glued_words_cheap():

@@ -21,6 +21,7 @@ import speech_da
 from speech_da import InputError
 from speech_da.adaptation import adapt
 from speech_da.batch import Batch, Voice
+from speech_da.decoding.decoder import Decoder
 from speech_da.export import export, graphs, run
 from speech_da.export.card import model_card
 from speech_da.inference import Recognizer
@@ -184,6 +185,15 @@ def test_an_export_holds_one_accents_adapters(cli, adapted, tmp_path, start, kin
         torch.testing.assert_close(found, expected[accent], atol=5e-4, rtol=0)
     with pytest.raises(InputError, match="Give --accent one of: CN, US"):
         export(model, tmp_path / "KR", kind, accent="KR")
+
+
+def test_an_export_says_that_it_leaves_the_decoder_behind(cli, adapted, tmp_path):
+    run = shutil.copytree(adapted / "pretrained-plain", tmp_path / "run")
+    Decoder(english=True, weight=0.3, terms=("Zebedee",)).write(run)
+    status, _, err = cli("export", run, "--format", "huggingface", "--out", tmp_path / "out")
+    card = (tmp_path / "out/README.md").read_text()
+    assert status == 0 and "Zebedee" not in card and speech_da.load(tmp_path / "out").search is None
+    assert all("leaves behind" in text and "English language model (weight 0.3" in text for text in (card, err))
 
 
 def test_stock_transformers_gives_our_text(adapted, tmp_path, monkeypatch, capsys):

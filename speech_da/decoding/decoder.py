@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from speech_da.decoding.arpa_model import ArpaModel
-from speech_da.decoding.beam_search import BeamSearch
+from speech_da.decoding.beam_search import BeamSearch, writes_pieces
 from speech_da.decoding.documents import DOCUMENTS_MODEL
 from speech_da.decoding.english import english
 from speech_da.decoding.language import LanguageModel
@@ -50,9 +50,8 @@ class Decoder:
         model: LanguageModel | None = ArpaModel(self.arpa, vocabulary) if self.arpa else None
         if self.english:
             model = Mixture(model, english()) if model else english()
-        return BeamSearch(
-            vocabulary, model, self.weight, self.word_bonus, blank_penalty=self.blank_penalty, terms=self.terms
-        )
+        beams = 16 if writes_pieces(vocabulary) else 32  # pieces leave fewer paths worth following
+        return BeamSearch(vocabulary, model, self.weight, self.word_bonus, beams, self.blank_penalty, terms=self.terms)
 
     def describe(self) -> str:
         """Names no path and no term, so that it may be published."""

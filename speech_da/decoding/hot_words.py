@@ -139,7 +139,9 @@ class HotWords:
         is_short = len(words) == 1 and len(words[0]) < _CHANCE_LETTERS  # and so a word in some language
         if not is_named and (is_short or english().is_ordinary(words)):
             return words, heard
-        if self._has_style and phrase.islower() and _text(heard).lstrip()[:1].isupper():  # it may open a sentence
+        if not self._has_style and capitals and phrase not in self._hot:  # the model writes nothing but capitals
+            phrase = phrase.upper()
+        elif self._has_style and phrase.islower() and _text(heard).lstrip()[:1].isupper():  # it may open a sentence
             phrase = phrase[0].upper() + phrase[1:]
         return self.words(phrase), self._respelled(phrase, heard)
 

@@ -54,6 +54,8 @@ def _is_whole(form: str) -> bool:
 
 def _is_slip(word: str, counts: Mapping[str, int]) -> bool:
     """Whether a word outside the dictionary is one letter from a far commoner one, its start, or two run together."""
+    if word.endswith("s") and english().are_common([word[:-1]]):  # "thats"
+        return True
     commoner = [other for other, count in counts.items() if count >= _TYPO_RATIO * counts[word]]
     near = process.extract(word, commoner, scorer=OSA.distance, score_cutoff=1, limit=None)
     if any(word != f"{other}s" and other != f"{word}s" for other, *_ in near):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Protocol
 
-from speech_da.decoding.arpa import END
+from speech_da.decoding.arpa import END, START
 from speech_da.decoding.letters import letters_of, whole_characters
 from speech_da.text import Vocabulary
 
@@ -15,6 +15,8 @@ _RARE_WORD = -14.0  # for a hot word outside a lexicon that covers ordinary spee
 # In written style, a run of numbers and spelled letters, as in "$3.50" or "J-o-h-n", costs the same whatever it holds.
 _CODE, _ANY_CODE = -7.0, "<code>"
 _NUMBER = re.compile(r"(?:\d|[^\w'\ufffd])+(?:st?|nd?|rd?|th?|[ap]m?)?")
+# A clip may start or end within a sentence, and no word must be made up to round it off. In written style only.
+_CUT_SHORT = -1.0
 _FAIR_LEXICON, _FULL_LEXICON = 5000, 50_000  # words that cover most of what is said, and nearly all
 
 SKIPPED_SPACE = "\x00"  # stands in an unfinished word where the model's likeliest symbol began a new one
@@ -103,7 +105,8 @@ class LanguageScore:
         if not closed or not self._model:
             return 0.0
         (history, _), gain = closed
-        return gain + self._weight * (self._model.log_prob(END, history) or 0)
+        log_prob = self._model.log_prob(END, history) or 0
+        return gain + self._weight * (max(log_prob, _CUT_SHORT) if self._has_style else log_prob)
 
     def _commonest(self, start: str) -> float:
         assert self._model
@@ -123,7 +126,8 @@ class LanguageScore:
                 return history, 0.0
             plain, log_prob = _ANY_CODE, _CODE
         elif (known := self._model.log_prob(plain, history)) is not None:
-            log_prob = known
+            is_first = self._has_style and history[0] == START
+            log_prob = max(known, _CUT_SHORT + (self._model.log_prob(plain, ()) or 0)) if is_first else known
         else:
             log_prob = _unknown(word)
             log_prob += coverage(self._model) * (_RARE_WORD - log_prob) if is_hot else 0.0

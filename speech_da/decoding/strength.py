@@ -10,8 +10,8 @@ from speech_da.text import Vocabulary
 
 LIGHT, HEAVY = 0.0, 1.0
 # The light weights and the heavy ones, and the doubts at which each is right.
-_PIECES = (Weights(0.25, 0.75, 0.5), Weights(0.6, 1.25, 0.5)), (0.02, 0.06)
-_LETTERS = (Weights(0.6, 0.5, 0.5), Weights(1.2, 0.5, 1.0)), (0.015, 0.06)
+_PIECES = (Weights(0.25, 0.75, 1.0), Weights(0.65, 1.25, 0.5)), (0.02, 0.06)
+_LETTERS = (Weights(0.6, 0.75, 0.75), Weights(1.2, 0.5, 1.0)), (0.04, 0.055)
 
 
 def weights_at(strength: float, vocabulary: Vocabulary, trust: float = 1.0) -> Weights:

@@ -80,7 +80,7 @@ def left_behind(model: str) -> str:
         return ""
     return (
         f"This export holds the weights alone, and decodes greedily. It leaves behind its run's decoder, which is "
-        f"{decoder.describe()}, so it may make more errors than the run, and than any scores of the run."
+        f"{decoder.describe()}, so it may make more errors than the run does."
     )
 
 
