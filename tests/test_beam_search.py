@@ -68,7 +68,7 @@ def test_no_word_is_made_up_to_round_off_a_sentence_that_was_cut():
     assert search(heard(vocabulary, " Ask", " her", " to", {"": 0.4, " be": 0.1}, ".")) == "Ask her to."
 
 
-@pytest.mark.parametrize("hot_words", [[], ["Zoe"]])
+@pytest.mark.parametrize("hot_words", [[], ["Denver"]])
 def test_two_spellings_of_a_number_are_not_mixed(hot_words):
     vocabulary = spoken("_In _the _70 _se vent ie s _eight _8 2 _twenty 3. _three _10 hrs _pr aces ices _in _den er")
     search = BeamSearch(vocabulary, hot_words=hot_words) if hot_words else None
@@ -136,7 +136,8 @@ def test_a_large_vocabulary_is_read_from_a_shortlist():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_windows_of_pieces_are_cut_between_words(seed):
+def test_windows_of_pieces_are_cut_between_words(seed, monkeypatch):
+    monkeypatch.setattr("speech_da.decoding.words.is_torn", lambda _: False)  # mending looks at the whole part
     whole = torch.from_numpy(noise(seed, 900, PIECES))
     windows = windows_of(Utterance("a.wav", 72), 0.08)
     outputs = [(w, whole[round(w.clip.offset / 0.08) :][: round(w.clip.duration / 0.08)]) for w in windows]

@@ -13,7 +13,7 @@ from speech_da.text.normalising import bare_words, lower_case, without_tags
 MOST_TERMS = 1000  # a longer list brings in more wrong words than right ones
 _RARE = -13.5  # nats in general English: about one word in a million
 _LEAST_LETTERS, _LEAST_OF_A_NAME, _MOST_LETTERS = 5, 3, 40
-_ENGLISH_SHARE = 0.7
+_ENGLISH_SHARE = 0.45  # of the words are common English ones, even in a text full of jargon
 _TYPO_RATIO = 4  # how many times as often a word is spelled rightly as in one wrong way
 _WORD = re.compile(r"[^\W\d_][^\W_]*(?:(?<=^[OD])'[^\W\d_]+)?")
 _DRAWN_OUT = re.compile(r"(\D)\1\1|^[aeou]*[hm]+$|^(..+)\2$")  # "sooo", "uhm", "haha"
@@ -30,7 +30,7 @@ def terms_in(sentences: Iterable[str]) -> list[str]:
                 if place or _has_inner_capital(word):
                     forms[lower_case(word)][word] += 1
     rarity = {word: english().log_prob(word, ()) for word in counts}
-    is_english = sum(counts[word] for word in counts if rarity[word] is not None) >= _ENGLISH_SHARE * counts.total()
+    is_english = sum(counts[word] for word in counts if english().are_common([word])) >= _ENGLISH_SHARE * counts.total()
     found = []
     for word, count in counts.most_common():
         if count < 2 or len(found) == MOST_TERMS:
