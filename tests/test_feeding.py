@@ -80,7 +80,8 @@ def test_adapt_matches_the_source_to_the_targets_bandwidth(trained, tmp_path, mo
     monkeypatch.setattr(SpeechDataset, "__getitem__", lambda *given: seen.append(batch := read(*given)) or batch)
     settings = ["trainer.max_steps=2", "objectives.self_training.language_model=none", "augment.speeds=1"]
     settings += [f"adapt={{match_bandwidth: {setting}, batch_seconds: 2, vad: false}}", "trainer.accelerator=cpu"]
-    adapt(trained, tmp_path / "run", target=[tmp_path / "calls"], source=[tmp_path / "s.jsonl"], overrides=settings)
+    data = {"target": [tmp_path / "calls"], "source": [tmp_path / "s.jsonl"]}
+    adapt(trained, tmp_path / "run", **data, methods=["reconstruction"], overrides=settings)
     source = [row[:16000].numpy() for batch in seen for row in batch.inputs[batch.labelled]]
     assert source and is_narrowband(source) == matched
 

@@ -125,7 +125,7 @@ def test_a_ctc_teacher_labels_once_and_the_student_learns(published, corpus, tmp
 
     labels = read_rows(tmp_path / "a" / "teacher-labels.jsonl")
     truth = {str(manifest.parent / row["audio_filepath"]): row["text"] for row in read_rows(manifest)}
-    assert {row["model_labelled"] for row in labels} == {str(published)} and 20 < len(labels) < len(truth)
+    assert {row["model_labelled"] for row in labels} == {str(published)} and len(labels) == len(truth)
     assert jiwer.wer([truth[row["audio_filepath"]] for row in labels], [row["text"] for row in labels]) < 0.2
 
     (tmp_path / "b").mkdir()
