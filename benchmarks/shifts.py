@@ -14,7 +14,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from fnmatch import fnmatch
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -23,6 +23,7 @@ import scipy.signal
 import soundfile
 import verdicts
 from adapt_process import run_adapt
+from rapidfuzz.distance import Levenshtein
 from style_kept import style_kept
 
 from speech_da.audio.clips import SAMPLE_RATE, read_clip
@@ -30,11 +31,12 @@ from speech_da.audio.identity import clip_id
 from speech_da.audio.telephone import through_telephone
 from speech_da.data_prep.formats.review import Review
 from speech_da.data_prep.formats.review_sheet import Decision
+from speech_da.decoding.english import english
 from speech_da.evaluation.results import summarise
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance, read_manifest, take, write_manifest
 from speech_da.terminal import format_table
-from speech_da.text.scoring import score_transcript
+from speech_da.text.scoring import Score, score_transcript
 
 MODELS = {
     "granite": "ibm-granite/granite-speech-5.0-470m-turboctc",
@@ -48,11 +50,16 @@ GIVEN = {
     "transcripts": ["--labelled", "ten-minutes.jsonl"],
     "review": ["--labelled", "review"],  # five minutes that `review` picks, corrected with the corpus's transcripts
     "both": ["--target", "all.jsonl", "--labelled", "ten-minutes.jsonl"],
+    "all-transcripts": ["--labelled", "transcribed.jsonl"],
+    # Only clinic has documents, and transcripts as they were typed.
+    "documents": ["--text", "notes"],
+    "everything": ["--target", "all.jsonl", "--labelled", "typed-up", "--text", "notes"],
     # These are made to do harm, to see whether the verdict catches it.
     "high-rate": [*_BRIEFLY, "--set", "optimizer.learning_rate=0.004"],
     "bad-teacher": [*_BRIEFLY, "--teacher", MODELS["wav2vec2"]],
 }
 ROOM_SECONDS, ROOM_SNR_DB = 0.5, 10
+RARE_LETTERS, RARE_NATS = 5, -13.5
 
 
 def in_a_noisy_room(samples: np.ndarray) -> np.ndarray:
@@ -72,6 +79,8 @@ SHIFTS = {
     "spelling": ("spelling/US", None),
     "indian": ("sentences/IN", None),
     "us": ("sentences/US", None),
+    "clinic": ("clinic", None),
+    "german": ("german", None),
 }
 
 
@@ -100,6 +109,9 @@ class Benchmark:
         if not cost.pop("finished", True):
             write_manifest(folder / "all.jsonl", [replace(row, text=None) for row in train])
             write_manifest(folder / "ten-minutes.jsonl", take(random.Random(0).sample(train, len(train)), 600))
+            write_manifest(folder / "transcribed.jsonl", train)
+            if shift == "clinic":
+                lay_out_as_a_user(self.speech / shift, folder, train)
             if given == "review":
                 play_the_reviewer(MODELS[model], folder, train)
             status, usage = run_adapt([MODELS[model], *GIVEN[given], "--out", "run", "--resume"], self.settings, folder)
@@ -113,24 +125,41 @@ class Benchmark:
         figures = cost | {"settings": self.settings, "checkpoints": checkpoints}
         for key, name, split in (("us", "us", "test-unseen"), ("shift", shift, self.split)):
             rows = self.rows(name, split)
-            before = after = transcripts(MODELS[model], rows, self.out / model / f"{name}-{split}.json")
-            if results["selected_step"]:
-                after = transcripts(str(folder / "run"), rows, folder / f"{name}-{split}.json")
-            scores = ([score_transcript(u.text, t, 0) for u, t in zip(rows, ts, strict=True)] for ts in (after, before))
+            before = transcripts(MODELS[model], rows, self.out / model / f"{name}-{split}.json")
+            after = transcripts(str(folder / "run"), rows, folder / f"{name}-{split}.json")
+            scores = [[score_transcript(u.text, t, 0) for u, t in zip(rows, ts, strict=True)] for ts in (after, before)]
             figures[key] = summarise(rows, *scores)["overall"]
+            figures[key]["rare_missed"] = [sum(map(rare_words_missed, each)) for each in scores[::-1]]
             figures[key]["style"] = np.sum(list(map(style_kept, before, after)), axis=0).tolist()
         (folder / f"{self.split}.json").write_text(json.dumps(figures))
 
     def report(self) -> None:
         paths = sorted(self.out.glob(f"*/*/*/{self.split}.json"))
         cells = {path.parent.relative_to(self.out).as_posix(): json.loads(path.read_text()) for path in paths}
-        header = ["Cell", "Before", "After", "Change", "Cut", "US change", "Style kept", "Core minutes", "GB"]
+        header = ["Cell", "Before", "After", "Change", "Cut", "Rare words missed", "US change", "Style kept"]
+        header += ["Core minutes", "GB"]
         print(
             format_table(header, [[" ".join([name, *cell["settings"]]), *row_of(cell)] for name, cell in cells.items()])
         )
         if runs := [cell["checkpoints"] for cell in cells.values() if cell["checkpoints"]]:
-            for describe in (verdicts.mistakes, verdicts.latest_against_lowest, verdicts.as_estimates):
-                print(f"\n{describe(runs)}")
+            print(f"\n{verdicts.mistakes(runs)}")
+
+
+def lay_out_as_a_user(corpus: Path, folder: Path, train: list[Utterance]) -> None:
+    (folder / "typed-up").mkdir(exist_ok=True)
+    links = {folder / "notes": corpus / "notes"}
+    for audio in (Path(row.audio_filepath) for row in train):
+        links |= {folder / "typed-up" / path.name: path for path in (audio, corpus / f"transcripts/{audio.stem}.txt")}
+    for link, path in links.items():
+        link.unlink(missing_ok=True)
+        link.symlink_to(path)
+
+
+def rare_words_missed(score: Score) -> int:
+    """Those of the reference that are long, and rare or unknown in general English, and were not heard in place."""
+    said = score.reference.split()
+    wrong = (said[e.src_pos] for e in Levenshtein.editops(said, score.hypothesis.split()) if e.tag != "insert")
+    return sum(len(word) >= RARE_LETTERS and (english().log_prob(word, ()) or -99) < RARE_NATS for word in wrong)
 
 
 def play_the_reviewer(model: str, folder: Path, train: list[Utterance]) -> None:
@@ -148,7 +177,7 @@ def transcripts(model: str, rows: list[Utterance], kept: Path) -> list[str]:
     return json.loads(kept.read_text())
 
 
-opened = lru_cache(maxsize=1)(Recognizer.load)
+opened = lru_cache(maxsize=1)(partial(Recognizer.load, fast=True))
 
 
 def row_of(cell: dict) -> list[str]:
@@ -159,6 +188,7 @@ def row_of(cell: dict) -> list[str]:
     shift, (kept, marks) = cell["shift"], cell["us"]["style"]
     before, after = shift["baseline"]["wer"], shift["wer"]
     rates = [f"{100 * before:.1f}", f"{100 * after:.1f}", change(shift), f"{1 - after / before:.0%}"]
+    rates.append("{} to {}".format(*shift["rare_missed"]))
     style = f"{kept / marks:.0%}" if marks else ""
     return [*rates, change(cell["us"]), style, f"{cell['processor']:.0f}", f"{cell['gigabytes']:.1f}"]
 

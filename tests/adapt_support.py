@@ -12,7 +12,7 @@ from speech_da.text import Vocabulary
 
 
 def request_for(*overrides, target=(), labelled=(), source=(), dev=(), channel=None):
-    data = target, labelled, source, dev
+    data = target, labelled, source, dev, ()
     return Request("model", Path("absent"), *data, (), (), overrides, None, None, channel, (), None, None, False)
 
 

@@ -17,7 +17,6 @@ objectives: # --method turns off those that it does not name
   self_training:
     weight: 1
     max_disagreement: 0.2 # past this, the language model has mostly made the words up
-    blank_penalty: 1 # or the language model drops the words that it dislikes, and the student learns to
   adversarial:
     weight: 0.1
     conditional: true

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from speech_da.adaptation import evidence
 from speech_da.adaptation.evidence import Evidence
+from speech_da.adaptation.label import Labelled
 from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.rounds import Lessons
-from speech_da.adaptation.segment import Clips
 from speech_da.adaptation.start import learning_weights, listening
 from speech_da.adaptation.store import Label, LabelStore, model_at
 from speech_da.adaptation.verdict import Verdict
@@ -26,6 +26,11 @@ log = logging.getLogger(__name__)
 
 Weights = dict[str, Tensor]
 _IDLE_ROUNDS = 2  # in a row end self-training, unless `selection.patience` is set: one alone is often chance
+_STEADY = 0.04
+_LITTLE_TO_GIVE = (
+    "Audio alone has little to give: the model is sure of this speech, and only %.1f%% of its words change when it is "
+    "slowed. Typed-up transcripts (--labelled) and documents (--text) give more. Ctrl-C stops the run."
+)
 
 
 class Candidates(Callback):
@@ -35,8 +40,9 @@ class Candidates(Callback):
     2022). `weights` are those that learn, and `lessons` what self-training had been taught by then.
     """
 
-    def __init__(self, plan: Plan, clips: Clips, network: Network, store: LabelStore, taught: Lessons) -> None:
-        self._plan, self._clips, self._network, self._store, self._taught = plan, clips, network, store, taught
+    def __init__(self, plan: Plan, labelled: Labelled, network: Network, store: LabelStore, taught: Lessons) -> None:
+        self._plan, self._network, self._store, self._taught = plan, network, store, taught
+        self._clips, self._search = labelled.clips, labelled.search
         self._verdict = Verdict.of(plan.recipe, bool(plan.request.dev))
         self._start = _copied(learning_weights(network)) if plan.recipe.adapt.blend != 1 else {}
         self._start_evidence: list[Evidence] = []
@@ -67,10 +73,13 @@ class Candidates(Callback):
                 self.step, self.weights, self.lessons = step, _copied(live), dict(self._taught)
         for name, values in as_it_stood.items():
             live[name].copy_(values)
-        shown = {"wer": "dev WER", "label_free_score": "label-free score", "source_wer": "source WER"}
+        if not step and not self._clips.labelled and figures.get("instability", 1) < _STEADY:
+            log.warning(_LITTLE_TO_GIVE, 100 * figures["instability"])
+        shown = {"wer": "dev WER", "drift": "characters changed", "source_wer": "source WER"}
         line = ", ".join(f"{name} {figures[key]:.1%}" for key, name in shown.items() if key in figures)
         rejection = f". It is rejected, since {figures['objection']}." if figures.get("objection") else ""
-        log.info("Step %d of %d: %s%s", step, self._plan.recipe.trainer.max_steps, line, rejection)
+        if step or figures.keys() & {"wer", "source_wer"}:
+            log.info("Step %d of %d: %s%s", step, self._plan.recipe.trainer.max_steps, line, rejection)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         if not trainer.global_step:
@@ -109,7 +118,7 @@ class Candidates(Callback):
                 figures["source_wer"] = error_rates(shared_out(clips.source_dev, model.score))["wer"]
                 figures["source_is_model_labelled"] = all(u.model_labelled for u in clips.source_dev)
             if clips.held_out:
-                found = shared_out(clips.held_out, lambda share: evidence.gather(model, share, plan.search))
+                found = shared_out(clips.held_out, lambda share: evidence.gather(model, share, self._search))
                 self._start_evidence = self._start_evidence or found
                 figures |= evidence.against(self._start_evidence, found, clips.held_out)
                 self._store.add(model_at(step), clips.held_out, [Label(e.hypothesis) for e in found])

@@ -62,6 +62,9 @@ def against(start: Sequence[Evidence], now: Sequence[Evidence], clips: Sequence[
     before, after = ([(clip.doubt, clip.extent) for clip in each] for each in (start, now))
     was, moved = (list(map(_instability, each)) for each in (start, now))
     figures = _totals(now) | {"drift": drift(start, now)}
+    changes = [score_transcript(old.hypothesis, new.hypothesis, 0) for old, new in zip(start, now, strict=True)]
+    kinds = {"words": "words", "replaced": "substitutions", "dropped": "deletions", "added": "insertions"}
+    figures["start_words"] = {name: sum(getattr(each, kind) for each in changes) for name, kind in kinds.items()}
     return figures | {
         "instability": sum(edits for edits, _ in moved) / max(1, sum(words for _, words in moved)),
         "instability_change_ci": jackknife_change_interval(was, moved, groups),

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from speech_da import checkpoint
 from speech_da.adaptation.candidates import Candidates
+from speech_da.adaptation.label import Labelled
 from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.rounds import Rounds, trained_on
 from speech_da.adaptation.segment import Clips
@@ -36,11 +37,13 @@ class Fitted:
     candidates: Sequence[Mapping[str, Any]]
 
 
-def fit(plan: Plan, clips: Clips, network: Network, store: LabelStore) -> Fitted:
+def fit(plan: Plan, labelled: Labelled, network: Network, store: LabelStore) -> Fitted:
     """Leaves `last.ckpt`, from which it also goes on."""
-    recipe, request = plan.recipe, plan.request
-    data = Rounds(plan, clips, network, store)
-    candidates = Candidates(plan, clips, network, store, data.taught)
+    recipe, request, clips = plan.recipe, plan.request, labelled.clips
+    if not clips.can_train:
+        return Fitted(0, {}, [], [])
+    data = Rounds(plan, labelled, network, store)
+    candidates = Candidates(plan, labelled, network, store, data.taught)
     domains, resume = _catch_up(candidates, plan, clips, data)
     with seeded(recipe.seed):
         module = assemble_module(recipe, network, domains).train()

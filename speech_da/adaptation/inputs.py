@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from speech_da.adaptation.request import Paths, Request
+from speech_da.alignment import read_transcribed
 from speech_da.audio.channels import Choice, chosen_channels, count_channels, on_channel, parse_channel
 from speech_da.audio.clips import check_audio, check_bounds
 from speech_da.audio.files import AudioInfo, glance_at, measure
@@ -23,12 +24,15 @@ from speech_da.manifest import (
     read_with_accent,
     require_transcripts,
     scan_manifest,
+    seconds,
 )
 
 log = logging.getLogger(__name__)
 
 TRAINED_ON = "trained-on.jsonl"
 _MEASURED_SECONDS = 3 * 3600
+_RECORDING_SECONDS = 60
+_SPARE_SECONDS = 15 * 60  # of transcripts, from which a fifth can go to judging although there is other audio
 _JUDGING_SPLIT = re.compile("(dev|test)(?![a-z])", re.IGNORECASE)
 
 
@@ -44,32 +48,37 @@ class Given:
 
     @property
     def is_judged_by_transcripts(self) -> bool:
-        return any(u.text is not None for u in self.dev) or not (self.target or self.dev)
+        if self.dev:
+            return any(u.text is not None for u in self.dev)
+        return not self.target or seconds(u for u in self.labelled if not u.model_labelled) >= _SPARE_SECONDS
 
 
 def read_given(request: Request, learned: Speech) -> Given:
     """`learned` is what the starting model was trained on, which cannot judge what is made from it."""
-    if not request.target and not request.labelled:
-        raise InputError("There is nothing to adapt to. Pass --target (audio) or --labelled (a transcribed manifest).")
+    if not (request.target or request.labelled or request.text):
+        raise InputError("There is nothing to adapt to. Pass --target (audio), --labelled (transcripts) or --text.")
     channel = parse_channel(request.channel)
     labelled, checked_aside, set_aside = _read_labelled(request.labelled)
-    if not request.target and not labelled:
+    if not (request.target or labelled or request.text):
         raise InputError("--labelled holds only clips that `review` set aside. Correct more clips, or pass --target.")
     # A teacher's manifest keeps the rows whose labels it dropped.
     labelled = on_channel([u for u in labelled if u.text is not None or not u.model_labelled], channel)
     source = [u for path in request.source if not _is_empty_record(Path(path)) for u in read_with_accent(path)]
-    dev = on_channel([*(u for path in request.dev for u in read_with_accent(path)), *checked_aside], channel)
+    dev = on_channel([*(u for path in request.dev for u in read_transcribed(path)), *checked_aside], channel)
     require_transcripts(labelled, "--labelled")
     require_transcripts(source, "--source")
     if any(u.text is not None for u in dev):
         require_transcripts(dev, "--dev")
-    check_audio(labelled + source + dev)
+    check_audio(source)
+    check_audio(labelled + dev, as_clips=False)
     dev = list({clip_id(u): u for u in dev}.values())
     if not (unheard := apart_from(learned, dev)) and request.dev:
         raise InputError(f"--dev: {request.model} was trained on all of it, so it cannot judge. Name other speech.")
     if left_out := len(dev) - len(unheard):
         log.warning("%d clips will not judge: %s was trained on them or their speakers.", left_out, request.model)
     target = read_recordings(request.target, channel, {u.accent for u in labelled})
+    # What aligning leaves out of a typed recording is little, and unusual.
+    target = _without(target, [u for u in labelled if u.duration > _RECORDING_SECONDS and _is_whole(u)])
     return Given(target, labelled, source, unheard, set_aside)
 
 
@@ -79,6 +88,10 @@ def read_recordings(paths: Paths, channel: Choice = None, accents: Iterable[str 
     listings = [listing for name in paths for listing in _for_learning(Path(name), measured)]
     rows = (u for each in listings for u in _with_accent(_target_rows(each, channel), each.path, named))
     return list(dict.fromkeys(rows))
+
+
+def _is_whole(row: Utterance) -> bool:
+    return not row.offset and row.channel is None and row.duration > glance_at(row.audio_filepath).seconds - 1
 
 
 def _is_empty_record(path: Path) -> bool:
@@ -96,7 +109,7 @@ def _read_labelled(paths: Paths) -> tuple[list[Utterance], list[Utterance], list
         if is_review(path):
             review = read_review(path)
         else:
-            aside = list(filter(is_set_aside, listed := read_with_accent(path)))
+            aside = list(filter(is_set_aside, listed := read_transcribed(path)))
             review = [u for u in listed if not is_set_aside(u)], [u for u in aside if not u.model_labelled], aside
         for part, found in zip((rows, checked, set_aside), review, strict=True):
             part += found
@@ -124,8 +137,8 @@ def _for_learning(path: Path, measured: _Measurer) -> list[Listing]:
         log.info("Leaving out what these list. To use one, name it:%s", bullet_list(list(map(str, judging))))
     is_corpus = any(path.glob("[!.]*/train.jsonl")) if judging else False
     listings = [each for each in read_listings(path, measured, is_corpus) if each.path not in judging]
-    reserved = {u.audio_filepath: u for file in judging for u in scan_manifest(file)[0]}
-    listings = [each if each.is_manifest else _without(each, reserved.values()) for each in listings]
+    reserved = [u for file in judging for u in scan_manifest(file)[0]]
+    listings = [each if each.is_manifest else each._replace(rows=_without(each.rows, reserved)) for each in listings]
     if judging and not any(each.rows or each.problems for each in listings):
         raise InputError(
             f"{path}: its dev and test manifests list all of its audio. Name a train.jsonl, or other audio."
@@ -133,16 +146,14 @@ def _for_learning(path: Path, measured: _Measurer) -> list[Listing]:
     return listings
 
 
-def _without(folder: Listing, reserved: Iterable[Utterance]) -> Listing:
-    """A copy is as long as its original, so few of the folder's files need to be read."""
+def _without(rows: Sequence[Utterance], others: Iterable[Utterance]) -> list[Utterance]:
+    """Less the recordings of `others`. A copy is as long as its original, so few files need to be read."""
     sounds, lengths = set[str](), set[int]()
-    for row in reserved:
-        with suppress(InputError):  # audio that is not there cannot be in the folder
+    for row in {u.audio_filepath: u for u in others}.values():
+        with suppress(InputError):  # audio that is not there has no copy
             sounds.add(sound_id(row))
             lengths |= {round(glance_at(row.audio_filepath).seconds), round(measure(row.audio_filepath).seconds)}
-    return folder._replace(
-        rows=[u for u in folder.rows if round(u.duration) not in lengths or sound_id(u) not in sounds]
-    )
+    return [u for u in rows if round(u.duration) not in lengths or sound_id(u) not in sounds]
 
 
 def _target_rows(listing: Listing, channel: Choice) -> list[Utterance]:

@@ -18,10 +18,9 @@ from speech_da.audio.identity import Speech
 from speech_da.audio.telephone import is_narrowband
 from speech_da.config import Recipe, load_recipe
 from speech_da.data.checks import warn_if_rates_differ
-from speech_da.decoding.arpa import ArpaReader
-from speech_da.decoding.beam_search import BeamSearch
-from speech_da.decoding.english import english
-from speech_da.decoding.lm_search import LMSearch
+from speech_da.decoding.documents import DOCUMENTS_MODEL, Documents, read_documents
+from speech_da.decoding.lm_names import lm_named
+from speech_da.decoding.lm_text import Sentences
 from speech_da.errors import InputError
 from speech_da.manifest import seconds, take
 from speech_da.models.build import Network, load_network
@@ -47,7 +46,7 @@ class Plan:
     hardware: dict[str, Any]
     about: About  # for the run's checkpoints
     learned: Speech  # by the starting model
-    search: BeamSearch | None  # with the language model, and no hot words
+    documents: Documents | None  # unless an earlier start of the run has written them
     writes_english: bool
     narrows_source: bool
     eight_bit: bool
@@ -58,7 +57,9 @@ class Plan:
 def make_plan(request: Request) -> tuple[Plan, Clips, Network]:
     """The network is the starting model, with the weights that will learn."""
     if request.lm:  # a model takes long to load, so whatever can be wrong without it is reported first
-        ArpaReader(Path(request.lm))
+        lm_named(request.lm)
+    if request.text:
+        Sentences(list(map(Path, request.text)))
     for name in (request.model, *request.teachers):
         require_finished(name)
     for teacher in request.teachers:
@@ -69,7 +70,6 @@ def make_plan(request: Request) -> tuple[Plan, Clips, Network]:
     recipe = settings.recipe_for(request, given, network)
     check_layers(recipe, network.encoder)
     hardware = trainer_hardware(recipe, request.devices, request.device)
-    search: BeamSearch | None = LMSearch(network.head.vocabulary, request.lm) if request.lm else None
     start.add_learning_weights(network, recipe)
     about = network.about = start.origin(request, network)
     start_ranks(hardware)
@@ -85,13 +85,10 @@ def make_plan(request: Request) -> tuple[Plan, Clips, Network]:
         stored = stored_clips(request.out, given, recipe, begun)
         clips = stored or segment(given, recipe, learned, model, limits, teaches)
         model.require_short_enough(clips.dev)
-        sample, asked = (
-            take(clips.held_out or clips.dev, _SAMPLE_SECONDS),
-            recipe.objectives.self_training.language_model,
+        documents, sample = _documents(request, clips, begun), take(clips.held_out or clips.dev, _SAMPLE_SECONDS)
+        writes_english = recipe.objectives.self_training.language_model == "english" or from_first_rank(
+            lambda: start.writes_english(model, sample, documents)
         )
-        writes_english = asked == "english" or from_first_rank(lambda: start.writes_english(model, sample))
-    if not search and writes_english and asked != "none":
-        search = BeamSearch(network.head.vocabulary, english())
     recipe, heard = _with_length(recipe, clips, world_size(hardware))
     start.add_pooled_adapters(network, recipe, [*clips.labelled, *clips.source])
     about.data_fingerprint = begun.data_fingerprint if begun and (stored or not begun.learned) else clips.fingerprint()
@@ -104,7 +101,7 @@ def make_plan(request: Request) -> tuple[Plan, Clips, Network]:
         hardware,
         about,
         learned,
-        search,
+        documents,
         writes_english,
         narrows_source=_check_line(request, recipe, clips),
         eight_bit=eight_bit,
@@ -114,8 +111,19 @@ def make_plan(request: Request) -> tuple[Plan, Clips, Network]:
     return plan, clips, network
 
 
+def _documents(request: Request, clips: Clips, begun: About | None) -> Documents | None:
+    """Users keep their typed-up transcripts among their documents, and those that judge must not be learned."""
+    if not request.text or (begun and (request.out / DOCUMENTS_MODEL).exists()):
+        return None
+    if begun:
+        raise InputError(f"{request.out} was started without --text. Leave it out, or give that run as the model.")
+    return read_documents(request.text, exclude=[u.text or "" for u in clips.dev])
+
+
 def _with_length(recipe: Recipe, clips: Clips, devices: int) -> tuple[Recipe, float]:
     """With the seconds that will be heard. Steps are counted as for one device, since the rate was tuned by steps."""
+    if not clips.can_train:
+        return recipe, 0
     alone, shared = (Mixture.of(clips, recipe, n).seconds_a_batch("target", "labelled") for n in (1, devices))
     if shared > alone:
         log.info("A batch grows from %.0f to %.0f s of audio, to give each device a clip.", alone, shared)

@@ -17,6 +17,7 @@ class Request:
     labelled: Paths
     source: Paths
     dev: Paths
+    text: Paths
     methods: Sequence[str]
     teachers: Sequence[str]
     overrides: Sequence[str]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from speech_da import checkpoint
 from speech_da.about import About
+from speech_da.adaptation.aligning import ALIGNED, transcript_digest
 from speech_da.adaptation.inputs import TRAINED_ON, Given
 from speech_da.adaptation.segment import SEGMENTS, Clips
 from speech_da.audio.identity import SOUND_ID, Speech, sound_id
@@ -59,13 +60,15 @@ def _found_again(folder: Path, stored: Sequence[Utterance], given: Given, uses: 
             continue
         places = ((option, row) for option in _OPTIONS[use] for row in finders[option].rows_holding(clip))
         option, row = next(places, ("", None))
-        if not row or row.text != clip.text:
+        note = (clip.extra or {}).get(ALIGNED)
+        if not row or not (row.text == clip.text or (note and note["digest"] == transcript_digest(row))):
             change = "has another transcript" if row else f"is not in --{' or --'.join(_OPTIONS[use])}"
             raise InputError(
                 f"{folder} was started on {clip.name}, which now {change}. Restore it, or use another --out."
             )
         used.add(option)
-        found[use].append(replace(row, offset=clip.offset, duration=clip.duration, whole_file=clip.whole_file))
+        part = replace(row, offset=clip.offset, duration=clip.duration, whole_file=clip.whole_file)
+        found[use].append(replace(clip, audio_filepath=row.audio_filepath, accent=row.accent) if note else part)
     for option in {"labelled", "source", "dev"}.intersection(uses) - used:
         if getattr(given, option):
             raise InputError(f"{folder} was started without this --{option}. Leave it out, or use another --out.")
@@ -86,9 +89,9 @@ class _Finder:
         sound, path = (clip.extra or {}).get(SOUND_ID) or sound_id(clip), Path(clip.audio_filepath)
         for row in chain(self._by_place[str(path)], self._by_place[path.name], self._rows):
             ends = row.offset + row.duration - clip.offset - clip.duration
-            # A transcript fits its own stretch alone. Any other row may have been cut.
+            # A clip's transcript fits its own stretch alone. Any other row may have been cut.
             fits = row.offset < clip.offset + 0.01 and ends > -0.5
-            if clip.text is not None:
+            if clip.text is not None and ALIGNED not in (clip.extra or {}):
                 fits = (row.offset, row.duration) == (clip.offset, clip.duration)
             with suppress(InputError):  # a new file that is damaged holds no clip of ours
                 if fits and row.channel == clip.channel and sound_id(row) == sound:

@@ -8,6 +8,7 @@ from itertools import islice
 
 from pytorch_lightning import LightningDataModule
 
+from speech_da.adaptation.label import Labelled
 from speech_da.adaptation.mixture import Mixture
 from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.segment import Clips
@@ -16,7 +17,6 @@ from speech_da.adaptation.start import limits_of, listening
 from speech_da.adaptation.store import Label, Labeller, LabelStore, model_at
 from speech_da.audio.identity import Speech, clip_id
 from speech_da.batch import Batch
-from speech_da.decoding.beam_search import BeamSearch
 from speech_da.decoding.doubt import doubt_of
 from speech_da.manifest import Utterance, seconds, take
 from speech_da.models.build import Network
@@ -36,10 +36,10 @@ class Rounds(LightningDataModule):
     `taught` grows as the rounds begin.
     """
 
-    def __init__(self, plan: Plan, clips: Clips, network: Network, store: LabelStore) -> None:
+    def __init__(self, plan: Plan, labelled: Labelled, network: Network, store: LabelStore) -> None:
         super().__init__()
+        recipe, clips, self._search = plan.recipe, labelled.clips, labelled.search
         self._plan, self._clips, self._network, self._store = plan, clips, network, store
-        recipe = plan.recipe
         self._mixture, self._limits = Mixture.of(clips, recipe, world_size(plan.hardware)), limits_of(network, recipe)
         self._self_trains = bool(recipe.objectives.self_training.weight and clips.target)
         self._length = math.ceil(recipe.trainer.max_steps / checkpoint_count(recipe)) if self._self_trains else ENDLESS
@@ -90,10 +90,8 @@ class Rounds(LightningDataModule):
         return lesson
 
     def _labeller(self) -> Labeller:
-        plan, head, search = self._plan, self._network.head, self._plan.search
-        if hot_words := plan.request.hot_words:
-            search = (search or BeamSearch(head.vocabulary)).with_hot_words(hot_words)
-        decode = ctc_labeller(plan.recipe, head, search).texts
+        plan, head = self._plan, self._network.head
+        decode = ctc_labeller(plan.recipe, head, self._search).texts
 
         def label(clips: Sequence[Utterance]) -> list[Label]:
             labels: dict[int, Label] = {}

@@ -50,15 +50,16 @@ def adapt(
     rounds: int | None = None,
     time_limit: float | None = None,
     device: str | None = None,
+    text: Paths = (),
 ) -> Results | None:
     """Adapt into the folder `out`, as `speech-da adapt` does. Returns None on ranks after the first.
 
-    `target`, `source`, `labelled` and `dev` are lists of paths, and `overrides` of `KEY=VALUE` settings.
-    Self-training's labels favour `hot_words`, of which a single string is one phrase. `time_limit` is in minutes.
+    `target`, `source`, `labelled`, `dev` and `text` are lists of paths, and `overrides` of `KEY=VALUE` settings.
+    The decoder favours `hot_words`, of which a single string is one phrase. `time_limit` is in minutes.
     """
     overrides = [*overrides, *([] if rounds is None else [f"adapt.rounds={rounds}"])]
     teachers = list(dict.fromkeys(map(str, [teacher] if isinstance(teacher, str | os.PathLike) else teacher or ())))
-    data, hearing = (target, labelled, source, dev), (lm, channel, phrases_in(hot_words))
+    data, hearing = (target, labelled, source, dev, text), (lm, channel, phrases_in(hot_words))
     out = Path(out)
     request = Request(
         str(model), out, *data, methods, teachers, overrides, devices, *hearing, device, time_limit, wandb
@@ -75,14 +76,14 @@ def adapt(
             run_folder.write_recipe(out, plan.recipe)
             clips.write(out)
         store = LabelStore(out, plan.about, plan.recipe)
-        clips = label(plan, clips, network, store)
-        fitted = fit(plan, clips, network, store)
+        with_labels = label(plan, clips, network, store)
+        fitted = fit(plan, with_labels, network, store)
         del network
         gc.collect()  # it and the optimiser's state, before two more models are opened
         return_freed_memory()
         if not is_first_rank():
             return None
-        results = judge(plan, clips, fitted)
+        results = judge(plan, with_labels, fitted)
         write_evaluation_report(results, out / REPORT, str(out), private)
         run_folder.mark_finished(out)
         return results

@@ -5,16 +5,18 @@ import logging
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import filterfalse, islice
 from pathlib import Path
 
 import numpy as np
 
+from speech_da.adaptation.aligning import Aligner
 from speech_da.adaptation.cutting import Cutter
 from speech_da.adaptation.inputs import Given
 from speech_da.adaptation.settings import seconds_heard
 from speech_da.audio.clips import Samples, check_audio, read_clip
-from speech_da.audio.identity import Speech, clip_id, portable
+from speech_da.audio.identity import Shared, Speech, clip_id, portable
 from speech_da.audio.splitting import Cut, apart_from, set_aside, uncut
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
@@ -43,6 +45,10 @@ class Clips:
     dev: Sequence[Utterance] = ()
     source_dev: Sequence[Utterance] = ()
 
+    @property
+    def can_train(self) -> bool:
+        return bool(self.target or self.labelled)
+
     def rows(self) -> Iterator[tuple[str, Utterance]]:
         """Each clip after its use."""
         return ((use, clip) for use, clips in vars(self).items() for clip in clips)
@@ -63,16 +69,21 @@ def segment(given: Given, recipe: Recipe, learned: Speech, start: Recognizer, li
     judging_seconds, most_seconds = 60 * settings.held_out_minutes, 60 * settings.minutes
     # A speaker's own adapters can be judged only on that speaker.
     by_speaker = settings.by_speaker and not (recipe.pools and recipe.pooling.speakers)
-    labelled, source = (_trainable(name, getattr(given, name), limits) for name in ("labelled", "source"))
-    recordings, dev = given.target, [u for u in given.dev if u.text is not None]
+    longest = min(settings.piece_seconds, limits.max_seconds)
+    source, aligned = _trainable("source", given.source, limits), Aligner(start, limits, longest)
+    typed = [u for u in given.labelled if u.duration > limits.max_seconds]
+    short = [u for u in given.labelled if u.duration <= limits.max_seconds]
+    transcribed = typed + _trainable("labelled", short, limits)
+    recordings, dev = given.target, list(aligned([u for u in given.dev if u.text is not None]))
     reserved, held_out = Speech([*given.dev, *given.set_aside]), list[Utterance]()
+    if not (recordings or transcribed):  # documents alone
+        return Clips(dev=dev)
 
     def cutter(rows: Sequence[Utterance]) -> Cutter:
-        longest = min(settings.piece_seconds, limits.max_seconds)
         return Cutter(longest, generator, settings.vad and _needs_detector(rows, longest, start), settings.by_speaker)
 
     def judges_from(rows: Sequence[Utterance], option: str, cut: Cut) -> tuple[list[Utterance], list[Utterance]]:
-        needed = set(map(speaker_of, labelled))
+        needed = set(map(speaker_of, transcribed))
         judges, rest = set_aside(rows, judging_seconds, generator, learned | reserved, cut, by_speaker, needed)
         if not judges:
             cause = "only speech that the model was trained on" if learned or reserved else "one short clip"
@@ -81,11 +92,13 @@ def segment(given: Given, recipe: Recipe, learned: Speech, start: Recognizer, li
 
     cut = cutter(recordings) if recordings else uncut
     if given.dev and not dev:
+        if given.is_judged_by_transcripts:
+            raise InputError("--dev: no part of its transcripts fits its audio. `speech-da align` shows why.")
         held_out = take(cutter(given.dev)(given.dev), judging_seconds)
     elif recipe.selection.rule == "label-free" or (recipe.selection.rule == "last" and recordings and not dev):
         held_out, recordings = judges_from(recordings, "--target", cut)
     elif not dev:
-        dev, labelled = judges_from(generator.sample(labelled, len(labelled)), "--labelled", uncut)
+        dev, _ = judges_from(generator.sample(transcribed, len(transcribed)), "--labelled", aligned)
     reserved |= Speech([*held_out, *dev])
 
     def for_training(rows: Sequence[Utterance], wanted: float, option: str, cut: Cut = uncut) -> list[Utterance]:
@@ -93,7 +106,12 @@ def segment(given: Given, recipe: Recipe, learned: Speech, start: Recognizer, li
             raise InputError(f"{option} holds nothing to train on but speech that judges. Name other audio, or --dev.")
         return clips if rows else []
 
-    labelled = for_training(_shuffled_if_over(labelled, most_seconds, recipe.seed), most_seconds, "--labelled")
+    in_order = _shuffled_if_over(transcribed, most_seconds, recipe.seed)
+    labelled = for_training(in_order, most_seconds, "--labelled", aligned)
+    if dev and not given.dev:  # the judges' other transcripts would go unused
+        used, theirs = learned | reserved | Speech(labelled), partial(Speech(dev).shares, Shared.SPEAKER)
+        dev += take(filterfalse(used.__contains__, aligned(transcribed, theirs)), 2 * judging_seconds)
+        reserved |= Speech(dev)
     drawn = for_training(recordings if teaches else (), most_seconds + seconds(labelled), "--target", cut)
     target = take(filterfalse(Speech(labelled).__contains__, drawn), most_seconds)
     # What the model has learned is just what it may forget, so here that can judge.

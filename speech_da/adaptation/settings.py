@@ -11,6 +11,7 @@ from speech_da.config import Recipe, load_recipe
 from speech_da.config.fields import POOLING_METHODS
 from speech_da.config.loading import load_recipes
 from speech_da.errors import InputError, nearest
+from speech_da.manifest import seconds
 from speech_da.models.build import Network
 from speech_da.training.folder import RECIPE
 
@@ -22,6 +23,7 @@ _METHODS = {
     "fine-tuning": set(),
     **{method: {method} for method in POOLING_METHODS},
 }
+_MOST_MINUTES = 120  # that a run hears unasked, where there are transcripts for so long
 _OBJECTIVES = {"self_training", "adversarial", "reconstruction"}
 # These describe a corpus or a new network. An adaptation run has its options and its model instead.
 _FOR_TRAIN_ONLY = (
@@ -33,7 +35,7 @@ _FOR_TRAIN_ONLY = (
 
 def check_request(request: Request) -> None:
     """Refuses what can be seen to be wrong before any file is read."""
-    _objectives_of(request)
+    _objectives_of(request.methods)
     if request.time_limit is not None and not 0 < request.time_limit < math.inf:
         raise InputError(f"--time-limit is {request.time_limit:g}. Give the minutes that the run may take, such as 90.")
     given, default = load_recipe("adapt/pretrained", request.overrides).flat(), load_recipe("adapt/pretrained").flat()
@@ -48,19 +50,20 @@ def check_request(request: Request) -> None:
 
 def recipe_for(request: Request, given: Given, network: Network) -> Recipe:
     """A run that has taken steps goes on under its stored recipe, whatever the defaults have become."""
-    objectives = _objectives_of(request)
+    objectives = _objectives_of(request.methods or [_usual_method(request, given)])
     pooling = objectives.intersection(POOLING_METHODS)
     implied = [f"objectives.{name}.weight=0" for name in _OBJECTIVES - objectives]
     implied += [f"pooling.method={next(iter(pooling), 'none')}"]
     if (request.out / checkpoint.LAST).exists():
-        recipe = load_recipes([request.out / RECIPE], [*implied, *request.overrides])
+        recipe = load_recipes([request.out / RECIPE], [*implied * bool(request.methods), *request.overrides])
         weights = load_recipe("adapt/pretrained", request.overrides).objectives
-        if any(getattr(weights, n).weight and not getattr(recipe.objectives, n).weight for n in objectives - pooling):
+        asked = objectives - pooling if request.methods else ()
+        if any(getattr(weights, n).weight and not getattr(recipe.objectives, n).weight for n in asked):
             raise InputError(f"{request.out} was started with another --method. Use that, or another --out.")
     else:
         kind = getattr(network.encoder, "recipes", None) or ["pretrained" if network.about.pretrained else "deepspeech"]
         names = [f"adapt/{name}" for name in (*kind, *["pooling"] * bool(pooling))]
-        implied += _implied_by_data(given, network, names, request.overrides)
+        implied += _implied_by_data(given, objectives, network, names, request.overrides)
         recipe = network.sized_like(load_recipes(names, [*implied, *request.overrides]))
     _require_fitting(request, given, recipe)
     return recipe
@@ -91,10 +94,17 @@ def checkpoint_count(recipe: Recipe) -> int:
     return recipe.adapt.rounds or recipe.adapt.validations
 
 
-def _objectives_of(request: Request) -> set[str]:
+def _usual_method(request: Request, given: Given) -> str:
+    """Transcripts teach more than the model's own labels do, so enough of them take the whole run."""
+    asks_for_labels = request.teachers or load_recipe("adapt/pretrained", request.overrides).adapt.rounds
+    fills_the_run = seconds(given.labelled) > 60 * _MOST_MINUTES / 2 and not asks_for_labels
+    return "self-training" if given.target and not fills_the_run else "fine-tuning"
+
+
+def _objectives_of(methods: Sequence[str]) -> set[str]:
     """Each method may join several with +. A pooling method stands for its prior."""
     objectives: set[str] = set()
-    for method in request.methods or ["self-training" if request.target else "fine-tuning"]:
+    for method in methods:
         for name in re.split(r"[+,]", method):
             if (spelled := name.strip().lower().replace("_", "-")) not in _METHODS:
                 raise InputError(
@@ -107,16 +117,23 @@ def _objectives_of(request: Request) -> set[str]:
     return objectives
 
 
-def _implied_by_data(given: Given, network: Network, names: Sequence[str], overrides: Sequence[str]) -> list[str]:
-    implied = [f"selection.rule={'target-dev' if given.is_judged_by_transcripts else 'label-free'}"]
+def _implied_by_data(
+    given: Given, objectives: set[str], network: Network, names: Sequence[str], overrides: Sequence[str]
+) -> list[str]:
+    usual, asked = (load_recipes(names, settings).adapt for settings in ((), overrides))
+    implied = ["selection.rule=label-free"]
+    if given.is_judged_by_transcripts:  # a strong model makes too few errors in five minutes
+        implied = ["selection.rule=target-dev", f"adapt.held_out_minutes={2 * usual.held_out_minutes}"]
+    to_hear_all = seconds(given.labelled) / 60 * (2 if objectives & _OBJECTIVES else 1)
+    if to_hear_all > usual.minutes:
+        implied.append(f"adapt.minutes={min(math.ceil(to_hear_all), max(usual.minutes, _MOST_MINUTES))}")
     if network.about.pretrained:  # the top layers of a trained model hold little but characters
         depth = len(network.encoder.blocks())
         implied += [f"objectives.reconstruction.layer={depth // 4}", f"objectives.adversarial.layer={depth // 2}"]
-    usual, asked = (load_recipes(names, settings).adapt.weights for settings in ((), overrides))
-    if usual == "adapters" != asked:  # the adapters' rate would wreck the model's own weights
+    if usual.weights == "adapters" != asked.weights:  # the adapters' rate would wreck the model's own weights
         own = load_recipe("adapt/pretrained")
         implied += [f"optimizer.learning_rate={own.optimizer.learning_rate}", f"adapt.blend={own.adapt.blend}"]
-    if asked == "adapters" or (given.source and not given.labelled):  # either one holds the model in place
+    if asked.weights == "adapters" or (given.source and not given.labelled):  # either one holds the model in place
         implied.append("adapt.blend=1")
     return implied
 
@@ -137,7 +154,7 @@ def _require_fitting(request: Request, given: Given, recipe: Recipe) -> None:
             not given.target and (request.teachers or recipe.adapts)
         ),
         "Fine-tuning needs transcripts. Pass --labelled or --teacher, or another --method.": (
-            not (given.labelled or request.teachers or recipe.adapts)
+            given.target and not (given.labelled or request.teachers or recipe.adapts)
         ),
         "dann and dauto need a second accent to tell apart. Pass --source, or --method reconstruction.": (
             objectives.adversarial.weight and not given.source
@@ -151,12 +168,9 @@ def _require_fitting(request: Request, given: Given, recipe: Recipe) -> None:
         "--rounds repeats self-training. Pass --target and that --method, or leave it out.": (
             recipe.adapt.rounds and not self_trains
         ),
-        "--hot-words guides the labels of self-training. Pass --target and that --method.": (
-            request.hot_words and not self_trains
-        ),
-        "--lm decodes the labels of self-training. Pass --target and that --method, and leave "
-        "objectives.self_training.language_model alone.": (
-            request.lm and not (self_trains and objectives.self_training.language_model == "auto")
+        "--lm and --text each give the language model. Pass one of them.": request.lm and request.text,
+        "--source is replayed in training. Pass --target or --labelled, or leave it out.": (
+            given.source and not (given.target or given.labelled)
         ),
     }
     if message := next((message for message, is_made in mistakes.items() if is_made), None):

@@ -14,7 +14,9 @@ from speech_da.about import About
 from speech_da.adaptation.request import Request
 from speech_da.config import Recipe
 from speech_da.data.checks import Limits
+from speech_da.decoding.documents import Documents
 from speech_da.decoding.english import english
+from speech_da.decoding.lm_names import lm_named
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance
 from speech_da.models.build import Network, build_augment
@@ -39,9 +41,11 @@ def origin(request: Request, network: Network) -> About:
     about.adapted_from, about.start_digest, about.teachers = request.model, digest.hexdigest(), list(request.teachers)
     if request.hot_words:
         about.hot_words_digest = hashlib.sha256(repr(sorted(request.hot_words)).encode()).hexdigest()
-    if lm := request.lm:
-        with Path(lm).open("rb") as file:
-            about.lm, about.lm_digest = Path(lm).name, hashlib.file_digest(file, "sha256").hexdigest()
+    if isinstance(lm := request.lm and lm_named(request.lm), Path):
+        with lm.open("rb") as file:
+            about.lm, about.lm_digest = lm.name, hashlib.file_digest(file, "sha256").hexdigest()
+    else:
+        about.lm_digest = lm
     return about
 
 
@@ -102,9 +106,11 @@ def listening(network: Network, hardware: dict[str, Any]) -> Iterator[Recognizer
     as_module(network).train(was_training)
 
 
-def writes_english(model: Recognizer, sample: Sequence[Utterance]) -> bool:
+def writes_english(model: Recognizer, sample: Sequence[Utterance], documents: Documents | None) -> bool:
     vocabulary, latin = model.head.vocabulary, set(string.ascii_lowercase)
     letters = set(filter(str.isalpha, vocabulary.alphabet))
     # Word pieces may serve many languages. A few more letters are a sign of one that is not English.
     could = letters >= latin if vocabulary.tokenizer else letters == latin
+    if documents and not sample:
+        return could and english().known_share([documents.sample]) >= _ENGLISH_SHARE
     return could and english().known_share(model.transcripts(sample)) >= _ENGLISH_SHARE

@@ -1,5 +1,6 @@
 """The one rule that keeps a checkpoint, or rejects it in favour of the starting model."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,8 @@ from speech_da.metrics import METRICS
 from speech_da.training.selection import named
 
 Figures = Mapping[str, Any]
+
+_MOST_LOST = 0.2  # of the changed words, beyond chance. Mending an accent replaces words, and loses few.
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,8 @@ class Verdict:
         if self.rule == "last":
             criterion = "the final step; reads no transcripts"
         elif self.rule == "label-free":
-            which = "the latest that beats the start" if self.prefers_latest else "lowest"
-            criterion = f"{which} on held-out audio: {score_name}; reads no transcripts"
+            which = "the latest" if self.prefers_latest else f"the lowest in {score_name}"
+            criterion = f"{which} of those that show no harm on held-out audio; reads no transcripts"
         else:
             which = (
                 "the latest whose WER did not rise" if self.prefers_latest else f"lowest {METRICS[self.metric].name}"
@@ -60,18 +63,18 @@ class Verdict:
 
 
 def label_free_objection(figures: Figures) -> str | None:
-    """A checkpoint must not have collapsed, and both its label-free score and its instability must fall.
-
-    Training pulls the model towards its language model, which flatters the score. Nothing trains on slowed clips.
-    A strong model's gain is seldom beyond doubt on a few minutes, so that is demanded only where instability is silent.
-    """
-    score = figures.get("label_free_change_ci")
-    instability = sum(figures.get("instability_change_ci") or ())  # an interval's middle is the change itself
+    """Without transcripts only harm can be seen. The score falls wherever training works, whether or not it helps."""
+    score, instability = (figures.get(f"{name}_change_ci") or (0, 0) for name in ("label_free", "instability"))
+    words = figures["start_words"]
+    lost, changed = words["dropped"] - words["added"], words["replaced"] + words["dropped"] + words["added"]
     if figures["collapse"]:
         return f"it looked collapsed: {figures['collapse']}"
-    if instability > 0:
+    if lost > _MOST_LOST * changed + math.sqrt(words["dropped"] + words["added"]):
+        return f"it writes {lost} fewer of the {words['words']} words"
+    # An interval's middle is the change itself, and a quarter of its width about one standard error.
+    if sum(instability) / 2 > (instability[1] - instability[0]) / 4:
         return "more of its words change when the audio is slowed"
-    return None if score and (sum(score) < 0 if instability else score[1] < 0) else "its label-free score did not fall"
+    return None if sum(score) < 0 else "it learned nothing from its labels that carries over to other audio"
 
 
 def _rise(key: str, start: Figures, now: Figures) -> float:

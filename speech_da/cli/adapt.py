@@ -19,10 +19,14 @@ def adapt(
     ] = None,
     labelled: Annotated[
         list[Path] | None,
-        typer.Option(metavar="MANIFEST", help="Your speakers' transcribed speech, or a `review` folder."),
+        typer.Option(metavar="FOLDER", help="Recordings with typed-up transcripts, a manifest, or a `review` folder."),
+    ] = None,
+    text: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE|FOLDER", help="Documents with your trade's words.")
     ] = None,
     dev: Annotated[
-        list[Path] | None, typer.Option(metavar="MANIFEST", help="Speech to choose the checkpoint and measure WER on.")
+        list[Path] | None,
+        typer.Option(metavar="FOLDER", help="As --labelled, for model selection and WER."),
     ] = None,
     method: Annotated[
         list[str] | None,
@@ -34,7 +38,7 @@ def adapt(
         list[str] | None, typer.Option(metavar="MODEL", help="A stronger model to label the target audio; may repeat.")
     ] = None,
     lm: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="An ARPA n-gram model to decode self-training's labels with.")
+        str | None, typer.Option(metavar="FILE", help="An ARPA n-gram model to decode with, in place of --text.")
     ] = None,
     channel: Channel = None,
     overrides: Overrides = None,
@@ -52,7 +56,7 @@ def adapt(
     ] = None,
     device: Device = None,
 ) -> None:
-    """Make a trained recogniser better on your speakers, and show whether it is. Data options may repeat."""
+    """Make a recogniser better on your speakers and words, and show whether it is. Data options may repeat."""
     from speech_da import adaptation
     from speech_da.adaptation.summary import format_summary
     from speech_da.decoding.hot_words import read_hot_words
@@ -60,7 +64,7 @@ def adapt(
     from speech_da.training.hardware import quieten_lightning
 
     if out is None:  # no clock or counter in the name: every rank, and --resume, must arrive at the same one
-        audio = [path.resolve().stem for path in (target or labelled or [])[:1]]
+        audio = [path.resolve().stem for path in (target or labelled or text or [])[:1]]
         out = Path("checkpoints") / "-".join([Path(model).resolve().name.removesuffix(".ckpt"), "on", *audio])
     quieten_lightning()
     results = adaptation.adapt(
@@ -83,6 +87,7 @@ def adapt(
         rounds=rounds,
         time_limit=time_limit,
         device=device,
+        text=text or (),
     )
     if results:
         print(f"{format_summary(results)}\nThe model is in {out}; give that folder to `transcribe` or `evaluate`.")

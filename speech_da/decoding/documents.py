@@ -11,17 +11,18 @@ from speech_da.decoding.ngram import NgramModel
 from speech_da.decoding.term_list import TERMS, write_terms
 
 DOCUMENTS_MODEL = "documents.arpa.gz"
-_ORDER = 3
+_ORDER, _SAMPLE_SENTENCES = 3, 200
 
 
 @dataclass(frozen=True)
 class Documents:
-    """`excluded` counts the sentences that were left out as copies."""
+    """`excluded` counts the sentences left out as copies. `sample` is some of the others, to tell the language by."""
 
     model: NgramModel
     terms: tuple[str, ...]
     files: int
     excluded: int
+    sample: str
 
     @property
     def words(self) -> int:
@@ -44,4 +45,5 @@ def read_documents(paths: Iterable[str | os.PathLike[str]], exclude: Iterable[st
     sentences = Sentences(list({Path(path).resolve(): Path(path) for path in paths}.values()), exclude)
     written = list(sentences.as_written())
     model = NgramModel(map(words_in, written), _ORDER)
-    return Documents(model, tuple(terms_in(written)), len(sentences.files), sentences.excluded)
+    sample = " ".join(written[:: 1 + len(written) // _SAMPLE_SENTENCES])
+    return Documents(model, tuple(terms_in(written)), len(sentences.files), sentences.excluded, sample)

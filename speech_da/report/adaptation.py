@@ -2,11 +2,6 @@
 
 from speech_da.report.page import Results
 
-_CHANGES = {
-    "label_free_change_ci": "The first row's change is",
-    "instability_change_ci": "The second row's change is",
-}
-
 
 def outcome(run: Results, start: str) -> list[str]:
     """`start` names the starting model."""
@@ -14,6 +9,8 @@ def outcome(run: Results, start: str) -> list[str]:
     lines = [f"No checkpoint beat {start}, so the starting model was kept, unchanged."]
     if run["selected_step"]:
         lines = [f"Adapted {start}: kept step {run['selected_step']} of {candidates[-1]['step']}."]
+    elif not candidates:
+        lines = [f"The weights of {start} are unchanged, since there was no speech to train on."]
     for candidate in candidates:  # older results name only a collapse
         collapse = candidate.get("collapse") and f"it looked collapsed: {candidate['collapse']}"
         if cause := candidate.get("objection", collapse):
@@ -32,38 +29,36 @@ def outcome(run: Results, start: str) -> list[str]:
             f"Judged on the same speaker: training heard {familiar} of the {run['judging_speakers']} speakers or "
             "recordings that judged it, so new ones may gain less."
         )
+    if (typed := run.get("typed_words")) and typed["typed"]:
+        lines.append(
+            f"Of the {typed['typed']:,} words in the {typed['transcripts']} transcripts that were aligned, "
+            f"{typed['used'] / typed['typed']:.0%} fit their audio and could be used. `speech-da align` lists the rest."
+        )
     if run["model_labelled_by"]:
         learner = "It trained" if run["selected_step"] else "The checkpoints that were rejected trained"
         lines.append(f"{learner} on audio that was model-labelled by {', '.join(run['model_labelled_by'])}.")
-    return lines
+    return lines + ([f"It decodes with {run['decoder']}."] if "decoder" in run else [])
 
 
 def label_free_table(run: Results) -> list[list[str]]:
-    """With its header."""
+    """With its header. It leaves out the measures that fall wherever training works, and would pass for a gain."""
     title, after = _judged(run)
     both = (run["candidates"][0], after)
-    slowed = [f"{c['instability']:.1%}" for c in both if "instability" in c]  # older results have none
+    words = after.get("start_words", {})  # older results have none
     return [
         ["", "Before", title],
-        [run["label_free_score"].capitalize(), *(f"{c['label_free_score']:.1%}" for c in both)],
-        *([["Words that change when slowed", *slowed]] if len(slowed) == 2 else []),
-        ["Blank frames", *(f"{c['blank_rate']:.1%}" for c in both)],
-        ["Characters put out", *(f"{c['characters']:.0f}" for c in both)],
+        ["Characters written", *(f"{c['characters']:.0f}" for c in both)],
         ["Characters changed", "", f"{after['drift']:.1%}"],
+        *([f"Words {kind}, of {words['words']}", "", str(count)] for kind, count in words.items() if kind != "words"),
     ]
 
 
 def label_free_change(run: Results) -> list[str]:
-    """A sentence for each change that has an interval, which takes two clips."""
-    figures = _judged(run)[1]
-    groups = figures.get("resampled", "clips").replace("utterances", "clips")
-    lines = [
-        f"{lead} {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f} points (95% interval over {groups})."
-        for key, lead in _CHANGES.items()
-        if (interval := figures.get(key))
-    ]
-    if run["selected_step"] and lines and all(figures[key][1] >= 0 for key in _CHANGES if figures.get(key)):
-        lines.append("No interval excludes zero, so a gain is not certain.")
+    """What the table can and cannot show."""
+    lines = ["Without transcripts no gain was measured: these checks can only show harm."]
+    if run["selected_step"] and (words := _judged(run)[1].get("start_words")):
+        share = (words["replaced"] + words["dropped"] + words["added"]) / max(1, words["words"])
+        lines.append(f"Training moved WER on this audio by about {100 * share:.1f} points at most, up or down.")
     return lines
 
 
