@@ -41,7 +41,7 @@ def origin(request: Request, network: Network) -> About:
     about.adapted_from, about.start_digest, about.teachers = request.model, digest.hexdigest(), list(request.teachers)
     if request.hot_words:
         about.hot_words_digest = hashlib.sha256(repr(sorted(request.hot_words)).encode()).hexdigest()
-    if isinstance(lm := request.lm and lm_named(request.lm), Path):
+    if isinstance(lm := lm_named(request.lm) if request.lm else None, Path):
         with lm.open("rb") as file:
             about.lm, about.lm_digest = lm.name, hashlib.file_digest(file, "sha256").hexdigest()
     else:

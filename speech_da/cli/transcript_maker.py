@@ -30,8 +30,9 @@ def _content(path: Path) -> str:
 def _decoder(model: str) -> dict[str, object] | None:
     from speech_da.models.decoders import decoder_of
 
-    decoder = decoder_of(model)
-    return decoder and {**vars(decoder), "arpa": decoder.arpa and file_digest(decoder.arpa), "reason": None}
+    if not (decoder := decoder_of(model)):
+        return None
+    return {**vars(decoder), "arpa": decoder.arpa and file_digest(decoder.arpa), "reason": None}
 
 
 def _weights(model: str) -> list[str | None]:

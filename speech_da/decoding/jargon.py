@@ -31,7 +31,7 @@ def terms_in(sentences: Iterable[str]) -> list[str]:
                     forms[lower_case(word)][word] += 1
     rarity = {word: english().log_prob(word, ()) for word in counts}
     is_english = sum(counts[word] for word in counts if english().are_common([word])) >= _ENGLISH_SHARE * counts.total()
-    found = []
+    found: list[str] = []
     for word, count in counts.most_common():
         if count < 2 or len(found) == MOST_TERMS:
             break
