@@ -1,6 +1,7 @@
 import contextlib
 import json
 import shutil
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -252,7 +253,7 @@ def test_with_nothing_to_replay_the_kept_model_is_halfway_back_to_the_start(tiny
     )
     assert any(not start[name].equal(end[name]) for name in start)
     torch.testing.assert_close(kept, {name: (start[name] + end[name]) / 2 for name in start})
-    score = f"{results['adaptation']['candidates'][-1]['label_free_score']:.1%}"
+    score = f"{results['adaptation']['candidates'][-1]['drift']:.1%}"
     assert "50% of the way back" in results["selection"] and score in (tmp_path / "report.html").read_text()
 
 
@@ -328,12 +329,11 @@ def test_the_label_free_rule_keeps_only_what_beats_the_start(recipe, kept):
         (0, 0.35, (0, 0), None),
         (1, 0.20, (-0.2, -0.1), None),
         (2, 0.21, (-0.2, -0.1), None),
-        (3, 0.15, (-0.4, 0.01), None),
+        (3, 0.40, (-0.1, 0.2), None),
         (4, 0.05, (-0.4, -0.2), "its output is too short"),
     ]
-    start, *others = (
-        dict(zip(("step", "label_free_score", "label_free_change_ci", "collapse"), r, strict=True)) for r in rows
-    )
+    keys, words = ("step", "label_free_score", "label_free_change_ci", "collapse"), Counter(replaced=9)
+    start, *others = (dict(zip(keys, row, strict=True), start_words=words) for row in rows)
     passing = [figures for figures in others if not verdict.objection(start, figures)]
     assert [figures["step"] for figures in passing] == [1, 2]
     assert min([start, *passing], key=verdict.rank)["step"] == kept

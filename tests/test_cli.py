@@ -116,13 +116,6 @@ def test_recipes_lists_and_prints(cli):
     assert status == 2 and "Did you mean accent/dauto?" in err
 
 
-def test_the_command_and_the_base_layer_load_no_torch():
-    code = (
-        "import sys, speech_da.cli, speech_da.config, speech_da.audio, speech_da.scoring; print('torch' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
 @pytest.fixture
 def small_demo(monkeypatch):
     from speech_da.cli import demo

@@ -238,7 +238,7 @@ def test_the_card_does_not_call_label_free_evidence_wer(adapted, tmp_path):
     card = card_of(adapted / "pretrained-plain", tmp_path)
     done = json.loads((adapted / "pretrained-plain/results.json").read_text())["adaptation"]
     assert "WER was not measured" in card and "WER %" not in card
-    assert f"{done['candidates'][-1]['label_free_score']:.1%}" in card
+    assert f"{done['candidates'][-1]['drift']:.1%}" in card and "no gain was measured" in card
     assert f"**Untranscribed target audio:** {done['minutes']['target']:.1f} min" in card
     assert all(fact in card for fact in ("start, a local model", "self-training", "model-labelled", "by rule last"))
     assert "base_model" not in card

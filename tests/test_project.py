@@ -55,7 +55,7 @@ def test_imports_run_one_way():
 def test_speech_code_loads_nothing_of_the_other_experiments():
     program = """
 import sys
-import speech_da.cli
+import speech_da.cli, speech_da.config
 from speech_da.audio import channels, clips, pauses, telephone, voice_activity
 from speech_da.text import scoring, transcript
 assert "torch" not in sys.modules

@@ -237,21 +237,24 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
 
 
 @pytest.mark.parametrize(
-    ("score", "instability", "passed"),
+    ("score", "instability", "changes", "cause"),
     [
-        ((-7, 1), (-5, 2), True),
-        ((-1, 7), (-5, -2), False),
-        ((-7, -1), (-2, 5), False),
-        ((-7, 1), (0, 0), False),
-        ((-7, -1), (0, 0), True),
-        ((-7, -1), None, True),
-        ((0, 0), (0, 0), False),
-        (None, None, False),
+        ((-7, 1), (-5, 2), (30, 5, 5), None),
+        ((-7, -1), None, (30, 5, 5), None),
+        ((-7, -1), (-3, 5), (30, 5, 5), None),  # a word or two is chance
+        ((-7, -1), (-1, 7), (30, 5, 5), "slowed"),
+        ((-1, 7), (-5, -2), (30, 5, 5), "learned nothing"),
+        ((0, 0), (0, 0), (0, 0, 0), "learned nothing"),
+        (None, None, (30, 5, 5), "learned nothing"),
+        ((-7, -1), (-5, -2), (10, 25, 2), "23 fewer"),  # both measures fall as a model drops the hard words
+        ((-7, -1), (-5, -2), (2, 2, 0), None),
     ],
 )
-def test_a_pass_needs_the_score_and_instability_to_fall(score, instability, passed):
+def test_without_transcripts_a_checkpoint_is_rejected_for_harm_beyond_chance(score, instability, changes, cause):
     figures = {"label_free_change_ci": score, "instability_change_ci": instability, "collapse": None}
-    assert (label_free_objection(figures) is None) == passed
+    words = dict(zip(("replaced", "dropped", "added"), changes, strict=True), words=600)
+    objection = label_free_objection(figures | {"start_words": words})
+    assert cause in objection if cause else objection is None
 
 
 def test_frozen_weights_held_in_bfloat16_train_and_are_stored_as_if_they_were_not(corpus, tmp_path, monkeypatch):
