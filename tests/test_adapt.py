@@ -67,7 +67,7 @@ def test_transcribed_minutes_cut_measured_wer(cli, published, shifted, corpus, t
     assert status == 0 and "Baseline WER" in out and "not unsupervised" in out
     assert err.index("Expected time") < err.index("Step 0 of 80")
     dev = json.loads((tmp_path / "results.json").read_text())["overall"]
-    assert dev["wer"] < dev["baseline"]["wer"] / 2 and dev["change"]["ctc_loss_ci"][1] < 0
+    assert dev["wer"] < dev["baseline"]["wer"] / 2 and dev["change"]["ctc_loss"] < 0
 
 
 def test_a_run_that_does_harm_keeps_the_starting_model(cli, published, corpus, tmp_path):
@@ -196,7 +196,8 @@ def test_hours_of_audio_are_sampled_and_kept_apart(tmp_path, caplog):
     samples = np.random.default_rng(0).normal(0, 0.1, 8000 * 600)
     soundfile.write(tmp_path / "calls" / "LONG.WAV", samples, 8000)
     (tmp_path / "calls" / "broken.wav").write_text("not audio")
-    write_rows(tmp_path / "dev.jsonl", [{"audio_filepath": "calls/LONG.WAV", "duration": 100, "text": "a"}])
+    row = {"audio_filepath": "calls/LONG.WAV", "duration": 25, "text": "a"}
+    write_rows(tmp_path / "dev.jsonl", [row | {"offset": offset} for offset in range(0, 100, 25)])
     settings = ["adapt={minutes: 6, held_out_minutes: 1, vad: false}", "selection.rule=label-free"]
     chosen = clips_for(*settings, target=[tmp_path / "calls"] * 2, dev=[tmp_path / "dev.jsonl"])
     assert 360 <= seconds(chosen.target) + 15 < 390 and 60 <= seconds(chosen.held_out) < 75

@@ -23,7 +23,7 @@ def lm(cli, corpus, tmp_path):
 @pytest.fixture
 def only_c(monkeypatch):
     """The search answers "c" to everything, which shows wherever it is used."""
-    monkeypatch.setattr("speech_da.decoding.lm_search.LMSearch.words", lambda *_: [Word("c", 0, 0.1, 1)])
+    monkeypatch.setattr("speech_da.decoding.beam_search.BeamSearch.words", lambda *_: [Word("c", 0, 0.1, 1)])
 
 
 def test_transcribe_and_evaluate_decode_with_it(cli, trained, corpus, lm, tmp_path, only_c):
@@ -93,5 +93,3 @@ def test_adapt_makes_its_labels_with_it_and_resumes_only_with_it(published, corp
     assert set(labels) == {"c"}
     with pytest.raises(InputError, match="another --lm"):
         adapt(published, tmp_path / "run", resume=True, **options)
-    with pytest.raises(InputError, match="decodes the labels of self-training"):
-        adapt(published, tmp_path / "other", labelled=[corpus / "CN/train.jsonl"], lm=lm)

@@ -73,7 +73,7 @@ def test_tuning_refuses_copies_of_the_clips_that_are_scored(cli, trained, corpus
     assert cli("lm", tmp_path / "text.txt", "--out", tmp_path / "lm.arpa")[0] == 0
     tune = shutil.copytree(corpus / "US", tmp_path / "copy") / "test.jsonl"
     status, _, err = cli("evaluate", trained, corpus / "US/test.jsonl", "--lm", tmp_path / "lm.arpa", "--tune", tune)
-    assert status == 2 and "holds 6 of the clips that are scored" in err
+    assert status == 2 and "tuned on 6 of the clips that are scored" in err
 
 
 def test_clips_without_speakers_are_resampled_by_recording():

@@ -127,7 +127,7 @@ def test_speech_is_kept_and_noise_passed_over(tmp_path):
 
 
 def test_the_wer_is_that_of_the_checked_set_aside_clips_alone(tmp_path):
-    heard = [f"one two three {'red ' * (n % 3)}end" for n in range(10)]
+    heard = [f"one two three {' '.join(['red', 'blue'][: n % 3])} end" for n in range(10)]
     said = [f"one {'two' if n % 2 else 'tree'} three end" for n in range(10)]
     request = make_review(tmp_path, heard, set_aside=range(8))
     assert estimates(Review(request.out)) == [] == next_commands(Review(request.out), request)

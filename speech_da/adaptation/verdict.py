@@ -12,6 +12,7 @@ from speech_da.training.selection import named
 Figures = Mapping[str, Any]
 
 _MOST_LOST = 0.2  # of the changed words, beyond chance. Mending an accent replaces words, and loses few.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,9 @@ def label_free_objection(figures: Figures) -> str | None:
     # An interval's middle is the change itself, and a quarter of its width about one standard error.
     if sum(instability) / 2 > (instability[1] - instability[0]) / 4:
         return "more of its words change when the audio is slowed"
-    return None if sum(score) < 0 else "it learned nothing from its labels that carries over to other audio"
+    if sum(score) > -_ROUNDING:
+        return "it learned nothing from its labels that carries over to other audio"
+    return None
 
 
 def _rise(key: str, start: Figures, now: Figures) -> float:
