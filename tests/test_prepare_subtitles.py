@@ -7,7 +7,8 @@ from support import columns, write_files, write_noise
 
 from speech_da.data_prep.clips import Reading
 from speech_da.data_prep.formats.subtitles import read_cues
-from speech_da.text.transcript import Word, as_srt, as_vtt
+from speech_da.text.subtitles import as_srt, as_vtt
+from speech_da.text.transcript import Word
 
 SRT = "1\n00:00:00,500 --> 00:00:02,000\nHello there,\nZoë\n\n2\n00:00:02,250 --> 00:00:03,000\n42\n"
 CUES = [(0.5, 1.5, "Hello there, Zoë"), (2.25, 0.75, "42")]

@@ -17,7 +17,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 # A package may import those after it. Other top-level modules come last, but for the front doors and for
 # `about` and `checkpoint`, which hold a recipe.
 LAYERS = """__main__ cli __init__ comparison linear examples serving review adaptation export training evaluation report
-alignment inference data objectives models heads kernels data_prep decoding audio text checkpoint about
+alignment inference data objectives models heads kernels speakers data_prep decoding audio text checkpoint about
 config""".split()  # noqa: SIM905
 RESEARCH = ["comparison", "linear", "examples"]  # only the commands and `speech_da.load` may import these
 EXPERIMENTS = rf"sklearn|speech_da\.({'|'.join(RESEARCH)})"

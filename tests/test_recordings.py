@@ -30,7 +30,9 @@ from speech_da.inference import Recognizer
 from speech_da.inference.windows import LONG, SHORT, joined, windows_of
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
-from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt
+from speech_da.text.paragraphs import as_turns
+from speech_da.text.subtitles import as_srt, as_vtt
+from speech_da.text.transcript import Word
 
 RATE = 16000
 ABC = Vocabulary(("A", " ", "B", "<unk>", ""), blank=4)
@@ -268,12 +270,12 @@ WORDS = [
 
 def test_subtitles():
     assert as_srt(WORDS[:3]) == (
-        "1\n00:00:00,500 --> 00:00:01,250\nhello <\u2060unk>\n\n2\n01:00:00,000 --> 01:01:01,500\nagain\n\n"
+        "1\n00:00:00,250 --> 00:00:01,650\nhello <\u2060unk>\n\n2\n00:59:59,750 --> 01:01:01,900\nagain\n\n"
     )
     assert as_vtt(WORDS, name_channels=True).split("\n\n")[:3] == [
         "WEBVTT",
-        "00:00:00.500 --> 00:00:01.250\n<v channel 0>hello &lt;unk&gt;",
-        "00:00:01.100 --> 00:00:02.000\n<v channel 1>r&amp;d",
+        "00:00:00.250 --> 00:00:01.650\n<v channel 0>hello &lt;unk&gt;",
+        "00:00:00.850 --> 00:00:02.400\n<v channel 1>r&amp;d",
     ]
     assert as_turns(WORDS) == ["channel 0: hello <unk>", "channel 1: r&d", "channel 0: again"]
 

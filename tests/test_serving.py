@@ -43,7 +43,7 @@ from speech_da.serving.prompts import listed_in
 from speech_da.serving.server import Server
 from speech_da.serving.service import Service
 from speech_da.serving.settings import Settings
-from speech_da.text.transcript import as_srt, as_vtt
+from speech_da.text.subtitles import as_srt, as_vtt
 from speech_da.unfinished import MARK
 
 RATE, KEY, PATH = 16000, "s3cret/(key)=", "/v1/audio/transcriptions"
@@ -138,7 +138,9 @@ def test_every_format_through_the_official_client(client, model):
         return client.audio.transcriptions.create(model="whisper-1", file=("a.wav", data), **options)
 
     assert create().text == create(response_format="text", language="en", temperature=0).strip() == TEXT
-    assert (create(response_format="srt"), create(response_format="vtt")) == (as_srt(words), as_vtt(words))
+    assert (create(response_format="srt"), create(response_format="vtt")) == tuple(
+        write(words, within=(0, len(say(TEXT)) / RATE)) for write in (as_srt, as_vtt)
+    )
     verbose = create(response_format="verbose_json", timestamp_granularities=["word", "segment"])
     TranscriptionVerbose.model_validate(verbose.to_dict())
     assert [(w.word, w.start, w.end) for w in verbose.words] == [(w.text, w.start, w.end) for w in words]
@@ -148,7 +150,7 @@ def test_every_format_through_the_official_client(client, model):
     assert [event.to_dict().get("text") for event in create(stream=True)] == [None, TEXT]
     assert [each.id for each in client.models.list()] == ["speech-da"]
     with pytest.raises(openai.BadRequestError) as refused:
-        create(response_format="diarized_json")
+        create(response_format="docx")
     assert (refused.value.param, refused.value.type) == ("response_format", "invalid_request_error")
 
 
@@ -160,8 +162,9 @@ def test_a_requests_hot_words_are_its_own(served, client):
     assert create(model="m", file=data, prompt="Cab, ab ba ca cb ac.\nBac. Ab.").text == "ab cab bac"
     assert post(served, data, hot_words="Cab, Bac").json()["text"] == "ab Cab Bac"
     assert create(model="m", file=data).text == "ab cab bac"
-    for keywords in (["Cab", "Ω"], ["a" * 101], ["ab"] * 1001):
-        assert post(served, data, keywords=keywords).json()["error"]["param"] == "keywords"
+    assert post(served, data, hotwords="Cab Bac").json()["text"] == "ab Cab Bac"
+    assert post(served, data, keywords=["GPT-4", "Cab", "Ω", "a" * 101]).json()["text"] == "ab Cab bac"
+    assert post(served, data, keywords=["ab"] * 1001).json()["error"]["param"] == "keywords"
 
 
 @pytest.mark.parametrize(
@@ -211,7 +214,7 @@ def test_whisper_is_not_left_to_translate_another_language(monkeypatch):
     with running(WhisperTranscriber("maker/whisper@v1:de", "cpu", False, False)) as served:
         answers = [post(served, audio(say("ab")), language=code) for code in ("", "de", "DE-at", "en")]
         answers += [post(served, audio(say("ab")), **{field: "Cab, Bac"}) for field in ("prompt", "keywords")]
-    assert [answer.status_code for answer in answers] == [200, 200, 200, 400, 200, 400]
+    assert [answer.status_code for answer in answers] == [200, 200, 200, 400, 200, 200]
 
 
 @pytest.mark.parametrize("name", ["", "best.ckpt", "last.ckpt"])
@@ -476,33 +479,3 @@ def test_sigterm_finishes_the_upload_and_the_stream_in_hand(cli, trained, monkey
     url, *seen, answer = used.result()
     assert (status, seen) == (0, [401, 503, "ab ca"]) and '"text":"c bac"' in answer, err
     assert url.startswith("http://127.0.0.1:")
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_takes_a_file_and_the_microphone(served, tmp_path):
-    from playwright.sync_api import expect, sync_playwright
-
-    (tmp_path / "a.wav").write_bytes(audio(say("ab cab bac")))
-    (tmp_path / "microphone.wav").write_bytes(audio(say("abc " * 20)))
-    microphone = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
-    microphone.append(f"--use-file-for-fake-audio-capture={tmp_path / 'microphone.wav'}")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=microphone).new_page()
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(served.url)
-        page.get_by_label("API key").fill(KEY)
-        page.get_by_label("Hot words").fill("<b>")
-        page.set_input_files("#file", tmp_path / "a.wav")
-        expect(page.locator("#status")).to_contain_text("The hot word '<b>' holds")
-        page.get_by_label("Hot words").fill("Cab")
-        page.set_input_files("#file", {"name": "a.wav", "mimeType": "audio/wav", "buffer": b"not audio"})
-        expect(page.locator("#status")).to_contain_text("cannot be decoded")
-        page.set_input_files("#file", tmp_path / "a.wav")
-        expect(page.locator("#words")).to_have_text("ab Cab bac")
-        page.get_by_role("button", name="Use the microphone").click()
-        expect(page.locator("#words")).to_contain_text("abc abc")
-        page.get_by_role("button", name="Stop").click()
-        expect(page.locator("#status")).to_have_text("Done.")
-        assert not errors and not page.locator("#unsettled").text_content()

@@ -102,7 +102,13 @@ def _add_transcript(clip: Clip, files: Sequence[Path], written: Written, has_sub
     """A person's outranks a model's. Two of a person's must agree, since either could be the corrected one."""
     readable = [path for path in files if path.suffix.lower() in SUFFIXES]
     texts = {path: text for path in readable if (text := read_typed(path))}  # an empty file is yet to be typed
-    models = {path: written.model_of(path, Path(clip.audio), (text, None, None)) for path, text in texts.items()}
+
+    def model_of(path: Path) -> str | None:
+        """To rename its speakers is not to correct it."""
+        forms = dict.fromkeys([texts[path], spoken(turns(texts[path]))])
+        return next(filter(None, (written.model_of(path, Path(clip.audio), (f, None, None)) for f in forms)), None)
+
+    models = {path: model_of(path) for path in texts}
     by_people = [path for path in texts if not models[path]]
     if not (by_people or has_subtitles) and (others := [path for path in files if path not in readable]):
         raise InputError(f"its transcript {others[0]} cannot be read. {SAVE_AS}")

@@ -12,7 +12,7 @@ from speech_da.data_prep.clips import Reading
 from speech_da.data_prep.columns import span
 from speech_da.errors import InputError
 from speech_da.files import read_lines
-from speech_da.text.transcript import WORD_JOINER
+from speech_da.text.subtitles import WORD_JOINER
 from speech_da.typed import Turn, sole_speaker, spoken, turns_by_row
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt")
@@ -46,6 +46,7 @@ class Cue(NamedTuple):
     channel: int | None
     file: Path
     line: int
+    voice: str | None = None  # its first speaker's label, which may be a role that names no `speaker`
 
     @property
     def origin(self) -> str:
@@ -117,7 +118,7 @@ def _without_names(cues: list[Cue]) -> Iterator[Cue]:
         turns = [turn for line in cue.text.split("\n") for turn in marked.get(next(numbers), [Turn(None, line)])]
         if text := spoken(turns):
             names = [Turn(cue.speaker, text)] if cue.speaker else [turn for turn in turns if turn.speaker]
-            yield cue._replace(text=text, speaker=sole_speaker(names))
+            yield cue._replace(text=text, speaker=sole_speaker(names), voice=names[0].speaker if names else None)
 
 
 def _cue_lines(path: Path) -> list[list[Line]]:

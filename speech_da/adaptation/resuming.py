@@ -13,6 +13,7 @@ from speech_da.about import About
 from speech_da.adaptation.aligning import ALIGNED, transcript_digest
 from speech_da.adaptation.inputs import TRAINED_ON, Given
 from speech_da.adaptation.segment import SEGMENTS, Clips
+from speech_da.adaptation.voices import is_unnamed
 from speech_da.audio.identity import SOUND_ID, Speech, sound_id
 from speech_da.config import Recipe, load_recipe
 from speech_da.errors import InputError
@@ -68,6 +69,7 @@ def _found_again(folder: Path, stored: Sequence[Utterance], given: Given, uses: 
             )
         used.add(option)
         part = replace(row, offset=clip.offset, duration=clip.duration, whole_file=clip.whole_file)
+        part = replace(part, speaker=clip.speaker) if is_unnamed(row) else part
         found[use].append(replace(clip, audio_filepath=row.audio_filepath, accent=row.accent) if note else part)
     for option in {"labelled", "source", "dev"}.intersection(uses) - used:
         if getattr(given, option):

@@ -15,6 +15,7 @@ from speech_da.adaptation.aligning import Aligner
 from speech_da.adaptation.cutting import Cutter
 from speech_da.adaptation.inputs import Given
 from speech_da.adaptation.settings import seconds_heard
+from speech_da.adaptation.voices import at_hand, is_unnamed, sample_of_clips, with_voices
 from speech_da.audio.clips import Samples, check_audio, read_clip
 from speech_da.audio.identity import Shared, Speech, clip_id, portable
 from speech_da.audio.splitting import Cut, apart_from, set_aside, uncut
@@ -75,7 +76,7 @@ def segment(given: Given, recipe: Recipe, learned: Speech, start: Recognizer, li
     short = [u for u in given.labelled if u.duration <= limits.max_seconds]
     transcribed = typed + _trainable("labelled", short, limits)
     recordings, dev = given.target, list(aligned([u for u in given.dev if u.text is not None]))
-    reserved, held_out = Speech([*given.dev, *given.set_aside]), list[Utterance]()
+    aside, held_out = given.set_aside, list[Utterance]()
     if not (recordings or transcribed):  # documents alone
         return Clips(dev=dev)
 
@@ -91,6 +92,15 @@ def segment(given: Given, recipe: Recipe, learned: Speech, start: Recognizer, li
         return judges, rest
 
     cut = cutter(recordings) if recordings else uncut
+    if settings.by_speaker:
+        wanted = most_seconds + judging_seconds
+        if any(map(is_unnamed, short)):
+            transcribed = typed + sample_of_clips(
+                _shuffled_if_over(transcribed[len(typed) :], wanted, 0), uncut, wanted
+            )
+        recordings = sample_of_clips(recordings, cut, wanted)
+        recordings, transcribed, dev, aside = with_voices(recordings, transcribed, dev, at_hand(aside))
+    reserved = Speech([*given.dev, *given.set_aside, *dev, *aside])
     if given.dev and not dev:
         if given.is_judged_by_transcripts:
             raise InputError("--dev: no part of its transcripts fits its audio. `speech-da align` shows why.")

@@ -12,13 +12,15 @@ from pathlib import Path
 
 from speech_da.alignment.aligned import Aligned
 from speech_da.alignment.reading import LEFT_OUT, MANIFEST
+from speech_da.audio.clips import audio_seconds
 from speech_da.data_prep.written import RECORDS
 from speech_da.errors import InputError, raise_problems
 from speech_da.files import write_atomically
 from speech_da.manifest import Utterance, format_row, labelled_by
 from speech_da.text.cues import PAUSE_SECONDS
 from speech_da.text.scripts import is_unspaced
-from speech_da.text.transcript import Word, as_srt
+from speech_da.text.subtitles import as_srt
+from speech_da.text.transcript import Word
 
 
 class AlignedFolder:
@@ -47,7 +49,7 @@ class AlignedFolder:
 
     def write(self, results: Mapping[str, Sequence[Aligned]]) -> None:
         """From the results of each recording's rows."""
-        texts = {self._subtitles[recording]: _subtitles(parts) for recording, parts in results.items()}
+        texts = {self._subtitles[recording]: _subtitles(recording, parts) for recording, parts in results.items()}
         texts[self.left_out] = "".join(
             line for each in results for line in _passages(self.name_of(each), results[each])
         )
@@ -89,15 +91,15 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _subtitles(parts: Sequence[Aligned]) -> str:
+def _subtitles(recording: str, parts: Sequence[Aligned]) -> str:
     """In a script without spaces each character is a word, so those of a phrase are joined again."""
     words: list[Word] = []
-    for text, start, end, _ in sorted((word for part in parts for word in part.words), key=lambda word: word.start):
+    for text, start, end, who in sorted((word for part in parts for word in part.words), key=lambda word: word.start):
         if words and is_unspaced(words[-1].text[-1] + text[0]) and start - words[-1].end < PAUSE_SECONDS / 2:
             words[-1] = replace(words[-1], text=words[-1].text + text, end=end)
         else:
-            words.append(Word(text, start, end, 1.0))
-    return as_srt(words)
+            words.append(Word(text, start, end, 1.0, speaker=who and who.removeprefix(f"{Path(recording).stem}/")))
+    return as_srt(words, within=(0, audio_seconds(recording)))
 
 
 def _passages(name: str, parts: Sequence[Aligned]) -> Iterator[str]:

@@ -62,13 +62,17 @@ class LiveDetector:
 
     def hear(self, frame: Samples) -> tuple[int, int] | None:
         """Takes the next `[FRAME]`, and returns any stretch that is now over."""
+        probability = self.probability(frame)
+        return _in_samples(self._stretches.add((self._position - FRAME / 2) / SAMPLE_RATE, probability))
+
+    def probability(self, frame: Samples) -> float:
+        """That the next `[FRAME]` is speech."""
         import torch
 
         if self._position % (_BLOCK_SECONDS * SAMPLE_RATE) == 0:
             self._detector.reset_states()
-        probability = float(self._detector(torch.from_numpy(frame)[None], SAMPLE_RATE))
         self._position += FRAME
-        return _in_samples(self._stretches.add((self._position - FRAME / 2) / SAMPLE_RATE, probability))
+        return float(self._detector(torch.from_numpy(frame)[None], SAMPLE_RATE))
 
 
 def _in_samples(stretch: tuple[float, float] | None) -> tuple[int, int] | None:

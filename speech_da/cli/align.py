@@ -25,6 +25,9 @@ def align(
         typer.Argument(metavar="FOLDER", help="Recordings with .txt, .docx, .srt or .vtt transcripts, or a manifest."),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For labelled.jsonl, left-out.txt and the subtitles.")],
+    voices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep the named speakers' voices, for `transcribe --voices`.")
+    ] = None,
     fast: Fast = False,
     device: Device = None,
 ) -> None:
@@ -34,7 +37,10 @@ def align(
     from speech_da.alignment.folder import AlignedFolder
     from speech_da.alignment.reading import scan_transcribed
     from speech_da.inference import Recognizer
+    from speech_da.speakers.known import read_voices
 
+    if voices:
+        read_voices(voices, may_be_new=True)
     source, rows, problems, _ = scan_transcribed(folder)
     by_recording = defaultdict(list)
     for row in rows:
@@ -65,6 +71,11 @@ def align(
             format_table(["Recording", "Words typed", "Used", "Share", "Clips", "Minutes", "In clips"], [*table, total])
         )
         print(f"\nThe clips are in {output.manifest}. {output.left_out} gives each passage that is not, and why.")
+    if done and voices:
+        from speech_da.alignment.voices import keep_voices
+
+        named = ", ".join(keep_voices(voices, done))
+        print(f"{voices} now knows {named}." if named else "No voice was kept: roles such as D: name no person.")
     raise_problems(problems)
 
 

@@ -10,15 +10,18 @@ from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING
 
+from speech_da.cli.formats import as_fields
 from speech_da.cli.transcript_folder import remember_printed
 from speech_da.errors import InputError
-from speech_da.text.transcript import Word, as_srt, as_vtt, text_of, timed_cues
+from speech_da.text.subtitles import Span, as_srt, as_vtt, timed_cues
+from speech_da.text.transcript import Word, text_of
 
 if TYPE_CHECKING:
     from speech_da.audio.channels import Choice
     from speech_da.inference.transcriber import Transcriber
 
 NAME = "standard input"
+_PAUSE_SECONDS = 0.4  # the next word comes no sooner after a pause
 _HELD_SECONDS = 10  # of speech without a pause, before its cues or its line are written
 
 
@@ -81,6 +84,7 @@ class _Writer:
     def __init__(self, model: str, output_format: str, apart: bool) -> None:
         self._model, self._format, self._apart = model, output_format, apart
         self._held: dict[int, list[Word]] = {}
+        self._shown_until: dict[int, float] = {}
         self._cue_numbers, self._is_in_line = count(1), False
         print(as_vtt([]) if output_format == "vtt" else "", end="", flush=True)
 
@@ -92,28 +96,21 @@ class _Writer:
             text += "\n" * (is_pause and (self._is_in_line or bool(held)))
             self._is_in_line = not is_pause and (self._is_in_line or bool(held))
         elif held and (is_pause or self._format == "json" or held[-1].end - held[0].start > _HELD_SECONDS):
-            text = self._formatted(held)
+            within = self._shown_until.get(stream, 0.0), held[-1].end + _PAUSE_SECONDS * is_pause
+            text, self._shown_until[stream] = self._formatted(held, within), within[1]
             if self._format in ("srt", "vtt"):
-                remember_printed(self._model, None, timed_cues(held))
+                remember_printed(self._model, None, timed_cues(held, self._apart, within))
         else:
             return
         held.clear()
         print(text, end="", flush=True)
 
-    def _formatted(self, words: Sequence[Word]) -> str:
+    def _formatted(self, words: Sequence[Word], within: Span) -> str:
         if self._format == "json":
             return json.dumps({"audio_filepath": "-", **as_fields(words[0].channel, words)}, ensure_ascii=False) + "\n"
         if self._format == "vtt":
-            return as_vtt(words, self._apart).removeprefix(as_vtt([]))
+            return as_vtt(words, self._apart, within).removeprefix(as_vtt([]))
         if self._format == "srt":
-            return re.sub(r"\d+(?=\n[\d:,]+ --> )", lambda _: str(next(self._cue_numbers)), as_srt(words, self._apart))
+            cues = as_srt(words, self._apart, within)
+            return re.sub(r"\d+(?=\n[\d:,]+ --> )", lambda _: str(next(self._cue_numbers)), cues)
         return f"channel {words[0].channel}: {text_of(words)}\n"
-
-
-def as_fields(channel: int | None, words: Sequence[Word]) -> dict[str, object]:
-    """What `--format json` says of some words."""
-    return {
-        **({} if channel is None else {"channel": channel}),
-        "text": text_of(words),
-        "words": [{"text": w.text, "start": w.start, "end": w.end, "confidence": w.confidence} for w in words],
-    }

@@ -5,7 +5,7 @@ import typer
 
 from speech_da.cli import decoding
 from speech_da.cli.options import Device, Model
-from speech_da.serving.settings import KEY_VARIABLE, Settings
+from speech_da.serving.settings import KEY_VARIABLE, Settings, checked_origin
 from speech_da.unfinished import require_finished
 
 
@@ -18,6 +18,9 @@ def serve(
     allow_anyone: Annotated[
         bool, typer.Option("--allow-anyone", help="With no key set, serve all who can reach it, by any host name.")
     ] = False,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Let this site's pages call it (CORS); may repeat.")
+    ] = None,
     accent: decoding.Accent = None,
     lm: decoding.LanguageModel = None,
     lm_weight: decoding.LanguageWeight = None,
@@ -45,8 +48,9 @@ def serve(
 
     options = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], None, vad, fast, False, hot_words, device)
     key = os.environ.get(KEY_VARIABLE, "").strip() or None
+    origins = list(map(checked_origin, allow_origin or ()))
     limits = (max_megabytes, max_minutes, max_requests, max_streams)
-    settings = Settings(key, accent, checked_delay(delay, "--delay"), *limits, allow_anyone)
+    settings = Settings(key, accent, checked_delay(delay, "--delay"), *limits, allow_anyone, origins)
     require_finished(model)  # loading would take a checkpoint that is named, and only warn
     with listen(host, port, settings) as listener:
         recognizer = options.open(model)

@@ -1,40 +1,31 @@
-import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from enum import StrEnum
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from speech_da import InputError
 from speech_da.cli import decoding
-from speech_da.cli.captions import as_fields, caption
+from speech_da.cli.captions import caption
+from speech_da.cli.formats import Format, formatted
 from speech_da.cli.options import Channel, Device, Model
 from speech_da.cli.transcript_folder import TranscriptFolder, name_transcripts, remember_printed
-from speech_da.cli.transcript_maker import maker_digest
+from speech_da.cli.transcript_maker import file_digest, maker_digest
 from speech_da.errors import is_full_disk, raise_problems
-from speech_da.manifest import Utterance, labelled_by
+from speech_da.manifest import Utterance
 from speech_da.terminal import progress_bar, stderr
-from speech_da.text.transcript import Word, as_srt, as_turns, as_vtt, text_of, timed_cues
+from speech_da.text.transcript import Word, shifted
 
 if TYPE_CHECKING:
     from speech_da.audio.channels import Choice
-    from speech_da.data_prep.written import Passage
     from speech_da.inference.transcriber import Transcriber
 
-Heard = dict[int | None, list[Word]]  # by channel
 _PIPE = Path("-")
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    SRT = "srt"
-    VTT = "vtt"
 
 
 def transcribe(
@@ -49,6 +40,15 @@ def transcribe(
     ] = Format.TEXT,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write a file for each recording; a second run goes on.")
+    ] = None,
+    speakers: Annotated[
+        str | None, typer.Option(metavar="auto|N", help="Say who spoke: find how many people there are, or give it.")
+    ] = None,
+    names: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The speakers' names, in the order in which they first speak.")
+    ] = None,
+    voices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keeps the voices of --names, and names those that it knows.")
     ] = None,
     channel: Channel = None,
     accent: decoding.Accent = None,
@@ -74,7 +74,10 @@ def transcribe(
     if speaker and not accent:
         raise InputError("--speaker names a speaker within an accent. Add --accent.")
     settings = decoding.Decoding(lm, lm_weight, word_bonus, hot_word or [], tune, vad, fast, suta, hot_words, device)
-    choice = parse_channel(channel)
+    choice, who = parse_channel(channel), _who(speakers, names, voices)
+    if who and channel is not None and choice is None:
+        raise InputError("--speakers mixes the channels only where they hold the same sound. Leave out --channel mix.")
+    choice = None if who and isinstance(choice, str) else choice
 
     @cache
     def load() -> "Transcriber":
@@ -84,23 +87,30 @@ def transcribe(
     if _PIPE in audio:
         if len(audio) > 1 or out:
             raise InputError("- captions a pipe on standard output. Leave out other audio and --out, and use > FILE.")
+        if who or output_format is Format.DOCX:
+            raise InputError("--speakers and --format docx need the whole recording. Save it, and name the file.")
         return caption(load, model, output_format, choice, sample_rate, delay, accent, speaker)
     if (delay, sample_rate) != (None, None):
         raise InputError("--delay and --sample-rate apply to a pipe. Leave them out, or give - as the audio.")
-    names, problems = _recordings(audio)
-    if len(names) > 1 and not out and output_format in (Format.SRT, Format.VTT):
+    files, problems = _recordings(audio)
+    is_binary = output_format is Format.DOCX
+    if not out and ((len(files) > 1 and output_format.is_a_file) or (is_binary and sys.stdout.isatty())):
         raise InputError(f"--format {output_format} makes a file for each recording. Add --out DIR.")
-    suffixes = {row: _suffix(output_format, choice if row.channel is None else row.channel) for row in names}
-    outputs = name_transcripts(names, suffixes) if out else {}
-    maker = cache(lambda: [maker_digest(model, settings), accent, speaker])
+    if names and len(files) > 1:
+        raise InputError("--names follows the order in which people speak in one recording. Name one, with --voices.")
+    suffixes = {row: _suffix(output_format, choice if row.channel is None else row.channel) for row in files}
+    outputs = name_transcripts(files, suffixes) if out else {}
+    asked = [speakers, names, file_digest(voices) if voices and not names else None] if who else []
+    maker = cache(lambda: [maker_digest(model, settings), accent, speaker, *asked])
     folder = TranscriptFolder(out, model, maker) if out else None
-    if names:
+    if files:
         from speech_da.checkpoint import kind_of
 
         kind_of(model)  # a wrong model is named first, even if no file will need it
-    warned, name_files = channel is not None, not out and (len(audio) > 1 or not _is_recording(audio[0], names))
-    for number, row in enumerate(names, start=1):
-        path, channels, text = Path(row.audio_filepath), [], None
+    warned = channel is not None or bool(who)
+    name_files = not out and (len(audio) > 1 or not _is_recording(audio[0], files))
+    for number, row in enumerate(files, start=1):
+        path, channels = Path(row.audio_filepath), []
         with _noting(problems, row):
             wanted = _channels(row, choice)
             if not (folder and folder.is_done(outputs[row], row)):
@@ -108,19 +118,33 @@ def transcribe(
                 channels = wanted
         if not channels:
             continue
-        recognizer = load()  # only once a file needs it
+        recognizer, content = load(), None  # only once a file needs it
         with _noting(problems, row):
             voiced = replace(row, accent=accent, speaker=speaker) if accent else row
-            title = f"{path.name} ({number} of {len(names)}), seconds"
-            heard = {each: _hear(recognizer, replace(voiced, channel=each), title) for each in channels}
-            text = _formatted(heard, row, output_format, name_files, model)
+            title = f"{path.name} ({number} of {len(files)}), seconds"
+            heard = {each: _hear(recognizer, replace(voiced, channel=each), title, who) for each in channels}
+            content, passages = formatted(heard, row, output_format, name_files, model)
             if folder:
-                folder.write(outputs[row], row, text, _passages(heard, text, output_format))
-        if text and not folder:
-            print(text, end="", flush=True)
-            if not name_files and output_format is not Format.JSON:
-                remember_printed(model, row, _passages(heard, text, output_format))
+                folder.write(outputs[row], row, content, passages)
+        if content and not folder:
+            sys.stdout.write(content) if isinstance(content, str) else sys.stdout.buffer.write(content)
+            sys.stdout.flush()
+            if passages and (is_binary or not name_files):
+                remember_printed(model, row, passages)
     raise_problems(problems)
+
+
+def _who(speakers: str | None, names: str | None, voices: Path | None) -> dict[str, Any]:
+    """The arguments with which `words` tells speakers apart, if it is to."""
+    if speakers is None and not (names or voices):
+        return {}
+    from speech_da.speakers.choice import AUTO, parse_count, parse_names
+    from speech_da.speakers.known import read_voices
+
+    listed = parse_names(names or (), parse_count(speakers := AUTO if speakers is None else speakers))
+    if voices:
+        read_voices(voices, may_be_new=any(listed))
+    return {"speakers": speakers, "names": listed, "voices": voices}
 
 
 def _channels(row: Utterance, choice: "Choice") -> list[int | None]:
@@ -176,7 +200,7 @@ def _noting(problems: list[str], row: Utterance) -> Iterator[None]:
         problems.append(f"{row.name}: was not transcribed ({error}). Check that path.")
 
 
-def _hear(recognizer: "Transcriber", row: Utterance, title: str) -> list[Word]:
+def _hear(recognizer: "Transcriber", row: Utterance, title: str, who: dict[str, Any]) -> list[Word]:
     """Times count from the start of the row's file."""
     from speech_da.audio.clips import check_bounds, temporary_copy
     from speech_da.audio.files import DURATION_SLACK_SECONDS, measure
@@ -193,38 +217,5 @@ def _hear(recognizer: "Transcriber", row: Utterance, title: str) -> list[Word]:
         def show(done: float, total: float) -> None:
             bar.update(task, completed=int(done), total=int(total))
 
-        words = recognizer.words(file.audio_filepath, row.accent, row.speaker, file.channel, show)
-    if is_whole:
-        return words
-    return [
-        replace(w, start=round(w.start + row.offset, 3), end=round(w.end + row.offset, 3), channel=row.channel)
-        for w in words
-    ]
-
-
-def _passages(heard: Heard, text: str, output_format: Format) -> Sequence["Passage"]:
-    """What `prepare` will read back. JSON carries its own mark."""
-    if output_format in (Format.SRT, Format.VTT):
-        return timed_cues([word for each in heard.values() for word in each])
-    return [(text, None, None)] if output_format is Format.TEXT else []
-
-
-def _formatted(heard: Heard, row: Utterance, output_format: Format, name_file: bool, model: str) -> str:
-    words, apart = [word for each in heard.values() for word in each], len(heard) > 1
-    if output_format in (Format.SRT, Format.VTT):
-        return (as_srt if output_format is Format.SRT else as_vtt)(words, name_channels=apart)
-    if output_format is Format.JSON:
-        lines = [json.dumps(_as_row(row, model, *channel), ensure_ascii=False) for channel in heard.items()]
-    else:
-        lines = (as_turns(words) if apart else []) or [text_of(words)]
-        lines = [f"{row.audio_filepath}\t{line}" for line in lines] if name_file else lines
-    return "".join(f"{line}\n" for line in lines)
-
-
-def _as_row(row: Utterance, model: str, channel: int | None, words: Sequence[Word]) -> dict[str, object]:
-    return {
-        "audio_filepath": row.audio_filepath,
-        **({"offset": row.offset, "duration": row.duration} if row.origin else {}),
-        **as_fields(channel, words),
-        **labelled_by(model, text_of(words)),
-    }
+        words = recognizer.words(file.audio_filepath, row.accent, row.speaker, file.channel, show, **who)
+    return words if is_whole else [replace(word, channel=row.channel) for word in shifted(words, row.offset)]

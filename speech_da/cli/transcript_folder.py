@@ -90,8 +90,8 @@ class TranscriptFolder:
         stderr.print(f"Warning: {path} exists, and is left as it is. Remove it to transcribe {row.name} again.")
         return True
 
-    def write(self, name: Path, row: Utterance, text: str, passages: Iterable[Passage]) -> None:
-        path, content = self._folder / name, text.encode(errors="backslashreplace")
+    def write(self, name: Path, row: Utterance, text: str | bytes, passages: Iterable[Passage]) -> None:
+        path, content = self._folder / name, text.encode(errors="backslashreplace") if isinstance(text, str) else text
         record = {**_stamp(row), "sha256": file_digest(Path(row.audio_filepath)), "maker": self._maker_of(row)}
         record["transcript"] = hashlib.sha256(content).hexdigest()
         (self._folder / RECORDS).mkdir(parents=True, exist_ok=True)

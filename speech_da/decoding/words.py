@@ -11,6 +11,7 @@ from speech_da.decoding.english import english
 from speech_da.decoding.paths import steps_of, words_of
 from speech_da.text import Vocabulary
 from speech_da.text.digits import is_torn
+from speech_da.text.punctuation import tidied
 from speech_da.text.scripts import may_be_english
 from speech_da.text.transcript import Word, text_of
 
@@ -27,11 +28,9 @@ def timed_words(
     else:
         best, path = log_probs.max(dim=1)
         words = list(words_of(steps_of(path.tolist(), best.tolist(), vocabulary), start, frame_seconds))
-    return (
-        words
-        if search and search.language_model
-        else mended(words, log_probs.numpy(), vocabulary, start, frame_seconds)
-    )
+    if not (search and search.language_model):
+        words = mended(words, log_probs.numpy(), vocabulary, start, frame_seconds)
+    return tidied(words)
 
 
 def mended(

@@ -16,6 +16,7 @@ from speech_da.evaluation.checks import check_rows, warn_about
 from speech_da.evaluation.mismatches import require_own_transcripts
 from speech_da.evaluation.saved import read_saved
 from speech_da.evaluation.skipped import skipped_passages, without
+from speech_da.evaluation.speakers import add_speaker_errors
 from speech_da.evaluation.summary import Results, summarise
 from speech_da.evaluation.terms import term_results
 from speech_da.evaluation.timeline import Timeline
@@ -99,6 +100,7 @@ def evaluate_checked(
             row |= {"skipped": skipped[number]} | {key: side.transcripts[number].text for key, side in whole}
         if "stretches" in row and (times := own.transcripts[number].times):
             row["times"] = [round(time, 2) for time in times]
+    add_speaker_errors(summary, utterances, [[(t.text, t.speakers) for t in side.transcripts] for side in sides])
     if terms is None:
         terms = next((side.terms for side in sides if side.terms), [])
     if listed := [terms] if isinstance(terms, str) else list(terms):

@@ -16,12 +16,14 @@ from speech_da.audio.identity import Shared, sound_id
 from speech_da.data_prep.clips import Reading
 from speech_da.data_prep.formats.subtitles import read_cues
 from speech_da.errors import InputError, bullet_list, raise_problems
+from speech_da.evaluation.speakers import from_runs
 from speech_da.evaluation.written import Transcript, Written
 from speech_da.files import open_text, visible_files
 from speech_da.manifest import Utterance
 from speech_da.typed import spoken, turns
+from speech_da.typed_files import SUFFIXES, read_typed
 
-_FORMATS = (".json", ".vtt", ".srt", ".txt")  # those with the best times first
+_FORMATS = (".json", ".vtt", ".srt", ".docx", ".txt")  # those with the best times first
 _SIGNS_OF_A_MODEL = ("*.ckpt", "*.onnx", "*.safetensors", "config.json", "recipe.yaml", ".unfinished")
 
 
@@ -68,7 +70,12 @@ def _from_results(path: Path, rows: Sequence[Utterance]) -> Written:
             f"from, or name the model.{bullet_list(lacking)}"
         )
     found = list(filter(None, matches))
-    transcripts = [Transcript(each.get("transcript", each["hypothesis"]), each.get("times", ())) for each in found]
+    transcripts = [
+        Transcript(
+            each.get("transcript", each["hypothesis"]), each.get("times", ()), None, from_runs(each.get("turns"))
+        )
+        for each in found
+    ]
     decoding = results.get("decoding", {})
     return Written(
         transcripts=transcripts,
@@ -145,14 +152,14 @@ def _is_reference(file: Path, row: Utterance) -> bool:
 
 
 def _read(file: Path, row: Utterance) -> Transcript:
-    if file.suffix.lower() == ".txt":
-        with open_text(file) as text:
-            return Transcript(spoken(turns(text.read())))
+    if file.suffix.lower() in SUFFIXES:
+        said = turns(read_typed(file))
+        return Transcript(spoken(said), speakers=[turn.speaker for turn in said for _ in turn.text.split()])
     if file.suffix.lower() == ".json":
         return _from_json(file, row)
     cues = read_cues(file, reading := Reading(file.parent, layout=()))
     raise_problems(reading.problems)
-    return _timed(((cue.text, cue.start, cue.start + cue.duration) for cue in cues), row)
+    return _timed(((cue.text, cue.start, cue.start + cue.duration, cue.voice) for cue in cues), row)
 
 
 def _from_json(file: Path, row: Utterance) -> Transcript:
@@ -162,20 +169,22 @@ def _from_json(file: Path, row: Utterance) -> Transcript:
         raise InputError(f'{file}: has no "text". Save the transcript as .txt, .srt or .vtt.')
     try:
         parts = written.get("segments") or written["words"]
-        timed = _timed(((part.get("text") or part["word"], part["start"], part["end"]) for part in parts), row)
+        timed = _timed(((p.get("text") or p["word"], p["start"], p["end"], p.get("speaker")) for p in parts), row)
     except (KeyError, TypeError, AttributeError, ValueError):  # another tool's times cost only the report's clips
         return Transcript(text)
     return timed if timed.text.split() == text.split() else Transcript(text)
 
 
-def _timed(parts: Iterable[tuple[str, float, float]], row: Utterance) -> Transcript:
+def _timed(parts: Iterable[tuple[str, float, float, object]], row: Utterance) -> Transcript:
     """A part's words share its time evenly."""
     words: list[str] = []
     times: list[float] = []
-    for text, start, end in parts:
+    speakers: list[str | None] = []
+    for text, start, end, speaker in parts:
         words += (own := text.split())
         times += (np.linspace(start, end, len(own), endpoint=False) - row.offset).tolist()
-    return Transcript(" ".join(words), times if np.isfinite(times).all() else ())
+        speakers += [None if speaker is None else str(speaker)] * len(own)
+    return Transcript(" ".join(words), times if np.isfinite(times).all() else (), None, speakers)
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from speech_da.audio.identity import Shared
+from speech_da.evaluation.speakers import speakers_of
 from speech_da.manifest import Utterance
 from speech_da.text import Vocabulary
 
@@ -15,11 +16,15 @@ NO_ACCENT = "unknown"
 
 
 class Transcript(NamedTuple):
-    """`times` holds the second, from the row's start, at which each word of `text` begins; or none at all."""
+    """`times` holds the second, from the row's start, at which each word of `text` begins; or none at all.
+
+    So does `speakers` for who says it.
+    """
 
     text: str
     times: Sequence[float] = ()
     ctc_loss: float | None = None
+    speakers: Sequence[str | None] = ()
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,10 @@ def written_by(model: "Transcriber", rows: Sequence[Utterance], on_progress: Cal
     search = model.search.settings if model.search else {}
     arithmetic = {"bfloat16": model.bfloat16, "eight_bit": model.eight_bit}
     return Written(
-        transcripts=[Transcript(s.transcript, s.times, s.ctc_loss) for s in model.score(rows, on_progress)],
+        transcripts=[
+            Transcript(score.transcript, score.times, score.ctc_loss, speakers_of(row, score.heard))
+            for row, score in zip(rows, model.score(rows, on_progress), strict=True)
+        ],
         shared=list(map(model.learned.shared_with, rows)),
         decoding={"lm": None, **search, "suta": model.suta, "vad": model.vad, **arithmetic},
         can_write=model.vocabulary.can_write,

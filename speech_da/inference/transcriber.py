@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, overload
 from weakref import WeakKeyDictionary
 
@@ -28,7 +28,13 @@ from speech_da.inference.stream import Stream
 from speech_da.manifest import Utterance
 from speech_da.models.accent_adapters import Router
 from speech_da.models.learned import learned_by
+from speech_da.speakers.choice import parse_count, parse_names
+from speech_da.speakers.diarising import with_speakers
+from speech_da.speakers.encoder import voice_encoder
+from speech_da.speakers.naming import Known, Naming
+from speech_da.speakers.sides import Sides
 from speech_da.text import Vocabulary
+from speech_da.text.paragraphs import as_paragraphs
 from speech_da.text.scoring import Score, score_transcript
 from speech_da.text.transcript import Word, shifted, text_of
 
@@ -86,9 +92,13 @@ class Transcriber(ABC):
     @overload
     def transcribe(self, path: Audio, *options: Any, **named: Any) -> str: ...
     def transcribe(self, path: Any, *options: Any, **named: Any) -> str | list[str]:
-        """The text of `words`, which takes the same arguments."""
+        """The text of `words`, which takes the same arguments. With `speakers`, it is in timed paragraphs."""
+
+        def text(words: Sequence[Word]) -> str:
+            return text_of(words) if named.get("speakers") is None else "\n\n".join(as_paragraphs(words))
+
         words = self.words(path, *options, **named)
-        return list(map(text_of, words)) if is_several(path) else text_of(words)
+        return list(map(text, words)) if is_several(path) else text(words)
 
     @overload
     def words(self, path: list[Any], *options: Any, **named: Any) -> list[list[Word]]: ...
@@ -103,14 +113,29 @@ class Transcriber(ABC):
         on_progress: Progress | None = None,
         *,
         sample_rate: int | None = None,
+        speakers: int | str | None = None,
+        names: str | Sequence[str] = (),
+        voices: str | os.PathLike[str] | Known | None = None,
     ) -> list[Word] | list[list[Word]]:
         """What is said in audio of any length, on one `channel` or on all of them mixed, with times and confidences.
 
         `path` may also be a file's bytes, an open file, an array or tensor at `sample_rate`, or a pair of an array
         and its rate. A list of these is batched, and gives a list. A model with adapters for `accent` or `speaker`
         uses them. `on_progress` is told a recording's seconds done, and its total.
+
+        With `speakers`, "auto" or their number, each word has its `speaker`. `names` are theirs, in the order in which
+        they first speak. The file `voices` keeps those, and names the people that it already knows.
         """
         voice, several = _voice(accent, speaker), is_several(path)
+        if speakers is not None:
+            count = parse_count(speakers, "speakers")
+            naming = Naming(parse_names(names, count), voices)
+            if several and naming.names:
+                raise InputError("names: follow the order in which people speak in one recording. Give one at a time.")
+            hear = partial(self._by_speaker, voice, channel, on_progress, sample_rate, count, naming)
+            return list(map(hear, path)) if several else hear(path)
+        if names or voices:
+            raise InputError('names and voices say who speaks. Add speakers="auto".')
         heard: dict[int, list[Word]] = {}
         clips: dict[int, Clip] = {}
 
@@ -190,6 +215,27 @@ class Transcriber(ABC):
             known = ", ".join(router.accents)
             log.info("The model has no adapters of their own for %s. Its accents are: %s.", unknown, known)
 
+    def _by_speaker(
+        self,
+        voice: Voice,
+        channel: int | None,
+        on_progress: Progress | None,
+        sample_rate: int | None,
+        count: int | None,
+        naming: Naming,
+        given: Audio,
+    ) -> list[Word]:
+        voice_encoder()  # a failed download should not cost the transcript's time
+        with (
+            opened(given, sample_rate, channel, "The audio") as audio,
+            nullcontext(audio) if isinstance(audio, str) else written(audio, "The audio") as file,
+        ):
+            recording = Utterance(str(file), audio_seconds(file), channel=channel if file is audio else None)
+            sides = Sides(recording)
+            heard = {each: self.words(file, voice.accent, voice.speaker, each, on_progress) for each in sides.channels}
+            words = with_speakers(recording, sides.without_echoes(heard), count, naming)
+        return words if channel is None else [replace(word, channel=channel) for word in words]
+
     def _scores(self, utterances: Sequence[Utterance]) -> Iterator[tuple[int, Score]]:
         """Each with its position, in any order."""
         return enumerate(self._scored(u, self._words_in_recording(u)) for u in utterances)
@@ -197,7 +243,7 @@ class Transcriber(ABC):
     def _scored(self, utterance: Utterance, words: Sequence[Word], ctc_loss: float | None = None) -> Score:
         nats = math.inf if ctc_loss is None else ctc_loss
         score = score_transcript(utterance.text or "", text_of(words), nats, can_write=self.vocabulary.can_write)
-        return replace(score, times=[word.start for word in words for _ in word.text.split()])
+        return replace(score, times=[word.start for word in words for _ in word.text.split()], heard=words)
 
     def _words_in_recording(self, recording: Utterance, on_progress: Progress | None = None) -> list[Word]:
         """Times count from its own start."""

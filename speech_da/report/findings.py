@@ -46,7 +46,11 @@ def edits(results: Results) -> list[str]:
     sides = [overall["baseline"], overall] if "baseline" in overall else [overall]
     wrong, dropped, added = (" to ".join(f"{side[key]:,}" for side in sides) for key in EDITS)
     lead = f"Of {overall['words']:,} words{', from the baseline to the model' * (len(sides) > 1)}"
-    return [f"{lead}: {wrong} substituted, {dropped} deleted, {added} inserted."]
+    lines = [f"{lead}: {wrong} substituted, {dropped} deleted, {added} inserted."]
+    if "wrong_speaker" in overall:
+        shares = " to ".join(f"{side['wrong_speaker']:.1%}" for side in sides if "wrong_speaker" in side)
+        lines.append(f"Wrong speaker: {shares} of the {overall['speaker_words']:,} words heard in named turns.")
+    return lines
 
 
 def caveats(results: Results) -> list[str]:

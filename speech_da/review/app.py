@@ -12,6 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
+from speech_da.audio.pauses import part_of
 from speech_da.data_prep.formats.review import WORDS, Review
 from speech_da.data_prep.formats.review_sheet import MAX_TEXT_CHARACTERS, Decision, tidy_text
 from speech_da.errors import InputError
@@ -25,6 +26,7 @@ _FILES = {"index.html": "text/html", "page.css": "text/css"} | dict.fromkeys(
 )
 _HOSTS = ("127.0.0.1", "localhost")
 _MAX_BODY_BYTES = 2**16
+_BEFORE_SECONDS = 5
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "media-src blob:; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -78,6 +80,13 @@ def make_app(request: Request, token: str, first_row: int = 0) -> FastAPI:
     def audio(clip: str) -> Response:
         _require_queued(review := Review(request.out), clip)
         return Response(as_wav(review.to_play(clip)), media_type="audio/wav")
+
+    @routes.get("/before/{clip}.wav")
+    def before(clip: str) -> Response:
+        _require_queued(review := Review(request.out), clip)
+        if not (row := review.recording(clip)) or not row.offset:
+            raise HTTPException(404, "The recording is not at hand, or starts with this clip.")
+        return Response(as_wav(part_of(row, -min(_BEFORE_SECONDS, row.offset), 0)), media_type="audio/wav")
 
     @routes.post("/clips/{clip}")
     def decide(clip: str, change: Change) -> Response:

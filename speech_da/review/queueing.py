@@ -48,10 +48,9 @@ def new_rows(
         return []
     check_audio([clip for clip in clips if clip.origin])  # a folder's pieces have just been read
     log.info(
-        "The model listens to %s, from %d of the %d speakers or recordings.%s",
+        "The model listens to %s, from %d speakers or recordings.%s",
         _amount(clips),
         len(set(map(speaker_of, clips))),
-        len(set(map(speaker_of, recordings))),
         " That is a seeded sample, and --listen MINUTES changes its size." * (seconds(sample.to_hear) >= 60 * listen),
     )
     model = open_model()

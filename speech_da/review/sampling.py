@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from speech_da.adaptation.cutting import Cutter
+from speech_da.adaptation.voices import at_hand, sample_of_clips, with_voices
 from speech_da.audio.identity import Shared, Speech
 from speech_da.audio.splitting import apart_from, set_aside
 from speech_da.data_prep.formats.review import is_set_aside
@@ -32,7 +33,6 @@ def draw_sample(
     """A share of `minutes` to set aside, and `listen` minutes to pick the rest from. None is in an `earlier` queue."""
     wanted = SET_ASIDE_SHARE * min(60 * minutes, seconds(recordings))
     generator, queued = random.Random(len(earlier)), Speech(earlier)
-    learned |= Speech([row for row in earlier if not is_set_aside(row)])
     # Set-aside clips stand for all of the audio, so a speaker who has more of it gives more of them.
     by_length, in_turn = (Cutter(_LONGEST_SECONDS, generator, vad, in_turn) for in_turn in (False, True))
 
@@ -44,6 +44,9 @@ def draw_sample(
     def evenly(rows: Sequence[Utterance], allowed: Callable[[Utterance], bool]) -> Iterator[Utterance]:
         return (clip for clip in in_turn(rows, allowed) if clip not in queued)
 
+    recordings, heard_again = with_voices(sample_of_clips(recordings, evenly, 60 * listen + wanted), at_hand(earlier))
+    earlier = [*earlier, *heard_again]
+    learned |= Speech([row for row in earlier if not is_set_aside(row)])
     for by_speaker in (True, False):  # the speakers who are left may prove to have no speech
         aside, left = set_aside(recordings, wanted, generator, learned, at_random, by_speaker)
         if to_hear := apart_from(Speech([*filter(is_set_aside, earlier), *aside]), left, 60 * listen, evenly):

@@ -7,16 +7,18 @@ from urllib.parse import unquote
 
 from fastapi import Depends, FastAPI, Request, Response, WebSocket
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection
 
-from speech_da.serving import realtime, transcriptions
+from speech_da.serving import downloads, realtime, transcriptions
 from speech_da.serving.refusals import Refusal, refusal_for
 from speech_da.serving.service import Service
 from speech_da.serving.settings import KEY_VARIABLE, Settings
 
 _KEY_PROTOCOL = "openai-insecure-api-key."  # a browser can set no header on a WebSocket
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")  # at any port, for the sake of tunnels
-_PAGE = {"index.html": "text/html", "page.css": "text/css", "page.js": "text/javascript", "tap.js": "text/javascript"}
+_PAGE = {"index.html": "text/html", "page.css": "text/css"}
+_PAGE |= dict.fromkeys(("page.js", "microphone.js", "service.js", "transcript.js", "tap.js"), "text/javascript")
 _PAGE_POLICY = "default-src 'self'; media-src blob:; img-src data:; frame-ancestors 'none'"
 
 
@@ -27,6 +29,10 @@ def build_app(service: Service) -> FastAPI:
     # FastAPI's pages of documentation would load scripts from elsewhere.
     app = FastAPI(openapi_url=None, dependencies=[Depends(guard)])
     key = service.settings.api_key
+    if origins := service.settings.origins:
+        app.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"])
+    model: dict[str, object] = {"id": "speech-da", "object": "model", "created": 0, "owned_by": "local"}
+    model["max_megabytes"] = service.settings.max_megabytes  # so that the page need not send what will be refused
 
     @app.exception_handler(Refusal)
     @app.exception_handler(HTTPException)
@@ -42,12 +48,23 @@ def build_app(service: Service) -> FastAPI:
     @app.get("/v1/models")
     async def models(request: Request) -> dict[str, object]:
         _admit(request, key)
-        return {"object": "list", "data": [{"id": "speech-da", "object": "model", "created": 0, "owned_by": "local"}]}
+        return {"object": "list", "data": [model]}
+
+    @app.get("/v1/models/{name:path}")
+    async def one_model(request: Request, name: str) -> dict[str, object]:
+        """Any name will do, as it does in a request."""
+        _admit(request, key)
+        return model | {"id": name}
 
     @app.post("/v1/audio/transcriptions")
     async def transcribe(request: Request) -> Response:
         _admit(request, key)
         return await transcriptions.transcribe(request, service)
+
+    @app.post("/downloads")
+    async def download(request: Request) -> Response:
+        _admit(request, key)
+        return await downloads.download(request, service)
 
     @app.websocket("/v1/realtime")
     async def caption(socket: WebSocket) -> None:
@@ -72,8 +89,9 @@ def _refuse_other_sites(connection: HTTPConnection, settings: Settings) -> None:
     if settings.is_local and not _LOOPBACK.fullmatch(host):
         advice = f"For another name, start it with ${KEY_VARIABLE} set, or with --allow-anyone."
         raise Refusal(403, f"Without a key, this service answers only at localhost or 127.0.0.1. {advice}")
-    if not settings.api_key and origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-        raise Refusal(403, f"A page from another site may use this service only with a key. Set ${KEY_VARIABLE}.")
+    allowed = f"http://{host}", f"https://{host}", *settings.origins
+    if not settings.api_key and origin is not None and origin.lower() not in allowed:
+        raise Refusal(403, "A page from another site may not use this service. Start it with --allow-origin.")
 
 
 def _admit(connection: HTTPConnection, key: str | None) -> None:

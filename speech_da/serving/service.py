@@ -18,7 +18,7 @@ from speech_da.inference import Recognizer
 from speech_da.inference.batching import Batcher
 from speech_da.inference.transcriber import Transcriber
 from speech_da.serving.prompts import listed_in
-from speech_da.serving.refusals import Refusal, refusal_for
+from speech_da.serving.refusals import Refusal
 from speech_da.serving.settings import Settings
 
 MAX_KEYWORDS = 1000
@@ -30,9 +30,10 @@ Result = TypeVar("Result")
 class Hints(BaseModel):
     """What an upload or a stream may say of its speech."""
 
-    keywords: list[Phrase] | None = Field(default=None, max_length=MAX_KEYWORDS)
+    keywords: list[str] | None = Field(default=None, max_length=MAX_KEYWORDS)
     prompt: str | None = Field(default=None, max_length=10_000)
     language: Phrase | None = None
+    languages: list[Phrase] | None = Field(default=None, max_length=100)
     accent: Phrase | None = None
     speaker: Phrase | None = None
 
@@ -72,29 +73,21 @@ class Service:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
     def recognizer(self, hints: Hints, abandoned: threading.Event) -> Transcriber:
-        """For one caller, whose hot words come on top of the service's."""
-        keywords = [phrase for phrase in hints.keywords or () if phrase.strip()]
+        """For one caller, whose hot words come on top of the service's. They only guide, so none is refused."""
         if not isinstance(self._model, Batcher):
-            _require_whisper_can(self._model, hints.language, keywords)
+            _require_own_language(self._model, [*(hints.languages or ()), *filter(None, [hints.language])])
             return self._model
-        recognizer = self._model.recognizer(abandoned)
-        try:
-            for phrase in keywords:
-                HotWords(phrase, recognizer.vocabulary)
-        except InputError as error:
-            raise refusal_for(error, "keywords") from None
-        for entry in listed_in(hints.prompt or "")[:MAX_KEYWORDS]:
-            with suppress(InputError):  # what the model cannot take as a hot word is passed over
+        recognizer, keywords = self._model.recognizer(abandoned), list[str]()
+        for entry in [*(hints.keywords or ()), *listed_in(hints.prompt or "")[:MAX_KEYWORDS]]:
+            with suppress(InputError):  # the model cannot spell it
                 keywords += HotWords(entry, recognizer.vocabulary).phrases if len(entry) <= MAX_CHARACTERS else []
         if keywords:
             recognizer.use_hot_words([*keywords, *(recognizer.search.hot_words.writable if recognizer.search else ())])
         return recognizer
 
 
-def _require_whisper_can(whisper: Any, language: str | None, keywords: list[str]) -> None:
+def _require_own_language(whisper: Any, languages: list[str]) -> None:
     """In another language than its own, it would translate or make words up."""
-    if not (language or "auto").lower().startswith(("auto", whisper.language)):
+    if languages and not any(each.lower().startswith(("auto", whisper.language)) for each in languages):
         advice = "For another, start it with that code after the model's name, as in openai/whisper-small:de."
         raise Refusal(400, f"This service hears only `{whisper.language}`. {advice}", "invalid_value", "language")
-    if keywords:
-        raise Refusal(400, "This model takes no hot words. Leave them out.", "invalid_value", "keywords")

@@ -1,5 +1,7 @@
 """What the service's owner chooses."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from speech_da.errors import InputError
@@ -9,7 +11,7 @@ KEY_VARIABLE = "SPEECH_DA_API_KEY"
 
 @dataclass(frozen=True)
 class Settings:
-    """`accent` and `delay` are for requests that name none."""
+    """`accent` and `delay` are for requests that name none. Pages from `origins` may call it from a browser."""
 
     api_key: str | None = field(default=None, repr=False)
     accent: str | None = None
@@ -19,6 +21,7 @@ class Settings:
     max_requests: int = 32
     max_streams: int = 8
     allow_anyone: bool = False
+    origins: Sequence[str] = ()
 
     @property
     def is_local(self) -> bool:
@@ -28,3 +31,11 @@ class Settings:
     def __post_init__(self) -> None:
         if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
             raise InputError(f"${KEY_VARIABLE} holds characters that no client can send. Keep to printable ASCII.")
+
+
+def checked_origin(given: str) -> str:
+    """As a browser sends it."""
+    if not (found := re.fullmatch(r"(https?)://([\w.-]+|\[[\da-f:]+\])(:\d+)?/?", given.strip().lower(), re.ASCII)):
+        raise InputError(f"--allow-origin {given}: name one site, without a path, as in https://app.example.com.")
+    scheme, host, port = found.groups("")
+    return f"{scheme}://{host}{'' if (scheme, port) in (('http', ':80'), ('https', ':443')) else port}"

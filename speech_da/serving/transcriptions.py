@@ -20,16 +20,18 @@ from speech_da.inference.batching import AbandonedError
 from speech_da.serving.answers import Wanted, answer
 from speech_da.serving.refusals import Refusal, refusal_for
 from speech_da.serving.service import MAX_KEYWORDS, Hints, Service
+from speech_da.serving.speakers import MOST_REFERENCE_BYTES, Speakers, lettered
 
 log = logging.getLogger(__name__)
 
 STALL_SECONDS, UPLOAD_SECONDS = 30.0, 600.0
 _SAMPLES_A_SECOND = 8 * 48_000  # over all channels: silence compresses so well that size does not bound this
-_FIELD_BYTES = 2**15
+_LISTS = ["keywords", "languages", "include", "timestamp_granularities"]
+_LISTS += ["known_speaker_names", "known_speaker_references"]
 _CLIENT_LEFT = 499  # nginx's status for it; nobody receives it
 
 
-class Fields(Hints, Wanted):
+class Fields(Hints, Wanted, Speakers):
     channel: NonNegativeInt | None = None
 
 
@@ -50,8 +52,8 @@ async def transcribe(request: Request, service: Service) -> Response:
 async def _respond(request: Request, service: Service, abandoned: threading.Event) -> Response:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise Refusal(400, "Send multipart/form-data with the audio in `file`, as curl's -F file=@call.wav does.")
-    limited = Request(request.scope, _limited(request, service.settings.max_megabytes))
-    async with limited.form(max_files=1, max_fields=MAX_KEYWORDS + 50, max_part_size=_FIELD_BYTES) as form:
+    bounded = Request(request.scope, limited(request, service.settings.max_megabytes))
+    async with bounded.form(max_files=1, max_fields=MAX_KEYWORDS + 50, max_part_size=MOST_REFERENCE_BYTES) as form:
         if not isinstance(upload := form.get("file"), UploadFile):
             message = "file: must be the audio itself, as with curl's -F file=@call.wav. No path or address is opened."
             raise Refusal(400, message, "missing_required_parameter", "file")
@@ -64,7 +66,7 @@ async def _respond(request: Request, service: Service, abandoned: threading.Even
             leaving.cancel()
 
 
-def _limited(request: Request, max_megabytes: int) -> Receive:
+def limited(request: Request, max_megabytes: int) -> Receive:
     """Refuses a body that is too large, by its header if it has one, and one that stalls."""
     stated, room = int(request.headers.get("content-length", 0)), max_megabytes * 2**20
     received, deadline = 0, time.monotonic() + UPLOAD_SECONDS
@@ -86,12 +88,14 @@ def _limited(request: Request, max_megabytes: int) -> Receive:
 
 def _values(form: FormData) -> dict[str, Any]:
     """A list comes as repeated fields, with or without `[]`. `hot_words` may hold several, as a file of them does."""
-    values: dict[str, Any] = {"keywords": [], "timestamp_granularities": []}
+    values: dict[str, Any] = {name: [] for name in _LISTS}
     for key, value in form.multi_items():
         if not isinstance(value, str) or not value.strip():
             continue
         if (name := key.removesuffix("[]")) == "hot_words":
             values["keywords"] += re.split(r"\s*[,\n]\s*", value)
+        elif name == "hotwords":  # speaches' clients may part them by spaces alone
+            values["keywords"] += re.split(r"\s*[,\n]\s*" if re.search("[,\n]", value) else r"\s+", value)
         elif isinstance(values.get(name), list):
             values[name].append(value)
         else:
@@ -112,5 +116,6 @@ def _hear(service: Service, upload: IO[bytes], fields: Fields, abandoned: thread
                 raise Refusal(413, f"file: {sizes} are over the limit of 8 at 48 kHz. Mix it down.", param="file")
             seconds = file.count_frames() / file.samplerate
         accent = fields.accent or service.settings.accent
-        words = recognizer.words(path, accent, fields.speaker, fields.channel, go_on)
-    return answer(words, seconds, fields)
+        who = fields.asked() if fields.response_format == "diarized_json" else {}
+        words = recognizer.words(path, accent, fields.speaker, fields.channel, go_on, **who)
+    return answer(lettered(words, fields.known_speaker_names), seconds, fields)

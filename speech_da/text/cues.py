@@ -1,22 +1,24 @@
 """Chooses where a subtitle's cues break: at punctuation and pauses, between phrases, and not around a lone word."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
 from speech_da.text.scripts import units_of
 from speech_da.text.spelling import is_abbreviation
 
-_SECONDS, _WIDTH = 6.0, 42  # one line that can be read while it is shown
-_LONGEST_PAUSE_SECONDS = 2.0  # that a cue may span, to give a lone word company
+_SECONDS, _WIDTH = 6.0, 42  # of a cue, and of each of its two lines
+_LONGEST_PAUSE_SECONDS = 2.0  # that a cue may span
 PAUSE_SECONDS = 0.8
+_LEAD_SECONDS, _TAIL_SECONDS = 0.25, 0.4  # a CTC model's times lie inside a word's sound
+_LEAST_SECONDS, _LETTERS_A_SECOND = 1.0, 17  # to be read in
 
-# Costs. Each cue pays one, and up to one more for being short, which evens out their lengths.
-_LONE_WORD, _AFTER_A_SENTENCE, _AT_A_PAUSE, _AFTER_A_CLAUSE = 6.0, -4.0, -4.0, -0.5
-_BEFORE_A_PHRASE, _ELSEWHERE, _INSIDE_A_PHRASE = 0.7, 2.0, 7.0
-_PER_SECOND_OF_PAUSE = 3.0
+# Costs. A cue pays more for being short, which evens out their lengths.
+_A_CUE, _IF_EMPTY, _LONE_WORD = 2.0, 2.0, 6.0
+_AFTER_A_CLAUSE, _BEFORE_A_PHRASE, _ELSEWHERE, _INSIDE_A_PHRASE = 1.5, 2.5, 4.0, 9.0
+_PER_SECOND_OF_PAUSE, _IF_LOPSIDED = 2.0, 6.0
 
 _SENTENCE_END = re.compile(r"[.!?…。\uff01\uff1f।؟][\"'”»)」』]*$")
 _CLAUSE_END = re.compile(r"[,;:\u2013\u2014、\uff0c\uff1a\uff1b،][\"'”»)」』]*$")
@@ -45,50 +47,86 @@ def units_in(word: str, start: float, end: float) -> list[Unit]:
     return [Unit(" " * (not n) + part, start + n * step, start + (n + 1) * step) for n, part in enumerate(parts)]
 
 
-def cues_of(units: Sequence[Unit]) -> list[Unit]:
-    """The cheapest way to group one channel's units. Only a unit that is itself too long can break the limits."""
-    widths = [_width(unit.text) for unit in units]
-    best = [(0.0, 0)]  # for each place: the cost up to there, and where the last cue starts
+def cues_of(units: Sequence[Unit], label: str = "") -> list[Unit]:
+    """The cheapest way to group one speaker's units into cues of one or two lines, the first with room for `label`.
+
+    Only a unit that is itself too long can break the limits.
+    """
+    reach = [0, *accumulate(_width(unit.text) for unit in units)]
+    breaks = [0.0, *starmap(_cost_of_break, pairwise(units)), 0.0]
+    indent = min(_width(label), _WIDTH // 2)
+
+    def width(start: int, end: int) -> int:
+        return reach[end] - reach[start] - units[start].text.startswith(" ")
+
+    def second_line(start: int, end: int) -> int | None:
+        """Where it starts, which is `end` if one line will do. None if two will not."""
+        if start + 1 == end or indent + width(start, end) <= _WIDTH:
+            return end
+        lines = {cut: (indent + width(start, cut), width(cut, end)) for cut in range(start + 1, end)}
+        costs = {
+            cut: breaks[cut] + _IF_LOPSIDED * abs(upper - lower) / _WIDTH
+            for cut, (upper, lower) in lines.items()
+            if max(upper, lower) <= _WIDTH
+        }
+        return min(costs, key=costs.__getitem__, default=None)
+
+    best = [(0.0, 0, 0)]  # for each place: the cost up to there, and where the last cue and its second line start
     for end in range(1, len(units) + 1):
-        cheapest, width = (math.inf, 0), 0
+        options = []
         for start in reversed(range(end)):
-            width += widths[start]
             is_alone = start == end - 1
-            if not is_alone and (
-                width > _WIDTH + units[start].text.startswith(" ")
-                or units[end - 1].end - units[start].start > _SECONDS
-                or units[start + 1].start - units[start].end > _LONGEST_PAUSE_SECONDS
-            ):
+            if (cut := second_line(start, end)) is None or not (is_alone or _may_span(units, start, end)):
                 break
-            cheapest = min(cheapest, (best[start][0] + 1 + (1 - width / _WIDTH) ** 2 + _LONE_WORD * is_alone, start))
-        best.append(
-            (cheapest[0] + (_cost_of_break(units[end - 1], units[end]) if end < len(units) else 0), cheapest[1])
-        )
+            cost = _A_CUE + _IF_EMPTY * max(0, 1 - width(start, end) / (2 * _WIDTH)) ** 2 + _LONE_WORD * is_alone
+            options.append((best[start][0] + cost + breaks[end], start, cut))
+        best.append(min(options))
     cues, end = [], len(units)
     while end:
-        start = best[end][1]
-        cues.append(
-            Unit("".join(unit.text for unit in units[start:end]).strip(), units[start].start, units[end - 1].end)
-        )
+        _, start, cut = best[end]
+        lines = ("".join(unit.text for unit in line).strip() for line in (units[start:cut], units[cut:end]) if line)
+        cues.append(Unit("\n".join(lines), units[start].start, units[end - 1].end))
         end = start
     return cues[::-1]
 
 
+def as_shown(cues: Sequence[Unit], earliest: float, latest: float) -> list[Unit]:
+    """One channel's cues, widened into their pauses: to hold their words' whole sound, and to be read."""
+    ends = [earliest, *(cue.end for cue in cues)]
+    starts = [
+        cue.start - max(0, min(_LEAD_SECONDS, (cue.start - end) / (2 if number else 1)))
+        for number, (cue, end) in enumerate(zip(cues, ends, strict=False))
+    ]
+    shown: list[Unit] = []
+    for cue, start, following in zip(cues, starts, [*starts[1:], latest], strict=False):
+        reading = min(_SECONDS, max(_LEAST_SECONDS, _width(cue.text) / _LETTERS_A_SECOND))
+        end = max(cue.end, min(following, max(cue.end + _TAIL_SECONDS, start + reading)))
+        start = min(start, max(shown[-1].end if shown else earliest, end - _LEAST_SECONDS))
+        shown.append(Unit(cue.text, start, end))
+    return shown
+
+
+def _may_span(units: Sequence[Unit], start: int, end: int) -> bool:
+    fits = units[end - 1].end - units[start].start <= _SECONDS - _LEAD_SECONDS - _TAIL_SECONDS
+    return fits and units[start + 1].start - units[start].end <= _LONGEST_PAUSE_SECONDS
+
+
+def ends_sentence(word: str) -> bool:
+    return bool(_SENTENCE_END.search(word)) and not (word.endswith(".") and is_abbreviation(word[:-1].lower()))
+
+
 def _cost_of_break(before: Unit, after: Unit) -> float:
     word, following = before.text.strip().lower(), after.text.strip().lower()
-    pause = max(0.0, after.start - before.end)
-    if pause >= PAUSE_SECONDS:
-        return _AT_A_PAUSE + _AFTER_A_SENTENCE * bool(_SENTENCE_END.search(word))
-    if word in _NEEDS_THE_NEXT_WORD or (word.endswith(".") and is_abbreviation(word[:-1])):
+    if word in _NEEDS_THE_NEXT_WORD or (word.endswith(".") and not ends_sentence(word)):
         cost = _INSIDE_A_PHRASE
-    elif _SENTENCE_END.search(word):
-        cost = _AFTER_A_SENTENCE
+    elif ends_sentence(word):
+        cost = 0.0
     elif _CLAUSE_END.search(word):
         cost = _AFTER_A_CLAUSE
     else:
         cost = _BEFORE_A_PHRASE if following in _OPENS_A_PHRASE else _ELSEWHERE
-        cost += _ELSEWHERE * (following == "of" or not after.text.startswith(" "))
-    return cost - _PER_SECOND_OF_PAUSE * pause
+        cost += _ELSEWHERE / 2 * (following == "of" or not after.text.startswith(" "))
+    return cost - _PER_SECOND_OF_PAUSE * min(max(0.0, after.start - before.end), PAUSE_SECONDS)
 
 
 def _width(text: str) -> int:

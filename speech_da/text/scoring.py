@@ -13,6 +13,7 @@ from speech_da.text.matching import ANY_WORD, closest_readings
 from speech_da.text.normalising import INAUDIBLE, normalise, with_writable_marks
 from speech_da.text.scripts import is_unspaced, may_be_english
 from speech_da.text.terms import Term, terms_of
+from speech_da.text.transcript import Word
 
 DEFAULT_NORMALISER = "clean"
 LOSS_SECONDS = 120  # the CTC loss needs a row whole, and its memory grows with the square of the length
@@ -25,7 +26,7 @@ class Score:
 
     `reference` and `hypothesis` are the words that were compared, and `transcript` is what the model wrote.
     `counted` holds the reference's `words`, which no model changes. `times`, if known, holds the second at which each
-    word of the transcript begins.
+    word of the transcript begins, and `heard` those words as a model gave them.
     """
 
     reference: str
@@ -41,6 +42,7 @@ class Score:
     insertions: int = 0
     counted: str = field(default="", compare=False)
     times: Sequence[float] = field(default=(), compare=False)
+    heard: Sequence[Word] = field(default=(), compare=False)
 
 
 def score_transcript(

@@ -94,6 +94,7 @@ def quieten_lightning() -> None:
         logging.getLogger(library).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     warnings.filterwarnings("ignore", category=FutureWarning, module="pytorch_lightning")
+    warnings.filterwarnings("ignore", "Total length of `list` across ranks is zero")  # `adapt` judges by itself
     if not is_first_rank():
         logging.getLogger("speech_da").setLevel(logging.ERROR)
 

@@ -125,6 +125,17 @@ async function loadSound(plays) {
   }
 }
 
+/** A voice that `review` found has a number, and no name. */
+function speakerOf({ speaker }) {
+  const found = [...new Set(clips.map((clip) => clip.speaker))].filter((name) => /^voice-[0-9a-f]{8}$/.test(name));
+  return found.includes(speaker) ? `Voice ${found.indexOf(speaker) + 1}` : speaker;
+}
+
+function playBefore() {
+  const failed = (error) => complain("What came before cannot be played.", error);
+  if (clips[at].offset) player.playAfter(`before/${clips[at].id}.wav`).catch(failed);
+}
+
 /** Shows a clip or, for null, the end. */
 function show(n, draft = null, plays = $("autoplay").checked) {
   [at, shownAt, isTyped] = [n, performance.now(), false];
@@ -142,9 +153,10 @@ function show(n, draft = null, plays = $("autoplay").checked) {
   $("place").textContent = `Clip ${at + 1} of ${clips.length}`;
   $("of-clip").textContent = ` in clip ${at + 1} of ${clips.length}. ${BADGES[clip.status]}`;
   Object.assign($("badge"), { textContent: BADGES[clip.status], className: clip.status });
-  $("source").textContent = [clip.speaker, clip.recording + (clip.offset ? ` at ${clock(clip.offset)}` : ""), channel]
+  $("source").textContent = [speakerOf(clip), clip.recording + (clip.offset ? ` at ${clock(clip.offset)}` : ""), channel]
     .filter(Boolean)
     .join(" · ");
+  $("before").ariaDisabled = String(!clip.offset);
   $("back").ariaDisabled = String(!trail.length && at === 0);
   editor.open(clip, draft?.text ?? savedText(clip));
   showEdit();
@@ -306,6 +318,7 @@ function setSlow(isSlow) {
 const actions = {
   play: whenReady(() => player.toggle()),
   replay: whenReady(() => player.play(0)),
+  before: whenReady(playBefore),
   word: whenReady(() => playWord(editor.wordAtCursor())),
   slow: () => setSlow($("slow").ariaPressed !== "true"),
   accept,

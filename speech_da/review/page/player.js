@@ -5,6 +5,7 @@ const BAR = 3; // pixels from one bar of the waveform to the next
 
 export class Player {
   #audio = new Audio();
+  #before = new Audio(); // apart from the clip's, so that it does not count as heard
   #sounds = new Map(); // by address: the current clip's, and the next one's
   #address = null;
   #samples = null;
@@ -20,6 +21,7 @@ export class Player {
     this.onRefusal = onRefusal;
     this.#audio.onplaying = () => this.#tick();
     this.#audio.onpause = this.#audio.onseeked = () => this.#draw();
+    this.#before.onended = () => this.play(0);
     canvas.onclick = (event) => this.play((this.#duration * event.offsetX) / canvas.clientWidth);
     new ResizeObserver(() => this.#draw()).observe(canvas);
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.#draw();
@@ -46,6 +48,7 @@ export class Player {
   }
 
   close() {
+    this.#before.pause();
     this.#audio.pause();
     this.#address = this.#samples = null;
   }
@@ -78,14 +81,28 @@ export class Player {
 
   play(from, until = Infinity) {
     if (!this.isReady) return;
+    this.#before.pause();
     this.#until = until;
     this.#audio.currentTime = Math.max(0, from);
     this.#audio.play().catch((error) => error.name === "NotAllowedError" && this.onRefusal()); // or a pause overtook it
   }
 
+  /** Plays the sound at `address`, and then the clip. */
+  async playAfter(address) {
+    const clip = this.#address;
+    const { blob, error } = await this.#sound(address);
+    if (error) throw error;
+    if (this.#address !== clip) return;
+    this.#audio.pause();
+    URL.revokeObjectURL(this.#before.src);
+    this.#before.src = URL.createObjectURL(blob);
+    this.#before.play().catch(() => {}); // a pause overtook it
+  }
+
   /** Goes on from a little before where it stopped, so that no word is heard in halves. */
   toggle() {
-    if (!this.#audio.paused) this.#audio.pause();
+    if (!this.#before.paused) this.#before.pause();
+    else if (!this.#audio.paused) this.#audio.pause();
     else this.play(this.#audio.ended ? 0 : this.#audio.currentTime - 0.5);
   }
 

@@ -1,10 +1,11 @@
-"use strict";
+// A transcript stays until the next attempt has brought words.
 
-const UNSURE = 0.6;
-const PAUSE_SECONDS = 1.2; // a longer gap between words starts a line
+import { listen } from "./microphone.js";
+import { asJson, ask } from "./service.js";
+import { append, bringBack, current, replace } from "./transcript.js";
 
 const $ = (id) => document.getElementById(id);
-let lastEnd = null;
+let inHand = null; // the AbortController of the file or recording
 let stopListening = null;
 
 function tell(message, failed = false) {
@@ -12,144 +13,123 @@ function tell(message, failed = false) {
   $("status").classList.toggle("failed", failed);
 }
 
-function show(words) {
-  for (const { word, start, end, confidence } of words) {
-    const span = Object.assign(document.createElement("span"), { textContent: word, title: `${start.toFixed(1)} s` });
-    span.classList.toggle("unsure", confidence < UNSURE);
-    span.onclick = () => {
-      if ($("player").hidden) return;
-      $("player").currentTime = Math.max(0, start - 0.3);
-      $("player").play();
-    };
-    $("words").append(lastEnd === null ? "" : start - lastEnd > PAUSE_SECONDS ? "\n" : " ", span);
-    lastEnd = end;
-  }
-}
-
 function hotWords() {
   return $("hot-words").value.split(",").map((phrase) => phrase.trim()).filter(Boolean);
 }
 
-async function ask(path, options = {}) {
-  const headers = $("key").value ? { Authorization: `Bearer ${$("key").value.trim()}` } : {};
-  const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Error("The service cannot be reached.");
-  });
-  const body = await response.json().catch(() => ({}));
-  if (response.status === 401) {
-    $("key-field").hidden = false;
-    throw new Error("Enter this service's API key.");
-  }
-  if (!response.ok) throw new Error(body.error?.message ?? `The service answered with status ${response.status}.`);
-  return body;
+// A disabled button would lose the focus, and Space could not stop what it started.
+function showButtons() {
+  $("choose").ariaDisabled = $("undo").ariaDisabled = String(Boolean(inHand));
+  $("microphone").ariaDisabled = String(Boolean(inHand && !stopListening));
+  $("microphone").textContent = stopListening ? "Stop" : "Use the microphone";
+  $("microphone").classList.toggle("live", Boolean(stopListening));
+  $("cancel").hidden = !inHand || Boolean(stopListening);
 }
 
-// One file or one recording at a time.
+/** One at a time. `work` resolves to whether there were words. */
 async function alone(work) {
-  if ($("choose").disabled) return;
-  $("choose").disabled = $("microphone").disabled = $("player").hidden = true;
-  $("player").pause();
-  $("words").textContent = $("unsettled").textContent = "";
-  lastEnd = null;
+  if (inHand) return;
+  inHand = new AbortController();
+  showButtons();
   try {
-    await work();
-    tell(lastEnd === null ? "No speech was found." : "Done.");
+    tell((await work(inHand.signal)) ? "Done." : "No speech was found.");
   } catch (error) {
-    tell(error.message, true);
+    tell(inHand.signal.aborted ? "Cancelled." : error.message, !inHand.signal.aborted);
   }
-  $("choose").disabled = $("microphone").disabled = false;
+  inHand = stopListening = null;
+  $("progress").hidden = true;
+  $("unsettled").textContent = "";
+  showButtons();
 }
 
-async function upload(file) {
-  tell(`Transcribing ${file.name}…`);
-  const body = new FormData();
-  body.append("response_format", "verbose_json");
-  body.append("timestamp_granularities[]", "word");
+async function upload(file, signal) {
+  tell(`Sending ${file.name}…`);
+  const [{ max_megabytes: most }] = (await asJson(await ask("v1/models", { signal }))).data;
+  if (file.size > most * 2 ** 20) throw new Error(`${file.name} is over the limit of ${most} MB. Compress it, or cut it up.`);
+  const [body, speakers] = [new FormData(), $("speakers").value];
+  body.append("response_format", speakers ? "diarized_json" : "verbose_json");
+  body.append(...(speakers ? ["speakers", speakers] : ["timestamp_granularities[]", "word"]));
   for (const phrase of hotWords()) body.append("keywords[]", phrase);
   body.append("file", file);
-  show((await ask("v1/audio/transcriptions", { method: "POST", body })).words);
-  URL.revokeObjectURL($("player").src);
-  Object.assign($("player"), { src: URL.createObjectURL(file), hidden: false });
+  const onProgress = (share) => {
+    Object.assign($("progress"), { hidden: false, value: share });
+    if (share < 1) return;
+    $("progress").removeAttribute("value");
+    tell(`Transcribing ${file.name}…`);
+  };
+  const answer = await asJson(await ask("v1/audio/transcriptions", { body, signal, onProgress, timeout: 0 }));
+  const named = (turn) => turn.words.map((word) => ({ ...word, speaker: `Speaker ${turn.speaker}` }));
+  const words = answer.words ?? answer.segments.flatMap(named);
+  if (words.length) replace({ title: file.name, seconds: answer.duration, words, audio: file });
+  return words.length;
 }
 
-async function listen() {
-  if (!navigator.mediaDevices) throw new Error("A browser gives the microphone only to localhost or an https address.");
-  await ask("v1/models"); // a WebSocket cannot say that it was refused for its key
+async function dictate(signal) {
+  let hasWords = false;
+  const onListening = (stop) => {
+    stopListening = stop;
+    showButtons();
+    tell("Listening…");
+  };
+  const onWords = (words, unsettled) => {
+    const box = $("transcript");
+    const isAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 60;
+    if (words.length && !hasWords) replace({ title: "dictation", seconds: 0, words: [], audio: null });
+    hasWords ||= words.length > 0;
+    append(words);
+    $("unsettled").textContent = unsettled;
+    if (isAtEnd) box.scrollTop = box.scrollHeight;
+  };
   tell("Waiting for the microphone…");
-  const media = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((error) => {
-    throw new Error(`The microphone cannot be used (${error.message}).`);
-  });
-  const context = new AudioContext();
-  try {
-    await context.audioWorklet.addModule("tap.js");
-    const mono = { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" };
-    await caption(context.createMediaStreamSource(media), new AudioWorkletNode(context, "tap", mono));
-  } finally {
-    media.getTracks().forEach((track) => track.stop());
-    context.close();
-    setListening(null);
-  }
+  $("player").pause();
+  $("microphone").scrollIntoView({ block: "start" });
+  await listen(hotWords(), signal, onListening, onWords);
+  return hasWords;
 }
 
-function setListening(stop) {
-  stopListening = stop;
-  $("microphone").textContent = stop ? "Stop" : "Use the microphone";
-  $("microphone").classList.toggle("live", Boolean(stop));
-  $("microphone").disabled = !stop;
+function asFile() {
+  const { title, seconds, words } = current;
+  return ask("downloads", { body: JSON.stringify({ format: $("format").value, title, seconds, words }) });
 }
 
-function caption(source, tap) {
-  const key = $("key").value.trim();
-  const escaped = encodeURIComponent(key).replaceAll("(", "%28").replaceAll(")", "%29");
-  const address = new URL("v1/realtime", location.href).href.replace(/^http/, "ws");
-  const socket = new WebSocket(address, ["realtime", ...(key ? [`openai-insecure-api-key.${escaped}`] : [])]);
-  const send = (type, fields) => socket.readyState === WebSocket.OPEN && socket.send(JSON.stringify({ type, ...fields }));
-
-  socket.onopen = () => {
-    const format = { type: "audio/pcm", rate: tap.context.sampleRate };
-    const input = { format, transcription: { keywords: hotWords() }, turn_detection: null };
-    send("session.update", { session: { type: "transcription", audio: { input } } });
-  };
-  tap.port.onmessage = ({ data: { samples, isLast } }) => {
-    send("input_audio_buffer.append", { audio: btoa(String.fromCharCode(...new Uint8Array(samples.buffer))) });
-    if (isLast) send("input_audio_buffer.commit");
-  };
-  return new Promise((resolve, reject) => {
-    socket.onclose = ({ reason }) => reject(new Error(reason || "The service is busy, or the connection was lost."));
-    socket.onmessage = ({ data }) => {
-      const event = JSON.parse(data);
-      if (event.type === "session.updated") {
-        source.connect(tap);
-        tell("Listening…");
-        setListening(() => {
-          source.disconnect();
-          tap.port.postMessage("flush");
-          setListening(null);
-          tell("Finishing…");
-        });
-      } else if (event.type.endsWith(".delta")) {
-        show(event.words);
-        $("unsettled").textContent = event.unsettled && ` ${event.unsettled}`;
-      } else if (event.type.endsWith(".completed") || event.error?.code === "input_audio_buffer_commit_empty") {
-        if (!stopListening) resolve(); // or the service ended it, and will say why
-      } else if (event.type === "error") {
-        reject(new Error(event.error.message));
-      }
-    };
-  }).finally(() => socket.close());
+async function download() {
+  const name = `${current.title.replace(/\.[^.]*$/, "")}.${$("format").value}`;
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(await asFile()), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-$("choose").onclick = () => $("file").click();
+async function copy() {
+  if (!navigator.clipboard) throw new Error("A browser lets only localhost or an https address copy. Use Download.");
+  // Safari wants the call within the click, so it is given the promise.
+  const text = asFile().then((blob) => new Blob([blob], { type: "text/plain" }));
+  await Promise.all([text, navigator.clipboard.write([new ClipboardItem({ "text/plain": text })])]);
+  tell("Copied.");
+}
+
+$("choose").onclick = () => inHand || $("file").click();
 $("file").onchange = ({ target }) => {
   const [file] = target.files;
   target.value = ""; // so that the same file can be tried again
-  if (file) alone(() => upload(file));
+  if (file) alone((signal) => upload(file, signal));
 };
-$("microphone").onclick = () => (stopListening ? stopListening() : alone(listen));
+$("microphone").onclick = ({ detail }) => {
+  if (detail > 1) return; // a double click on Stop would start again
+  if (!stopListening) return alone(dictate);
+  stopListening();
+  stopListening = null;
+  showButtons();
+  tell("Finishing…");
+};
+$("cancel").onclick = ({ detail }) => detail > 1 || inHand?.abort();
+$("undo").onclick = () => inHand || bringBack();
+$("format").onchange = () => ($("copy").disabled = $("format").value === "docx");
+$("copy").onclick = () => copy().catch((error) => tell(error.message, true));
+$("download").onclick = () => download().catch((error) => tell(error.message, true));
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
   const [file] = event.dataTransfer.files;
-  if (file) alone(() => upload(file));
+  if (file) alone((signal) => upload(file, signal));
 };
 ask("v1/models").catch((error) => tell(error.message));

@@ -1,0 +1,1 @@
+"""Who spoke when: voice prints, their clusters, and the names that users gave them."""
