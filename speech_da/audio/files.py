@@ -4,15 +4,15 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from speech_da.audio.overrun import overruns_header
+from speech_da.audio.layout import joined_files, overruns_header, require_one_uncompressed
 from speech_da.audio.reader import DURATION_SLACK_SECONDS as DURATION_SLACK_SECONDS
 from speech_da.audio.reader import MAX_RECORDING_SECONDS, Reader
 from speech_da.audio.sndfile import SndfileReader
+from speech_da.audio.versions import until_it_changes
 from speech_da.errors import InputError
 
 # A file under such a name is meant as audio, so it is an error if it holds none.
@@ -38,6 +38,7 @@ def open_audio(
     """Through libsndfile where that reads it rightly, and otherwise through FFmpeg.
 
     A caller that reads no further than the time `until` spares a search of the file for more than its header states.
+    With 0, nothing is searched, and the reader is good only for the file's form and its first samples.
     A file of over `max_seconds` is refused by its header if that states a length, and otherwise by `count_frames`.
     """
     path = Path(path)
@@ -49,30 +50,36 @@ def open_audio(
         raise InputError(f"{path}: is empty, so it cannot be decoded. Replace it.")
     if reader := SndfileReader.open(path, max_seconds):
         with closing(reader):
-            if reader.can_seek and (until <= (reader.frames + 1) / reader.samplerate or not overruns_header(path)):
+            if reader.can_seek and (not until or _reads_rightly(reader, until)):
                 yield reader
                 return
             reader.require_whole()
+    if until:
+        require_one_uncompressed(path)
 
     from speech_da.audio.ffmpeg import open_ffmpeg  # slow to import, and many corpora never need it
 
-    with open_ffmpeg(path, max_seconds, ignore_length=overruns_header(path)) as file:
+    with open_ffmpeg(path, max_seconds, joined_files(path) if until else ()) as file:
         yield file
 
 
+def _reads_rightly(reader: SndfileReader, until: float) -> bool:
+    """libsndfile stops at the length in a header, and closes up the gaps in an Ogg stream."""
+    if reader.format in ("FLAC", "OGG") and joined_files(reader.path):
+        return False
+    if reader.format == "OGG":
+        from speech_da.audio.ffmpeg import has_gaps
+
+        return not has_gaps(reader.path)
+    if until <= (reader.frames + 1) / reader.samplerate:
+        return True
+    require_one_uncompressed(reader.path)
+    return not overruns_header(reader.path)
+
+
+@until_it_changes(256)  # a recording is asked about for each of its channels and rows
 def measure(path: str | os.PathLike[str]) -> AudioInfo:
     """What a file holds, which may take decoding it. A truncated or empty file is refused."""
-    try:
-        status = Path(path).stat()
-    except (OSError, ValueError):
-        return _measure(os.fspath(path), None)  # for its message
-    if not status.st_nlink:  # a scratch file, whose path and inode the next one takes over
-        return _measure.__wrapped__(os.fspath(path), None)
-    return _measure(os.fspath(path), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-
-
-@lru_cache(maxsize=256)  # a recording is asked about for each of its channels and rows
-def _measure(path: str, version: object) -> AudioInfo:
     with open_audio(path) as file:
         if not (frames := file.count_frames()):
             raise InputError(f"{path}: has no samples. Replace it.")

@@ -22,7 +22,7 @@ class SndfileReader(Reader):
     def __init__(self, path: Path, file: soundfile.SoundFile, max_seconds: float) -> None:
         frames = file.frames if file.frames < _UNKNOWN_FRAMES else 0
         super().__init__(path, file.samplerate, file.channels, frames, max_seconds)
-        self._file, self.decodes_quickly = file, file.format != "OGG"
+        self._file, self.format, self.decodes_quickly = file, file.format, file.format != "OGG"
         self._require_within_limit(self.frames)
 
     @classmethod
