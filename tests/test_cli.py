@@ -13,6 +13,7 @@ from pretrained_support import save_tiny_model
 from support import TINY, command, edit_rows, read_rows, say, stored, tiny_recipe, write_rows
 
 import speech_da
+from speech_da import terminal
 from speech_da.training import train
 
 
@@ -164,3 +165,14 @@ def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
     ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
     done = subprocess.run(command("recipes", tmp_path / "r.yaml"), env=ascii_only, capture_output=True, check=True)
     assert rb"caf\xe9" in done.stdout
+
+
+def test_slow_work_says_how_far_it_is_where_no_bar_can_be_drawn(monkeypatch):
+    lines, now = [], [0]
+    monkeypatch.setattr(terminal.log, "info", lambda text, *values: lines.append(text % values))
+    with terminal.progress_bar() as bar:
+        bar.get_time = lambda: now[0]
+        task = bar.add_task("Scoring", total=10)
+        for now[0] in range(10, 80, 10):
+            bar.advance(task)
+    assert lines == ["Scoring: 3 of 10, about 0:01:10 left.", "Scoring: 6 of 10, about 0:00:40 left."]

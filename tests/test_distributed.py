@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from pretrained_support import save_tiny_model
 from support import assert_same_weights, command, logged, tiny_recipe, train_arguments
 
@@ -14,6 +15,7 @@ from speech_da import InputError
 from speech_da.adaptation import adapt
 from speech_da.manifest import read_manifest
 from speech_da.training import train
+from speech_da.training.hardware import trainer_hardware
 
 # SGD, since Adam would hide a gradient that is wrong by a constant factor. Dropout and augmentation are on.
 SETTINGS = ["optimizer={name: sgd, learning_rate: 0.02}", "trainer={clip_norm: 0, accumulate: 2}", "data.target=CN,IN"]
@@ -78,7 +80,7 @@ def test_two_slurm_tasks_resume_a_one_rank_run(corpus, tmp_path):
     flat = [*SETTINGS, "optimizer={warmup: 0, schedule: constant}", "objectives={start: 0, adversarial.ramp: false}"]
     train(tiny_recipe(*flat), corpus, tmp_path / "one")
     train(tiny_recipe(*flat, "trainer.max_steps=4"), corpus, tmp_path / "two")
-    job = {"SLURM_NTASKS": "2", "SLURM_NNODES": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_LOCALID": "0"}
+    job = {"SLURM_NTASKS": "2", "SLURM_NNODES": "2", "SLURM_STEP_ID": "0", "SLURM_LOCALID": "0"}
     job |= {"SLURM_JOB_NAME": "accents", "SLURM_JOB_ID": "1", "MASTER_PORT": free_port()}
     arguments = command(*train_arguments(corpus, tmp_path / "two", *flat), "--resume")
     output = run_together(*((arguments, {**job, "SLURM_PROCID": n, "SLURM_NODEID": n}) for n in "01"))
@@ -112,3 +114,25 @@ def test_two_devices_adapt_as_one_does(corpus, tmp_path, kind):
 def test_more_devices_than_clips_is_refused(corpus, tmp_path):
     with pytest.raises(InputError, match="Set it to at least 6"):
         train(tiny_recipe(), corpus, tmp_path, devices=6)
+
+
+@pytest.mark.parametrize(
+    ("job", "devices", "expected"),
+    [
+        ({}, None, "Put srun in front"),
+        ({}, 2, (1, 2)),
+        ({"SLURM_STEP_ID": "0"}, None, (2, 2)),
+        ({"SLURM_STEP_ID": "0", "SLURM_STEP_TASKS_PER_NODE": "3,1"}, None, "unevenly"),
+        ({"SLURM_STEP_ID": "0", "SLURM_GPUS_PER_TASK": "1"}, None, "--gpus-per-node 2"),
+    ],
+)
+def test_a_slurm_job_starts_or_is_told_what_it_lacks(monkeypatch, job, devices, expected):
+    monkeypatch.setattr(os, "environ", os.environ | job | {"SLURM_NTASKS": "4", "SLURM_NNODES": "2"})
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: int(job.get("SLURM_GPUS_PER_TASK", 0)))
+    os.environ["SLURM_LOCALID"] = "0"
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            trainer_hardware(tiny_recipe(), devices, "auto")
+    else:
+        hardware = trainer_hardware(tiny_recipe(), devices, "auto")
+        assert (hardware["num_nodes"], hardware["devices"]) == expected

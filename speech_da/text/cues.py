@@ -16,7 +16,7 @@ _LEAD_SECONDS, _TAIL_SECONDS = 0.25, 0.4  # a CTC model's times lie inside a wor
 _LEAST_SECONDS, _LETTERS_A_SECOND = 1.0, 17  # to be read in
 
 # Costs. A cue pays more for being short, which evens out their lengths.
-_A_CUE, _IF_EMPTY, _LONE_WORD = 2.0, 2.0, 6.0
+_A_CUE, _IF_EMPTY, _A_SCRAP = 2.0, 2.0, 6.0  # a scrap is a lone word, or is gone before it can be read
 _AFTER_A_CLAUSE, _BEFORE_A_PHRASE, _ELSEWHERE, _INSIDE_A_PHRASE = 1.5, 2.5, 4.0, 9.0
 _PER_SECOND_OF_PAUSE, _IF_LOPSIDED = 2.0, 6.0
 
@@ -78,7 +78,8 @@ def cues_of(units: Sequence[Unit], label: str = "") -> list[Unit]:
             is_alone = start == end - 1
             if (cut := second_line(start, end)) is None or not (is_alone or _may_span(units, start, end)):
                 break
-            cost = _A_CUE + _IF_EMPTY * max(0, 1 - width(start, end) / (2 * _WIDTH)) ** 2 + _LONE_WORD * is_alone
+            is_scrap = is_alone or (end < len(units) and units[end].start - units[start].start < _LEAST_SECONDS)
+            cost = _A_CUE + _IF_EMPTY * max(0, 1 - width(start, end) / (2 * _WIDTH)) ** 2 + _A_SCRAP * is_scrap
             options.append((best[start][0] + cost + breaks[end], start, cut))
         best.append(min(options))
     cues, end = [], len(units)

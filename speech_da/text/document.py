@@ -28,8 +28,8 @@ def as_docx(words: Sequence[Word], title: str) -> bytes:
     document.add_paragraph(_NOTE, "Subtitle")
     for own in paragraphs_of(words):
         paragraph, (time, speaker) = document.add_paragraph(), heading(own)
-        paragraph.paragraph_format.left_indent = Inches(0.75)
-        paragraph.paragraph_format.first_line_indent = Inches(-0.75)
+        paragraph.paragraph_format.left_indent = Inches(0.68)
+        paragraph.paragraph_format.first_line_indent = Inches(-0.68)
         paragraph.add_run(time).font.color.rgb = RGBColor.from_string("666666")
         paragraph.add_run(_as_xml(speaker)).bold = True
         for number, (is_unsure, some) in enumerate(groupby(own, lambda word: word.confidence < UNSURE)):

@@ -45,9 +45,12 @@ def heading(paragraph: Sequence[Word]) -> tuple[str, str]:
 
 
 def capitalised(words: list[Word]) -> list[Word]:
-    """A first word such as "iPhone" has the capitals that it should."""
-    text = words[0].text
-    return [replace(words[0], text=text[0].upper() + text[1:]), *words[1:]] if text.islower() else words
+    """At the start, and after each sentence. A word such as "iPhone" has the capitals that it should."""
+    opens = [True, *(ends_sentence(word.text) and not word.text.endswith(("..", "etc.")) for word in words)]
+    return [
+        replace(word, text=word.text[0].upper() + word.text[1:]) if is_first and word.text.islower() else word
+        for word, is_first in zip(words, opens, strict=False)
+    ]
 
 
 def _who(word: Word) -> tuple[int | None, str | None]:

@@ -26,7 +26,7 @@ def trainer_hardware(recipe: Recipe, devices: int | None, device: DeviceName = N
 
     `device`, if given, takes the place of `trainer.accelerator`.
     """
-    environment, nodes, launched = _launcher()
+    environment, nodes, launched = _launcher(devices)
     if launched and devices not in (None, launched):
         raise InputError(f"--devices is {devices}, but the launcher started {launched} on this node. Leave it out.")
     devices = launched or devices or 1
@@ -68,8 +68,13 @@ def device_of_rank(asked: DeviceName, devices: int, local_rank: int) -> torch.de
             "--device cuda and choose the cards with CUDA_VISIBLE_DEVICES."
         )
     if devices > torch.cuda.device_count():
+        remedy = "Lower --devices"
+        if _is_under_srun() and int(os.environ.get("SLURM_NTASKS", 1)) > 1:
+            remedy = (
+                f"Each task must see all of its node's: give srun --gpus-per-node {devices}, and no --gpus-per-task"
+            )
         raise InputError(
-            f"GPUs: {devices} asked for, {torch.cuda.device_count()} found. Lower --devices, or pass --device cpu."
+            f"GPUs: {devices} asked for, {torch.cuda.device_count()} found. {remedy}, or pass --device cpu."
         )
     return torch.device("cuda", kind.index or local_rank)
 
@@ -99,16 +104,30 @@ def quieten_lightning() -> None:
         logging.getLogger("speech_da").setLevel(logging.ERROR)
 
 
-def _launcher() -> tuple[ClusterEnvironment, int, int | None]:
+def _launcher(devices: int | None) -> tuple[ClusterEnvironment, int, int | None]:
     """The environment, the nodes, and the processes already started on each."""
     if TorchElasticEnvironment.detect():
         local = int(os.environ["LOCAL_WORLD_SIZE"])
         return TorchElasticEnvironment(), int(os.environ["WORLD_SIZE"]) // local, local
-    if SLURMEnvironment.detect() and (tasks := int(os.environ["SLURM_NTASKS"])) > 1:
-        nodes = int(os.environ["SLURM_NNODES"])
-        # Lightning's requeueing writes checkpoints of its own; --resume does that job.
-        return SLURMEnvironment(auto_requeue=False), nodes, tasks // nodes
-    return LightningEnvironment(), 1, None
+    if not SLURMEnvironment.detect() or (tasks := int(os.environ["SLURM_NTASKS"])) == 1:
+        return LightningEnvironment(), 1, None
+    if not _is_under_srun():  # a batch script runs once, and the other ranks would never come
+        if devices:
+            return LightningEnvironment(), 1, None
+        raise InputError(
+            f"This SLURM job has {tasks} tasks, but only srun starts them. Put srun in front of the command, or pass "
+            "--devices N to use this node alone."
+        )
+    nodes, spread = int(os.environ["SLURM_NNODES"]), os.environ.get("SLURM_STEP_TASKS_PER_NODE", "")
+    if tasks % nodes or "," in spread:
+        raise InputError(f"srun spread {tasks} tasks unevenly over {nodes} nodes. Give it --ntasks-per-node.")
+    os.environ["SLURM_NTASKS_PER_NODE"] = str(tasks // nodes)  # Lightning insists, though --ntasks does not set it
+    # Lightning's requeueing writes checkpoints of its own; --resume does that job.
+    return SLURMEnvironment(auto_requeue=False), nodes, tasks // nodes
+
+
+def _is_under_srun() -> bool:
+    return "SLURM_STEP_ID" in os.environ
 
 
 def _precision(asked: str, device: torch.device) -> str:
