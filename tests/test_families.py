@@ -199,7 +199,7 @@ def test_a_real_model_equals_transformers_on_real_speech(name):
     try:
         model = speech_da.load(name, "cpu")
     except InputError as error:
-        if "cannot be opened as a Hugging Face model" not in str(error):
+        if not any(words in str(error) for words in ("cannot be opened as a Hugging Face model", " hub")):
             raise
         pytest.skip("the hub refuses this model")
     ((_, _, encoded),) = model.encode(rows)

@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -19,11 +20,15 @@ from speech_da.audio.clips import SAMPLE_RATE, Samples
 from speech_da.checkpoint import ModelName, is_on_hub, split_name
 from speech_da.errors import InputError, nearest
 from speech_da.models.families import families
+from speech_da.models.hub_errors import raise_hub_problem
 from speech_da.models.pretrained import PretrainedEncoder
 from speech_da.models.vocabularies import tokenizer_files, vocabulary_of
 from speech_da.text import Vocabulary
 
 log = logging.getLogger(__name__)
+
+# Or transformers sends the name of a model with only `.bin` weights to a conversion service. No argument stops that.
+os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
 
 Settings = dict[str, Any]  # plain types that build an encoder and its preprocessing again, without the hub
 
@@ -174,6 +179,7 @@ def _opening(name: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # transformers, the hub and safetensors share no error class
+        raise_hub_problem(name, error)
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
             f"{name}: is no run folder or checkpoint, and cannot be opened as a Hugging Face model ({cause}). "
@@ -217,8 +223,9 @@ def _choose_language(name: str, model: Any, tokenizer: Any) -> None:
     tokenizer.set_target_lang(language)
     try:
         model.load_adapter(language, use_safetensors=True, revision=revision)
-    except OSError:
+    except OSError as error:
         if len(tokenizer.vocab) > 1:  # or the main weights can only be that language's
+            raise_hub_problem(name, error)
             raise InputError(
                 f"{name}: has no weights for the language {language}. Add adapter.{language}.safetensors to it."
             ) from None
