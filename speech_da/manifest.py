@@ -72,7 +72,8 @@ def is_manifest(path: Path) -> bool:
     if suffix in (".jsonl", ".json", ".manifest", ".gz"):
         return True
     with suppress(OSError), path.open("rb") as file:
-        return re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', file.read(4096)) is not None
+        head = file.read(4096).replace(b"\0", b"")  # UTF-16 has a zero beside each of these characters
+        return re.match(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*\{\s*"', head) is not None
     return False
 
 

@@ -7,6 +7,7 @@ from conftest import real_data
 
 from speech_da import files
 from speech_da.errors import InputError
+from speech_da.manifest import is_manifest
 
 SHORT = ["", "é", "Zoë", "café", "It\u2019s", "“Hi”", "5 €", "…", "ÉÈ", "Øre\nÅs\n", "audio;text\na.wav;Müller\n"]
 
@@ -40,6 +41,13 @@ def test_other_bytes_are_refused_and_not_guessed_at(tmp_path, saved):
     (tmp_path / "a.txt").write_bytes(saved)
     with pytest.raises(InputError, match=r"a\.txt: not UTF-8.*Save it as UTF-8"):
         read(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_manifest_under_another_ending_is_told_from_other_text(tmp_path, encoding):
+    for text, expected in {'{"audio": "a.wav"}': True, "{laughs} yes": False}.items():
+        (tmp_path / "a.txt").write_text(f"\ufeff{text}\n", encoding)
+        assert is_manifest(tmp_path / "a.txt") == expected
 
 
 def test_real_notes_in_utf_16():
