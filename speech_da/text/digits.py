@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from speech_da.text.dates import MONTHS
 from speech_da.text.matching import closest_readings
 from speech_da.text.numbers import amount
 from speech_da.text.scripts import may_be_english
-from speech_da.text.spelling import MONTHS, written_words
+from speech_da.text.spelling import written_words
 from speech_da.text.terms import terms_of
 
 _UNITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905

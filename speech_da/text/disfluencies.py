@@ -5,12 +5,11 @@ Nothing is taken from a text, so such a word can still match the other text's, a
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import groupby, pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 from speech_da.text.normalising import bare_words, normalise
+from speech_da.text.scripts import english_words
 from speech_da.text.terms import Slot, Term
 
 _LONGEST_PHRASE = 4
@@ -65,15 +64,7 @@ def has_english_words(text: str, share: float = 0.5) -> bool:
     """Whether over that share of its words are English. A filler tells nothing: "er" and "um" are German too."""
     words = [word for word in normalise(text).split() if word.isalpha()]
     words = [word for word in words if not (_FILLER.fullmatch(word) or _ENGLISH_FILLER.fullmatch(word))]
-    return not words or sum(word in _english_words() for word in words) > share * len(words)
-
-
-@cache
-def _english_words() -> frozenset[str]:
-    import pocketsphinx  # its pronouncing dictionary
-
-    lines = Path(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict")).read_text(encoding="utf-8").splitlines()
-    return frozenset(line.partition(" ")[0] for line in lines)
+    return not words or sum(word in english_words() for word in words) > share * len(words)
 
 
 def with_optional_disfluencies(terms: Sequence[Term], english: bool) -> list[Term]:

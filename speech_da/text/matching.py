@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from speech_da.text.terms import Reading, Slot, Term
+from speech_da.text.terms import Reading, Slot, Term, slots_beside
 
 # The search is quadratic, so a long text is cut where the two agree: soon if they agree well, later if barely.
 _SLOTS_BEFORE_A_SURE_CUT, _SLOTS_BEFORE_ANY_CUT = 30, 100
@@ -26,7 +26,7 @@ class _Step(NamedTuple):
 
 def closest_readings(first: Sequence[Term], second: Sequence[Term]) -> tuple[list[Reading], list[Reading]]:
     """A reading for each term, chosen for the fewest word edits between the two texts."""
-    left, right = ([slot for term in terms for slot in term.slots] for terms in (first, second))
+    left, right = slots_beside(first, second), slots_beside(second, first)
     chosen = _likeliest(left), _likeliest(right)
     if any(len(slot) > 1 for slot in chain(left, right)):
         for here, there in _sections(*chosen):

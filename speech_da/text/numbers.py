@@ -1,15 +1,31 @@
 """The ways to say a number in English. Each function gives the likeliest first."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+WHOLE = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)"
+AMOUNT = rf"(?:{WHOLE}(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
 _MOST_CARDINAL_DIGITS = 15
 _MOST_FREELY_GROUPED = 6  # a longer string has too many groupings to list
+
+Choices = list[list[str]]  # parts that are spoken one after another, each in any of its ways
+# Patterns, each with what reads its groups, which come in lower case. Scoring reads a match again on its own, so a
+# pattern has to take in the neighbouring words that it needs.
+Readers = dict[str, Callable[..., Choices]]
+
+
+class Guess(str):
+    """A way that drops what the writing tells, as "two fifty" does for "$2.50". It never makes that equal "250"."""
 
 
 def any_number(written: str) -> list[str]:
     """With nothing to say what it is: an amount, a year, or digits said singly and in pairs."""
+    if pair := re.fullmatch(r"([1-9][0-9]?)\.(?!00)([0-9]{2})", written):  # a price, a time or a version
+        whole, part = amount(pair[1])[0], _group(pair[2], "oh")
+        return [*amount(written), f"{whole} point {part}", Guess(f"{whole} {part}")]
+    if re.fullmatch("0[1-9]00", written):
+        return [*digit_string(written), f"oh {amount(written)[0]}", f"zero {amount(written)[0]}"]
     if not written.isdigit():
         return amount(written)
     if len(written) > _MOST_CARDINAL_DIGITS or (written.startswith("0") and written != "0"):

@@ -1,11 +1,12 @@
 """A text as its written terms, each with the words that it may stand for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from speech_da.text.normalising import bare_words, lower_case, without_tags
+from speech_da.text.numbers import Guess
 from speech_da.text.scripts import units_of
 from speech_da.text.spelling import choices, written_words
 
@@ -37,6 +38,25 @@ def terms_of(text: str, english: bool = True) -> list[Term]:
             elif terms:  # punctuation alone
                 terms[-1] = terms[-1]._replace(written=terms[-1].written + " " * (not place) + written)
     return terms
+
+
+def slots_beside(terms: Sequence[Term], others: Sequence[Term]) -> list[Slot]:
+    """Where both texts write the same digits, no `Guess` may hide how they differ: "3/5/2020" is not "5/3/2020"."""
+    written = {_digits(term.written) for term in others} - {""}
+    slots: list[Slot] = []
+    for term in terms:
+        guesses = _guesses(term.written) if written and _digits(term.written) in written else None
+        slots += [tuple(r for r in slot if r not in guesses) or slot for slot in term.slots] if guesses else term.slots
+    return slots
+
+
+def _digits(written: str) -> str:
+    return "".join(sorted(filter(str.isdecimal, written)))
+
+
+def _guesses(written: str) -> set[Reading]:
+    ways = [way for ways in choices(written) for way in ways]
+    return set(map(_reading, ways)) - {_reading(way) for way in ways if not isinstance(way, Guess)}
 
 
 @lru_cache(maxsize=2**16)
