@@ -41,6 +41,7 @@ class VoiceEncoder(nn.Module):
         )
 
     @torch.inference_mode()
+    @torch.autocast("cpu", enabled=False)  # a run listens in its own precision
     def prints(self, clips: Sequence[Samples]) -> Prints:
         """Each is the mean over windows that cover its clip."""
         windows = [self._windows(clip) for clip in clips]
