@@ -353,7 +353,7 @@ def test_the_command_goes_on_past_a_refusal_and_replaces_only_its_own_files(cli,
     (folder / "good.txt").unlink()
     (folder / "good.srt").write_bytes((out / "good.srt").read_bytes())
     cues = read_transcribed(folder / "good.wav")
-    assert " ".join(cue.text for cue in cues) == text and not any(cue.model_labelled for cue in cues)
+    assert " ".join(cue.text for cue in cues) == text.capitalize() and not any(cue.model_labelled for cue in cues)
 
     (out / "good.srt").write_text("mine")
     status, _, err = cli("align", trained, folder, "--out", out)

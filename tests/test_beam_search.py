@@ -138,6 +138,7 @@ def test_a_large_vocabulary_is_read_from_a_shortlist():
 @pytest.mark.parametrize("seed", range(5))
 def test_windows_of_pieces_are_cut_between_words(seed, monkeypatch):
     monkeypatch.setattr("speech_da.decoding.words.is_torn", lambda _: False)  # mending looks at the whole part
+    monkeypatch.setattr("speech_da.decoding.words.tidied", list)  # and tidying at the next word
     whole = torch.from_numpy(noise(seed, 900, PIECES))
     windows = windows_of(Utterance("a.wav", 72), 0.08)
     outputs = [(w, whole[round(w.clip.offset / 0.08) :][: round(w.clip.duration / 0.08)]) for w in windows]

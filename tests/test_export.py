@@ -198,7 +198,7 @@ def test_an_export_says_that_it_leaves_the_decoder_behind(cli, adapted, tmp_path
 
 def test_stock_transformers_gives_our_text(adapted, tmp_path, monkeypatch, capsys):
     model = adapted / "pretrained-plain"
-    export(model, out := tmp_path / "exported", "huggingface")
+    export(model, out := tmp_path / "merged", "huggingface")
     soundfile.write(tmp_path / "clip.wav", say("abc cab"), 16000)
     monkeypatch.chdir(tmp_path)
     capsys.readouterr()

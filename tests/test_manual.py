@@ -26,6 +26,8 @@ from test_serving import pcm, running
 from speech_da.adaptation import settings
 from speech_da.cli import app
 from speech_da.config import loading
+from speech_da.data_prep.formats.review import Review
+from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.inference import Recognizer
 from speech_da.review import server as review_server
 from speech_da.serving import server
@@ -52,7 +54,7 @@ def files(published, corpus, tmp_path_factory):
             record(folder / name, f"{name}{number}", 10 * seed + number, typed="typed" in name)
     for name in ("call.wav", "clip.wav"):
         soundfile.write(folder / name, SAMPLES, 16000)
-    encode(folder / "call.mp3", SAMPLES, 16000, "mp3")
+    encode(folder / "call.mp3", np.concatenate([SAMPLES, np.zeros(16000), SAMPLES[::-1]] * 2), 16000, "mp3")
     for name, accent in (("mandarin", "CN"), ("hindi", "IN")):
         rows = read_rows(corpus / accent / "train.jsonl")
         placed = [row | {"audio_filepath": f"CORPUS/{accent}/{row['audio_filepath']}", "accent": name} for row in rows]
@@ -93,7 +95,7 @@ def test_every_example_runs(page, files, cli, tmp_path, monkeypatch):
         monkeypatch.setattr(module, "load_recipes", lambda recipes, overrides: load(recipes, [*QUICK, *overrides]))
     # Each command opens its model and its port, and would then wait for good. One test server stands in for all.
     monkeypatch.setattr(server, "run", lambda *_: None)
-    monkeypatch.setattr(review_server, "serve", lambda *_: None)
+    monkeypatch.setattr(review_server, "serve", correct_every_clip)
     if page == "exporting.md":
         shutil.rmtree("MODEL")
         save_tiny_model(Path("MODEL"), "granite")
@@ -116,6 +118,12 @@ def test_every_example_runs(page, files, cli, tmp_path, monkeypatch):
                 exec(block, names)
             for line in commands_in(block) if kind == "sh" else ():
                 run(line, cli, monkeypatch)
+
+
+def correct_every_clip(request, *_):
+    with Review.changing(request.out) as review:
+        for clip in review.queue:
+            review.decide(clip, Decision("checked", "ab"))
 
 
 def run(line, cli, monkeypatch):

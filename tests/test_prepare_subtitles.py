@@ -68,7 +68,7 @@ def test_what_transcribe_writes_reads_back(tmp_path_factory, texts):
         cues = cues_of(tmp_path_factory.getbasetemp() / "written.srt", write(words, name_channels=True))
         assert " ".join(cue.text for cue in cues).split() == texts
         assert {cue[3:5] for cue in cues} == {(None, 1)}
-        assert cues[-1].start + cues[-1].duration == pytest.approx(words[-1].end)
+        assert words[-1].end < cues[-1].start + cues[-1].duration <= words[-1].end + 1
 
 
 def test_subrip_has_no_entities():

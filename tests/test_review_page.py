@@ -1,5 +1,6 @@
 """The review's server, and its page in Chromium. Each test asks only a server that it started."""
 
+import io
 import os
 import re
 import shutil
@@ -11,12 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
+import numpy as np
 import pytest
+import soundfile
 import uvicorn
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 from review_support import TEXTS, arguments, check, labelled, make_review
-from support import command, read_rows
+from support import command, read_rows, write_rows
 
 from speech_da.data_prep.formats.review import Review
 from speech_da.data_prep.formats.review_sheet import Decision
@@ -38,6 +41,14 @@ def client(review):
 
 def clips_of(client):
     return [f"clips/{clip['id']}" for clip in client.get("queue").json()["clips"]]
+
+
+def test_the_seconds_before_a_clip_come_from_its_recording(client, review):
+    rows = read_rows(review.out / "queue.jsonl")
+    write_rows(review.out / "queue.jsonl", [rows[0] | {"offset": 1.5, "duration": 0.5}, *rows[1:]])
+    late, at_the_start = (client.get(f"{clip.replace('clips', 'before')}.wav") for clip in clips_of(client)[:2])
+    heard, recorded = soundfile.read(io.BytesIO(late.content))[0], soundfile.read(rows[0]["audio_filepath"])[0][:24000]
+    assert len(heard) == 24000 and np.corrcoef(heard, recorded)[0, 1] > 0.99 and at_the_start.status_code == 404
 
 
 def test_the_token_the_host_and_the_origin_are_all_needed(client, review):
@@ -130,7 +141,7 @@ def open_page(browser, review):
     server = uvicorn.Server(uvicorn.Config(make_app(review, "secret"), log_config=None, ws="none"))
     (thread := threading.Thread(target=server.run, args=[[listener]])).start()
     context, faults = browser.new_context(), []
-    context.add_init_script("window.Audio = class extends Audio { constructor() { super(); window.sound = this; } }")
+    context.add_init_script("window.Audio = class extends Audio { constructor() { super(); window.sound ??= this; } }")
     context.on("weberror", lambda error: faults.append(error.error))
     context.on("request", lambda asked: asked.url.startswith((address, "blob:")) or faults.append(asked.url))
     expect.set_options(timeout=30_000)

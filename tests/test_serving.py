@@ -288,9 +288,9 @@ def test_a_small_file_of_hours_is_refused_without_being_decoded_to_its_end(serve
     decoded, seconds = FFmpegReader._decoded, []
 
     def counted(*arguments):
-        for frame in decoded(*arguments):
-            seconds.append(frame.samples / frame.rate)
-            yield frame
+        for piece in decoded(*arguments):
+            seconds.append(piece.seconds)
+            yield piece
 
     monkeypatch.setattr(FFmpegReader, "_decoded", counted)
     stated = audio(np.zeros(3 * 3600 * 10), 10, format="FLAC")

@@ -62,7 +62,8 @@ def test_a_print_is_the_published_networks_output_for_librosas_mel_bands_alone_o
     weights, lstm = torch.load(encoder._weights_file(), "cpu")["model_state"], torch.nn.LSTM(40, 256, 3)
     lstm.load_state_dict({name[5:]: value for name, value in weights.items() if name.startswith("lstm.")})
     expected = (weights["linear.weight"] @ lstm(bands)[1][0][-1] + weights["linear.bias"]).relu().detach()
-    found = encoder.voice_encoder().prints([samples, 9 * clip, samples[:0], np.zeros(9, np.float32)])
+    with torch.autocast("cpu", torch.bfloat16):  # as within a run
+        found = encoder.voice_encoder().prints([samples, 9 * clip, samples[:0], np.zeros(9, np.float32)])
     np.testing.assert_allclose(found[1], expected / expected.norm(), atol=1e-4)
     assert np.isfinite(found).all()
 

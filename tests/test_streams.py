@@ -205,7 +205,8 @@ def test_a_pipe_is_captioned_in_every_format(piped, tmp_path):
     rows = list(map(json.loads, piped(flac, "--format", "json").splitlines()))
     assert len(rows) > 3 and [word["text"] for row in rows for word in row["words"]] == WORDS
     cues = [cue.split("\n") for cue in piped(flac, "--format", "srt").strip().split("\n\n")]
-    assert [int(cue[0]) for cue in cues] == list(range(1, len(cues) + 1)) and " ".join(c[2] for c in cues) == TEXT
+    assert [int(cue[0]) for cue in cues] == list(range(1, len(cues) + 1))
+    assert " ".join(line for cue in cues for line in cue[2:]) == TEXT
     call = encode(tmp_path / "b.wav", np.stack([say("ab ca"), say("c bac")], axis=1), RATE, "pcm_s16le").read_bytes()
     assert piped(call, "--channel", "each") == "channel 0: ab ca\nchannel 1: c bac\n"
     vtt = piped(call, "--channel", "each", "--format", "vtt")

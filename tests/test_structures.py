@@ -117,5 +117,5 @@ def test_one_domain_scores_as_crfsuite_does_on_the_same_features(tmp_path):
     (reference := pycrfsuite.Tagger()).open(str(tmp_path / "model"))
     theirs = [Sentence(sentence.words, tuple(reference.tag(features(sentence)))) for sentence in test.inputs]
     ours = tagger.predict(weights(["wiki"])[0].detach(), test)
-    scores = [np.divide(*tagger.counts(found, test)["f1"].sum(axis=0)) for found in (ours, theirs)]
+    scores = [np.divide(*np.sum(tagger.counts(found, test)["f1"], axis=0)) for found in (ours, theirs)]
     assert scores[1] > 0.5 and scores[0] == pytest.approx(scores[1], abs=0.01)
