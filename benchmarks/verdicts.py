@@ -20,6 +20,8 @@ def passes(checkpoint: dict) -> bool:
 
 def with_true_wer(folder: Path, candidates: list[dict], train: list[Utterance]) -> Run:
     """On the held-out audio. A run that had none gives nothing."""
+    if not (folder / LABELS).exists():
+        return []
     truth, labels = {clip_id(row): row.text for row in train}, read_manifest(folder / LABELS)
     segments = read_manifest(folder / SEGMENTS)
     held_out = {row.extra["clip_id"] for row in segments if row.extra["use"] == "held_out"} & truth.keys()
