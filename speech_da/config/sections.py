@@ -205,7 +205,7 @@ class Adapt(Section):
     front_end: bool = False
     """Train a pretrained model's convolutions too, which is slower."""
     minutes: Positive = 60.0
-    """Training ends after this much of your speakers' audio, unless `trainer.max_steps` is set."""
+    """The audio that a run trains on, which sets its steps. Transcripts raise it, up to 120."""
     max_passes: Positive = 4.0
     """Or after this many passes over it, if that comes first."""
     blend: Share = 1.0
