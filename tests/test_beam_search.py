@@ -91,6 +91,13 @@ def test_a_term_keeps_the_capitals_of_a_sentence_and_of_a_model():
     assert BeamSearch(LETTERS, terms=["sputum"])(heard(LETTERS, *"A SPUT", {"O": 0.7, "U": 0.3}, "M")) == "A SPUTUM"
 
 
+@pytest.mark.parametrize("term", ["bronchodilator", "bronchodilators"])
+def test_a_term_leaves_singular_and_plural_as_they_were_heard(term):
+    search, start = BeamSearch(LETTERS, terms=[term]), [*"BRON", {"K": 0.6, "C": 0.4}, *"HODILATOR"]
+    assert search(heard(LETTERS, *start, {"": 0.9, "S": 0.1})) == "BRONCHODILATOR"
+    assert search(heard(LETTERS, *start, {"": 0.1, "S": 0.9})) == "BRONCHODILATORS"
+
+
 def test_a_digit_does_not_make_glued_words_cheap():
     assert BeamSearch(PIECES, english())(heard(PIECES, " Zo", "ming", {" 3": 0.7, "5": 0.3})) == "Zoming 3"
 

@@ -26,6 +26,7 @@ _USUAL_PHRASES = 1000
 _FAVOURED_SHARE, _LIKELY = 0.5, -14.0  # of the bonus, for a term that has so many nats in the language model
 _LEAST_WORTH = 0.001  # enough to respell a phrase that was heard exactly
 _SURE = math.log(0.99)
+_NO_PLAIN_PLURAL = ("ss", "us", "is", "ies", "y", "x", "h", "ing", "ed")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 
 
@@ -93,6 +94,11 @@ class HotWords:
             raise_problems(problems)
         if problems:
             log.warning("Leaving out %d of the hot words:%s", len(problems), bullet_list(problems))
+        self._are_all_favoured = len(self._favoured) == len(self.terms)
+        for term in [phrase for phrase in self.by_letters.values() if phrase not in self._hot]:
+            if other := _other_number(term):  # or "inhalers" in the documents would overrule a spoken "inhaler"
+                self.by_letters.setdefault("".join(self.words(other)), other)
+                self._favoured |= {other} if term in self._favoured else set()
         for letters, phrase in list(self.by_letters.items()):
             if not letters.isascii():  # a model that could write "Zoë" may still write "Zoe"
                 self.by_letters.setdefault(normalise(letters).replace(" ", ""), phrase)
@@ -112,7 +118,7 @@ class HotWords:
         Without `phrase`, it is the most that any could earn.
         """
         is_hot = phrase in self._hot if phrase else bool(self._hot)
-        is_favoured = phrase in self._favoured if phrase else not is_hot and len(self._favoured) == len(self.terms)
+        is_favoured = phrase in self._favoured if phrase else not is_hot and self._are_all_favoured
         listed, share = len(self.phrases) + (0 if is_hot else len(self.terms)), _FAVOURED_SHARE if is_favoured else 1
         telling = min(letters, _MOST_LETTERS) - _CHANCE_LETTERS + math.log(_USUAL_PHRASES / listed) / 3
         usual = _USUAL_LETTERS - _CHANCE_LETTERS
@@ -158,6 +164,13 @@ class HotWords:
             texts[min(bisect_right(letters_by, position), len(heard) - 1)] += f" {word}" if position else word
             position += len("".join(self.words(word)))
         return [step._replace(text=text) for step, text in zip(heard, texts, strict=True)]
+
+
+def _other_number(term: str) -> str | None:
+    """The plural of a singular, or the singular of a plural, where an "s" is all that tells them apart."""
+    if not (term.islower() and term.isascii() and term[-1].isalpha()) or term.endswith(_NO_PLAIN_PLURAL):
+        return None
+    return term[:-1] if term.endswith("s") else f"{term}s"
 
 
 def _text(steps: Sequence[Step]) -> str:
