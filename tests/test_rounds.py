@@ -244,6 +244,8 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
         ((-7, -1), (-3, 5), (30, 5, 5), None),  # a word or two is chance
         ((-7, -1), (-1, 7), (30, 5, 5), "slowed"),
         ((-1, 7), (-5, -2), (30, 5, 5), "learned nothing"),
+        ((-13, 14), (-99, 63), (24, 9, 3), None),  # on 135 words, this checkpoint halved the errors
+        ((-13, 14), (-3, 5), (24, 9, 3), "learned nothing"),
         ((0, 0), (0, 0), (0, 0, 0), "learned nothing"),
         (None, None, (30, 5, 5), "learned nothing"),
         ((-7, -1), (-5, -2), (10, 25, 2), "23 fewer"),  # both measures fall as a model drops the hard words

@@ -1,7 +1,7 @@
 """The one rule that keeps a checkpoint, or rejects it in favour of the starting model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,12 +72,17 @@ def label_free_objection(figures: Figures) -> str | None:
         return f"it looked collapsed: {figures['collapse']}"
     if lost > _MOST_LOST * changed + math.sqrt(words["dropped"] + words["added"]):
         return f"it writes {lost} fewer of the {words['words']} words"
-    # An interval's middle is the change itself, and a quarter of its width about one standard error.
-    if sum(instability) / 2 > (instability[1] - instability[0]) / 4:
+    if _rose_beyond_noise(instability):
         return "more of its words change when the audio is slowed"
-    if sum(score) > -_ROUNDING:
+    # On a minute of audio, either measure may fail to fall by chance, so one that falls is enough.
+    if _rose_beyond_noise(score) or min(sum(score), sum(instability)) > -_ROUNDING:
         return "it learned nothing from its labels that carries over to other audio"
     return None
+
+
+def _rose_beyond_noise(interval: Sequence[float]) -> bool:
+    """An interval's middle is the change itself, and a quarter of its width about one standard error."""
+    return sum(interval) / 2 > (interval[1] - interval[0]) / 4
 
 
 def _rise(key: str, start: Figures, now: Figures) -> float:
