@@ -17,7 +17,7 @@ gate: .venv/.dev
 test-newest:
 	$(PYTHON) -m venv --clear .venv/newest
 	.venv/newest/bin/python -m pip install uv
-	.venv/newest/bin/uv pip install -p .venv/newest -e . -r pyproject.toml --all-extras
+	.venv/newest/bin/uv pip install --compile-bytecode -p .venv/newest -e . -r pyproject.toml --all-extras
 	.venv/newest/bin/pytest -n 2 --dist loadfile
 
 # The lowest bounds in pyproject.toml, on Python 3.11. The tools of the dev extra have none, so they are the newest.
@@ -26,7 +26,7 @@ test-lowest:
 	.venv/lowest/bin/python -m pip install uv
 	.venv/lowest/bin/uv pip compile -p .venv/lowest pyproject.toml --extra demo --extra onnx --extra optuna \
 		--resolution lowest-direct -o .venv/lowest/pins.txt
-	.venv/lowest/bin/uv pip install -p .venv/lowest -e . -r pyproject.toml --all-extras -c .venv/lowest/pins.txt
+	.venv/lowest/bin/uv pip install --compile-bytecode -p .venv/lowest -e . -r pyproject.toml --all-extras -c .venv/lowest/pins.txt
 	.venv/lowest/bin/pytest -n 2 --dist loadfile
 
 docs: .venv/.dev

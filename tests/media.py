@@ -5,6 +5,8 @@ from fractions import Fraction
 import av
 import numpy as np
 
+CODER = {"aac_coder": "fast"}  # FFmpeg 9.1's default can hang on pure tones. Other codecs ignore this.
+
 
 def sweep(rate, seconds=3.0):
     """Unlike a tone, it shows a read from the wrong place."""
@@ -18,7 +20,7 @@ def encode(path, samples, rate, codec, container=None, picture_seconds=0, title=
     with path.open("wb") as file, av.open(file, "w", container, container_options=options) as out:
         if title:
             out.metadata["title"] = title
-        sound = out.add_stream(codec, rate, layout=layout)
+        sound = out.add_stream(codec, rate, CODER, layout=layout)
         sound.bit_rate = 48_000
         if picture_seconds:
             picture = out.add_stream("mpeg4", 1, width=16, height=16)

@@ -8,7 +8,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
-from media import encode, sweep
+from media import CODER, encode, sweep
 
 from speech_da.audio.clips import audio_seconds, check_audio, read_audio
 from speech_da.audio.clock import Clock, Piece
@@ -46,7 +46,7 @@ def assert_heard_at(path, times, seconds, within):
 def retimed(path, samples, codec, new_time, picture_at=None, **options):
     """Each packet gets the timestamp `new_time(its own)`, or is lost if that is None."""
     with av.open(path, "w", container_options=options) as out:
-        sound = out.add_stream(codec, RATE, layout="mono")
+        sound = out.add_stream(codec, RATE, CODER, layout="mono")
         if picture_at is not None:
             picture = out.add_stream(
                 {".webm": "libvpx", ".flv": "flv"}.get(path.suffix, "mpeg2video"), 25, width=16, height=16
