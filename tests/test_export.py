@@ -154,7 +154,7 @@ def test_an_export_hears_a_recording_as_its_model_does(trained, exported):
 def test_int8_is_smaller_and_keeps_the_words(cli, trained, exported, corpus, tmp_path, recwarn):
     audio = ["--check", corpus / "US/test.jsonl", "--check", corpus / "CN/test0.wav"]
     status, out, err = cli("export", trained, "--format", "onnx", "--int8", "--out", tmp_path, *audio)
-    assert (status, err.strip(), len(recwarn)) == (0, "", 0)
+    assert (status, err, len(recwarn)) == (0, "", 0)
     assert re.search(r"WER on 6 clips: (\S+) before export, \1 after", out)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["learned.json", "model.onnx", "speech_da.json"]
     weights = sum(weight.numel() for weight in load_network(trained).encoder.parameters())
@@ -180,7 +180,7 @@ def test_an_export_holds_one_accents_adapters(cli, adapted, tmp_path, start, kin
     assert (expected[None] - expected["CN"]).abs().max() > 0.02
     for accent, options, note in ((None, [], "all accents share"), ("CN", ["--accent", "cn"], "adapters for cn")):
         status, _, err = cli("export", model, "--format", kind, "--out", tmp_path / note, *options)
-        assert status == 0 and note in err and len(err.strip().splitlines()) == 1
+        assert status == 0 and note in err and len(err.splitlines()) == 1
         found = log_probs(load_network(tmp_path / note), clips)[0]
         torch.testing.assert_close(found, expected[accent], atol=5e-4, rtol=0)
     with pytest.raises(InputError, match="Give --accent one of: CN, US"):

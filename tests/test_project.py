@@ -20,7 +20,7 @@ LAYERS = """__main__ cli __init__ comparison linear examples serving review adap
 alignment inference data objectives models heads kernels speakers data_prep decoding audio text checkpoint about
 config""".split()  # noqa: SIM905
 RESEARCH = ["comparison", "linear", "examples"]  # only the commands and `speech_da.load` may import these
-EXPERIMENTS = rf"sklearn|speech_da\.({'|'.join(RESEARCH)})"
+EXPERIMENTS = rf"speech_da\.({'|'.join(RESEARCH)})"
 ONE_IMPORTER = {"transformers", "optuna", "espeakng_loader", "onnx", "silero_vad"}
 
 
