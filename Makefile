@@ -25,7 +25,7 @@ test-lowest:
 	$(PYTHON) -m venv --clear .venv/lowest
 	.venv/lowest/bin/python -m pip install uv
 	.venv/lowest/bin/uv pip compile -p .venv/lowest pyproject.toml --extra demo --extra onnx --extra optuna \
-		--resolution lowest-direct -o .venv/lowest/pins.txt
+		--resolution lowest-direct --no-deps -o .venv/lowest/pins.txt
 	.venv/lowest/bin/uv pip install --compile-bytecode -p .venv/lowest -e . -r pyproject.toml --all-extras -c .venv/lowest/pins.txt
 	.venv/lowest/bin/pytest -n 2 --dist loadfile
 

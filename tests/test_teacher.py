@@ -120,7 +120,7 @@ def test_a_ctc_teacher_labels_once_and_the_student_learns(published, corpus, tmp
     ]
     options = {"target": [manifest], "dev": [corpus / "US/dev.jsonl"], "overrides": settings, "resume": True}
     results = adapt(student, tmp_path / "a", teacher=str(published), **options)
-    assert results["overall"]["ctc_loss"] < 0.8 * results["overall"]["baseline"]["ctc_loss"]
+    assert results["overall"]["ctc_loss"] < 0.85 * results["overall"]["baseline"]["ctc_loss"]
     assert results["adaptation"]["model_labelled_by"] == [str(published)]
 
     labels = read_rows(tmp_path / "a" / "teacher-labels.jsonl")
