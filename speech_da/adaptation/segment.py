@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 SEGMENTS = "segments.jsonl"
 _CLIPS_TO_HEAR = 20
 _SURE_DOUBT, _FEWEST_LETTERS = 0.2, 2  # nats a symbol, and letters a second: noise gives a few doubtful ones
+_CERTAIN_DOUBT = 0.001  # for steady sound: noise that sways a model between symbols leaves it in more doubt than this
 _FRAME, _BANDS, _LEAST_CHANGE = 1600, 20, 0.2  # hiss changes by a twentieth, and speech by over a half
 
 
@@ -163,13 +164,13 @@ def _needs_detector(recordings: Sequence[Utterance], longest: float, start: Reco
 
 
 def _count_spoken(clips: Sequence[Utterance], model: Recognizer) -> int:
-    count, clips = 0, [clip for clip in clips if not _is_steady(read_clip(clip))]
+    count, most_doubt = 0, [_CERTAIN_DOUBT if _is_steady(read_clip(clip)) else _SURE_DOUBT for clip in clips]
     for rows, _, encoded in model.encode(clips):
         assert encoded.log_probs is not None
         for row, log_probs, frames, text in zip(
             rows, encoded.log_probs, encoded.lengths, model.head.transcripts(encoded), strict=True
         ):
-            is_sure = doubt_of(log_probs[:frames], model.head.vocabulary.blank) < _SURE_DOUBT
+            is_sure = doubt_of(log_probs[:frames], model.head.vocabulary.blank) < most_doubt[row]
             count += is_sure and len(text.replace(" ", "").encode()) >= _FEWEST_LETTERS * clips[row].duration
     return count
 
