@@ -174,7 +174,8 @@ def _name_large_weights(model: onnx.ModelProto) -> None:
     """What read a node that stood for a matrix now reads the matrix."""
     graph, domain = model.graph, large_weights.DOMAIN
     names = {node.output[0]: node.attribute[0].s.decode() for node in graph.node if node.domain == domain}
-    for entries in (graph.node, model.opset_import):
+    lists: list[Any] = [graph.node, model.opset_import]
+    for entries in lists:
         for position in reversed([n for n, entry in enumerate(entries) if entry.domain == domain]):
             del entries[position]
     graph.ClearField("value_info")

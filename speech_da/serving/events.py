@@ -49,7 +49,7 @@ class TurnDetection(BaseModel):
     """A pause alone ends a turn, so `semantic_vad` only chooses its length."""
 
     type: Literal["server_vad", "semantic_vad"] = "server_vad"
-    threshold: float = Field(0.5, ge=0, le=1)
+    threshold: float = Field(default=0.5, ge=0, le=1)
     prefix_padding_ms: NonNegativeInt = 300
     silence_duration_ms: NonNegativeInt = 800
     eagerness: Literal["low", "medium", "high", "auto"] = "auto"
