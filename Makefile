@@ -20,7 +20,7 @@ test-newest:
 	.venv/newest/bin/uv pip install --compile-bytecode -p .venv/newest -e . -r pyproject.toml --all-extras
 	.venv/newest/bin/pytest -n 2 --dist loadfile
 
-# The lowest bounds in pyproject.toml, on Python 3.11. The tools of the dev extra have none, so they are the newest.
+# The lowest bounds in pyproject.toml, on Python 3.11. The tools of the dev extra are the newest.
 test-lowest:
 	$(PYTHON) -m venv --clear .venv/lowest
 	.venv/lowest/bin/python -m pip install uv

@@ -17,6 +17,7 @@ from example_support import make_images, review_rows, write_table
 from media import encode
 from openpyxl import Workbook
 from pretrained_support import save_tiny_model
+from review_support import check
 from support import read_rows, say, write_files, write_rows
 from test_adapt_typed import record
 from test_pooled_models import tagged_corpus
@@ -26,8 +27,6 @@ from test_serving import pcm, running
 from speech_da.adaptation import settings
 from speech_da.cli import app
 from speech_da.config import loading
-from speech_da.data_prep.formats.review import Review
-from speech_da.data_prep.formats.review_sheet import Decision
 from speech_da.inference import Recognizer
 from speech_da.review import server as review_server
 from speech_da.serving import server
@@ -121,9 +120,8 @@ def test_every_example_runs(page, files, cli, tmp_path, monkeypatch):
 
 
 def correct_every_clip(request, *_):
-    with Review.changing(request.out) as review:
-        for clip in review.queue:
-            review.decide(clip, Decision("checked", "ab"))
+    for number in range(len(read_rows(request.out / "queue.jsonl"))):
+        check(request.out, number, "ab")
 
 
 def run(line, cli, monkeypatch):

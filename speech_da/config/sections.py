@@ -207,7 +207,7 @@ class Adapt(Section):
     minutes: Positive = 60.0
     """The audio that a run trains on, which sets its steps. Transcripts raise it, up to 120."""
     max_passes: Positive = 4.0
-    """Or after this many passes over it, if that comes first."""
+    """With less audio, training ends after this many passes over it."""
     blend: Share = 1.0
     """The share of its change that the kept model [retains](adapting.md#the-verdict)."""
     batch_seconds: Positive = 10.0
