@@ -40,8 +40,8 @@ def heard_by(model: Recognizer, clips: list[Utterance]) -> tuple[Labels, dict[in
 
 
 def kinds_of_label(clips: list[Utterance], whisper: bool) -> dict[str, Labels]:
-    own, searched, surest = heard_by(Recognizer.load(MODELS["granite"], fast=True), clips)
-    other = Recognizer.load(MODELS["parakeet"], fast=True).transcripts(clips)
+    own, searched, surest = heard_by(Recognizer.load(MODELS["granite"]), clips)
+    other = Recognizer.load(MODELS["parakeet"]).transcripts(clips)
     agreed = {row: text for row, text in own.items() if not score_transcript(text, other[row], 0).word_errors}
     kinds = {
         "Granite, greedy": own,

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from fnmatch import fnmatch
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
@@ -177,7 +177,7 @@ def transcripts(model: str, rows: list[Utterance], kept: Path) -> list[str]:
     return json.loads(kept.read_text())
 
 
-opened = lru_cache(maxsize=1)(partial(Recognizer.load, fast=True))
+opened = lru_cache(maxsize=1)(Recognizer.load)
 
 
 def row_of(cell: dict) -> list[str]:

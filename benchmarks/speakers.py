@@ -42,7 +42,7 @@ def transcribe_after(method: str, model: str, taught: list[Utterance], scored: l
         write_manifest(manifest := out / f"{method}.jsonl", taught)
         settings = ["pooling.speakers=true", "selection.prefer_latest=true"]
         adapt(model, out / method, labelled=[manifest], methods=[method], overrides=settings, resume=True)
-    return Recognizer.load(model if method == "none" else out / method, fast=True).transcripts(scored)
+    return Recognizer.load(model if method == "none" else out / method).transcripts(scored)
 
 
 def main() -> None:

@@ -65,9 +65,9 @@ def main() -> None:
     parser.add_argument("--first", type=int, help="take only so many clips")
     parser.add_argument("--delays", type=float, nargs="+", default=[0.5, 1, 2])
     parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--fast", action="store_true")
+    parser.add_argument("--exact", action="store_true")
     arguments = parser.parse_args()
-    model = Recognizer.load(arguments.model, fast=arguments.fast)
+    model = Recognizer.load(arguments.model, fast=False if arguments.exact else None)
     with tempfile.TemporaryDirectory() as folder:
         rows = read_manifest(arguments.manifest)[:: arguments.every][: arguments.first]
         recording = join(rows, Path(folder, "joined.flac"))

@@ -49,7 +49,7 @@ def turns_in(manifest: Path, model: Recognizer) -> dict[str, list]:
 
 
 def count(model: str, manifests: list[Path], folder: Path) -> None:
-    recognizer, draw, table = Recognizer.load(model, fast=True), random.Random(0), []
+    recognizer, draw, table = Recognizer.load(model), random.Random(0), []
     pools = [turns_in(manifest, recognizer) for manifest in manifests]
     for people in range(1, 7):
         found, errors, spent, heard = Counter(), np.zeros(2), 0.0, 0.0

@@ -12,7 +12,7 @@ from rich.table import Table
 
 log = logging.getLogger(__name__)
 
-_LOG_SECONDS = 30
+LOG_SECONDS = 30
 # Without markup, a file or accent named "[bold]" stays as it is.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -30,7 +30,7 @@ class _Progress(Progress):
         task, now = self._tasks[task_id], self.get_time()
         if not self.disable or not task.total or task.start_time is None or task.finished:
             return
-        if now - max(self._logged_at, task.start_time) >= _LOG_SECONDS:
+        if now - max(self._logged_at, task.start_time) >= LOG_SECONDS:
             self._logged_at, left = now, task.time_remaining
             rest = "" if left is None else f", about {timedelta(seconds=round(left))} left"
             log.info("%s: %.0f of %.0f%s.", task.description, task.completed, task.total, rest)
@@ -44,7 +44,7 @@ def progress_bar() -> Progress:
         MofNCompleteColumn(),
         TimeRemainingColumn(),
         console=stderr,
-        speed_estimate_period=20 * _LOG_SECONDS,
+        speed_estimate_period=20 * LOG_SECONDS,
         transient=True,
         redirect_stdout=False,
         disable=not stderr.is_terminal,

@@ -5,12 +5,19 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import scipy.linalg
 import torch
+import transformers
 from pretrained_support import KINDS, save_tiny_model
 from torch import nn
 
+from speech_da import precision
 from speech_da.batch import Batch, Voice
+from speech_da.inference import Recognizer
+from speech_da.kernels import products
+from speech_da.kernels.rounding import round_rows
 from speech_da.models import eight_bit
 from speech_da.models.build import load_network
 from speech_da.models.eight_bit import EightBitLinear, to_eight_bit
@@ -46,9 +53,25 @@ def test_a_layer_is_close_to_float_at_any_loudness(inputs, outputs, frames):
     weight, bias = torch.randn(outputs, inputs), torch.randn(outputs)
     loudness = torch.logspace(-6, 6, frames)[:, None]
     rows = torch.randn(frames, inputs)
-    found = EightBitLinear(weight, None, eight_bit._one_dnn)(rows * loudness) / loudness
+    found = EightBitLinear(weight, None)(rows * loudness) / loudness
     assert 0 < error(found, rows @ weight.T) < 0.02
-    assert EightBitLinear(weight * 0, bias, eight_bit._one_dnn)(rows * 0).equal(bias.expand(frames, -1))
+    assert EightBitLinear(weight * 0, bias)(rows * 0).equal(bias.expand(frames, -1))
+
+
+@pytest.mark.parametrize(("width", "stages"), [(7, 0), (6, 1), (96, 5), (1024, 5)])
+def test_the_kernel_rounds_a_hadamard_rotation_to_the_nearest_step(width, stages):
+    draw, block = np.random.default_rng(width), 2**stages
+    rows, factors = draw.normal(size=(9, width)).astype(np.float32), draw.lognormal(size=width).astype(np.float32)
+    round_rows(rows, factors, stages, False, steps := np.empty(rows.shape, np.uint8), scales := np.empty(9, np.float32))
+    blocks = (rows * factors).astype(float).reshape(9, -1, block) @ scipy.linalg.hadamard(block)
+    expected = blocks.transpose(0, 2, 1).reshape(9, width)
+    np.testing.assert_allclose(scales, np.abs(expected).max(axis=1) / 127, rtol=1e-5)
+    assert np.abs(steps - 128.0 - expected / scales[:, None]).max() < 0.501
+
+
+def test_a_frame_that_is_no_number_gives_none():
+    rows = torch.ones(3, 32).index_put((torch.tensor([0, 1]), torch.tensor([4, 5])), torch.tensor([np.nan, np.inf]))
+    assert EightBitLinear(torch.ones(2, 32), None)(rows).isfinite().tolist() == [[False] * 2, [False] * 2, [True] * 2]
 
 
 def test_a_few_large_channels_do_not_drown_the_rest():
@@ -58,14 +81,17 @@ def test_a_few_large_channels_do_not_drown_the_rest():
     weight[:, [3, 200]] /= 100
     step = rows.abs().amax(dim=1, keepdim=True) / 127
     assert error((rows / step).round() * step @ weight.T, rows @ weight.T) > 0.3
-    assert error(EightBitLinear(weight, None, eight_bit._one_dnn)(rows), rows @ weight.T) < 0.03
+    assert error(EightBitLinear(weight, None)(rows), rows @ weight.T) < 0.03
 
 
-@pytest.mark.parametrize("kernel", [eight_bit._MatrixProduct, eight_bit._Convolution])
+@pytest.mark.parametrize("kernel", [products._MatrixProduct, products._Convolution])
 def test_the_largest_sums_do_not_overflow(kernel):
     torch.manual_seed(0)
     weight = torch.cat([torch.ones(1, 64), -torch.ones(1, 64), torch.randn(30, 64).sign(), torch.randn(32, 64)])
-    steps, scales = eight_bit._rounded(weight)
+    steps, scales = torch.empty(64, 64, dtype=torch.uint8), torch.empty(64)
+    round_rows(weight.numpy(), np.ones(64, np.float32), 0, True, steps.numpy(), scales.numpy())
+    steps = (steps - 128).view(torch.int8)
+    assert (steps[:, ::2].int() + steps[:, 1::2]).abs().max() == 128
     inputs = torch.cat([torch.full((1, 64), 255), torch.randint(2, (20, 64)) * 254 + 1]).to(torch.uint8)
     exact = (inputs.long() - 128) @ steps.long().T * scales
     torch.testing.assert_close(kernel(steps, scales)(inputs), exact, atol=0.01, rtol=0)
@@ -73,7 +99,7 @@ def test_the_largest_sums_do_not_overflow(kernel):
 
 @pytest.mark.parametrize("frames", [1, 20, 64, 500])
 def test_no_call_packs_the_weights_again(frames, capfd):
-    layer = EightBitLinear(torch.randn(1024, 1024), None, eight_bit._one_dnn)
+    layer = EightBitLinear(torch.randn(1024, 1024), None)
     with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
         layer(torch.randn(frames, 1024))
     on_weights = [line for line in capfd.readouterr().out.splitlines() if ",exec," in line and "s8" in line]
@@ -137,12 +163,54 @@ def test_other_encoders_and_processors_are_left_alone(tmp_path, monkeypatch):
     assert not to_eight_bit(encoder) and hidden(encoder).equal(expected)
 
 
-@pytest.mark.parametrize("samples", [9000, 128 * 1280, 129 * 1280])
+@pytest.mark.parametrize("samples", [9000, 256 * 1280, 257 * 1280])
 def test_parakeets_stored_positions_are_those_that_it_would_compute(samples, tmp_path, monkeypatch):
     quick, plain = (load_network(save_tiny_model(tmp_path / name, "parakeet")).encoder for name in "ab")
     to_eight_bit(quick)
-    monkeypatch.setattr(type(plain), "take_shortcuts", None)
+    monkeypatch.setattr(type(plain), "take_shortcuts", lambda self, training: None)
     to_eight_bit(plain)
     positions = plain.backbone.encode_positions(torch.zeros(1, plain.output_frames(samples), 1))
     found, expected = (encoder.blocks()[1].self_attn.relative_k_proj(positions) for encoder in (quick, plain))
     torch.testing.assert_close(found, expected, atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["granite", "parakeet", "wav2vec2"])
+def test_two_cores_take_a_clip_each_and_hear_the_same(kind, tmp_path):
+    to_eight_bit(encoder := load_network(save_tiny_model(tmp_path, kind)).encoder)
+    expected, before, seen = hidden(encoder), torch.get_num_threads(), set()
+    encoder.eight_bit_layers()[0].register_forward_hook(lambda *_: seen.add(torch.get_num_threads()))
+    torch.set_num_threads(2)
+    try:
+        torch.testing.assert_close(hidden(encoder), expected, atol=1e-5, rtol=0)
+        assert seen == {1} and torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize(
+    ("is_large", "options", "rounds"),
+    [
+        (True, {}, True),
+        (True, {"fast": False}, False),
+        (True, {"suta": True}, False),
+        (False, {}, False),
+        (False, {"fast": True}, True),
+    ],
+)
+def test_a_large_model_is_fast_unless_told_not_to_be(is_large, options, rounds, tmp_path, monkeypatch):
+    monkeypatch.setattr(precision, "_LARGE_WEIGHTS", 0 if is_large else 1e9)
+    folder = save_tiny_model(tmp_path, "granite")
+    model, exact = Recognizer.load(folder, "cpu", **options), hidden(load_network(folder).encoder)
+    assert (model.eight_bit, model.bfloat16) == (rounds, False)
+    assert hidden(model.encoder).equal(exact) != rounds
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("fast", [None, True])
+def test_a_model_stored_in_16_bits_is_opened_without_its_float32_form(kind, fast, tmp_path):
+    folder = save_tiny_model(tmp_path, kind)
+    transformers.AutoModelForCTC.from_pretrained(folder, dtype=torch.bfloat16).save_pretrained(folder)
+    expected = load_network(folder).encoder
+    if fast:
+        to_eight_bit(expected)
+    torch.testing.assert_close(hidden(Recognizer.load(folder, "cpu", fast=fast).encoder), hidden(expected))

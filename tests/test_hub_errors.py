@@ -46,6 +46,8 @@ REMEDIES = {
 }
 # The hub's libraries read their address once, on import, so they get a process of their own.
 PROGRAM = """
+import io, logging
+from speech_da.models import downloads
 import json, os, sys, threading, time
 import huggingface_hub, transformers.modeling_utils
 from speech_da.errors import InputError
@@ -54,6 +56,9 @@ from speech_da.models.huggingface import load_ctc
 time.sleep = lambda seconds: None
 told = {"sent": []}
 transformers.modeling_utils.auto_conversion = lambda name, **options: told["sent"].append(name)
+logging.getLogger("speech_da").setLevel("INFO")
+logging.getLogger("speech_da").addHandler(logging.StreamHandler(logged := io.StringIO()))
+downloads._WORTH_NAMING_BYTES = 0
 for name in sys.argv[1:]:
     huggingface_hub.constants.HF_HUB_OFFLINE = name.endswith("offline")
     if name.endswith("control"):
@@ -65,7 +70,7 @@ for name in sys.argv[1:]:
 for thread in threading.enumerate():
     if "conversion" in thread.name:
         thread.join()
-print(json.dumps(told))
+print(json.dumps(told | {"log": logged.getvalue()}))
 """
 
 
@@ -115,7 +120,7 @@ def told(tmp_path_factory):
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "no_proxy": "127.0.0.1",
         }
-        command = [sys.executable, "-c", PROGRAM, *REMEDIES, "none/old", "none/control"]
+        command = [sys.executable, "-c", PROGRAM, *REMEDIES, "none/old", "none/control", "none/old"]
         done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
         server.shutdown()
     assert done.returncode == 0, done.stderr
@@ -131,3 +136,7 @@ def test_each_refusal_names_its_own_remedy(told, name):
 def test_a_model_with_only_bin_weights_opens_and_is_not_sent_for_conversion(told):
     """The control has transformers' own setting, and shows that the test would see it."""
     assert isinstance(told["none/old"], int) and told["sent"] == ["none/control"]
+
+
+def test_a_log_names_each_first_download_and_no_later_use(told):
+    assert told["log"].count("Downloading pytorch_model.bin, ") == 2

@@ -217,7 +217,7 @@ def test_a_large_model_trains_in_8_bits_stores_floats_and_is_freed_before_judgin
         encoders.append((made.eight_bit, weakref.ref(network.encoder)))
         return made, clips, network
 
-    monkeypatch.setattr(start, "_EIGHT_BIT_WEIGHTS", 0)
+    monkeypatch.setattr(start, "is_large", lambda model: True)
     monkeypatch.setattr(hardware, "has_fast_bfloat16", lambda device: False)
     monkeypatch.setattr(run, "make_plan", noting)
     monkeypatch.setattr(

@@ -109,7 +109,7 @@ def test_a_batched_graph_gives_each_clip_what_it_gets_alone(kind, trained, tmp_p
     assert speech_da.load(tmp_path / "out").transcribe(SPEECH) == speech_da.load(model).transcribe(SPEECH)
 
 
-def test_int8_has_the_arithmetic_of_fast(tmp_path, monkeypatch):
+def test_int8_rounds_as_finely_as_fast_does(tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_files, "_FEWEST_WEIGHTS_A_SCALE", 1e9)  # or other layers' weights are rounded too
     model = save_tiny_model(tmp_path / "model", "parakeet")
     export(model, tmp_path / "out", int8=True, check=[SPEECH])
@@ -120,7 +120,7 @@ def test_int8_has_the_arithmetic_of_fast(tmp_path, monkeypatch):
             pytest.skip("this processor has no 8-bit kernels")
         fast = network.head.log_probs(network.encoder(batch))
     exported = load_network(tmp_path / "out").encoder(batch).hidden
-    assert (exported - fast).norm() < 0.7 * (exported - exact).norm()
+    assert 0.7 < (exported - exact).norm() / (fast - exact).norm() < 1.3
 
 
 def test_a_wrong_request_is_refused_before_a_model_loads(cli, tmp_path):

@@ -143,7 +143,7 @@ def test_whisper_is_told_to_write_english_without_a_language_model_too(published
     monkeypatch.setattr(start, "_ENGLISH_SHARE", 0)  # the corpus's words are made up
     for module in (plan, label):
         monkeypatch.setattr(module, "is_whisper", lambda name: True)
-    monkeypatch.setattr(teacher, "_open_teacher", lambda name, student, english: told.append(english) or echo)
+    monkeypatch.setattr(teacher, "_open_teacher", lambda name, student, english, fast: told.append(english) or echo)
     settings = ["trainer={max_steps: 1, accelerator: cpu}", "objectives.self_training.language_model=none"]
     results = adapt(published, tmp_path, target=[corpus / "CN"], teacher="whisper", overrides=settings)
     assert told == [True] and results["adaptation"]["label_free_score"].startswith("uncertainty")

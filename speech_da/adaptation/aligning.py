@@ -14,7 +14,8 @@ from speech_da.training.distributed import from_first_rank
 
 log = logging.getLogger(__name__)
 
-ALIGNED = "aligned"  # a key of a clip's `extra`: its transcript's `digest`, and the words `typed` and `used`
+# A key of a clip's `extra`: its transcript's `digest` and words `typed` and `used`, and what the model `heard` in it.
+ALIGNED = "aligned"
 
 
 class Aligner:
@@ -39,9 +40,17 @@ class Aligner:
         aligned = from_first_rank(lambda: align(row, self._model, self._longest))
         typed, used = aligned.words_typed, aligned.words_used
         log.info("Aligned %s: %d clips hold %d of its %d typed words.", row.name, len(aligned.clips), used, typed)
-        note = {ALIGNED: {"digest": transcript_digest(row), "typed": typed, "used": used}}
-        clips = (replace(clip, extra={**(clip.extra or {}), **note}) for clip in aligned.clips)
+        note = {"digest": transcript_digest(row), "typed": typed, "used": used}
+        clips = (
+            replace(clip, extra={**(clip.extra or {}), ALIGNED: {**note, "heard": heard}})
+            for clip, heard in zip(aligned.clips, aligned.heard, strict=True)
+        )
         return [clip for clip in clips if not self._limits.why_untrainable(clip)]
+
+
+def heard_in(clip: Utterance) -> str | None:
+    """What the starting model wrote for a clip as it was aligned."""
+    return (clip.extra or {}).get(ALIGNED, {}).get("heard")
 
 
 def transcript_digest(row: Utterance) -> str:

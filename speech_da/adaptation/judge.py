@@ -1,9 +1,12 @@
 """The last stage: the kept model against the starting one, and the files that say how it did."""
 
+import copy
 import logging
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
+
+from torch import nn
 
 from speech_da import checkpoint
 from speech_da.about import About
@@ -18,7 +21,7 @@ from speech_da.adaptation.mixture import Mixture
 from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.segment import Clips
 from speech_da.adaptation.start import add_learning_weights, add_pooled_adapters, as_module
-from speech_da.adaptation.variances import choose_variances
+from speech_da.adaptation.variances import choose_variances, use_variances
 from speech_da.adaptation.verdict import Verdict
 from speech_da.audio.identity import Shared, Speech, portable
 from speech_da.data_prep.formats.review import is_review
@@ -66,7 +69,7 @@ def _measured(plan: Plan, clips: Clips, model: Recognizer, decoder: Decoder) -> 
         return {"format_version": FORMAT_VERSION, "selection": model.selection}
     log.info("Scoring the result and the starting model on %.1f minutes of dev speech.", seconds(clips.dev) / 60)
     model.use_decoder(decoder)
-    return evaluate(model, clips.dev, Recognizer.load(plan.request.model, str(model.device), fast=model.bfloat16))
+    return evaluate(model, clips.dev, Recognizer.load(plan.request.model, str(model.device), fast=plan.fast))
 
 
 def _rose(results: Results) -> str | None:
@@ -81,7 +84,7 @@ def _as_it_ships(plan: Plan, labelled: Labelled, fitted: Fitted) -> tuple[Networ
     add_learning_weights(network, recipe)
     add_pooled_adapters(network, recipe, [*clips.labelled, *clips.source])
     as_module(network).load_state_dict(fitted.weights, strict=False)
-    model = Recognizer(network.encoder, network.head, device, fast=plan.hardware["precision"] == "bf16-mixed")
+    model = Recognizer.taking(_twin_of(network), device, fast=plan.fast)
     model.learned = plan.learned | Speech(fitted.trained_on)
     about = network.about = About(plan.about | network.about.structure, vocabulary=asdict(network.head.vocabulary))
     about.format_version, about.recipe, about.learned = checkpoint.FORMAT_VERSION, recipe, model.learned.to_json()
@@ -93,11 +96,18 @@ def _as_it_ships(plan: Plan, labelled: Labelled, fitted: Fitted) -> tuple[Networ
     if fitted.step and recipe.pools and recipe.pooling.learn_variances and recipe.selection.rule == "target-dev":
         assert about.accent_adapters
         chosen = choose_variances(model, about.accent_adapters["variances"], dev_sample(clips.dev, plan))
+        use_variances(network.encoder, chosen)
         about.variances = about.accent_adapters["variances"] = chosen
         listed = ", ".join(f"{variance:.2g}" for variance in chosen)
         about.selection += f" The same clips chose its variances, from the shared level down: {listed}."
     model.selection = about.selection
     return network, model
+
+
+def _twin_of(network: Network) -> Network:
+    """It shares the weights' memory, and can be put into 8 bits while `network` stays as it will be written."""
+    shared = {id(weight): nn.Parameter(weight.data, False) for weight in as_module(network).parameters()}
+    return Network(*copy.deepcopy((network.encoder, network.head), shared), network.about)
 
 
 def _account(plan: Plan, labelled: Labelled, fitted: Fitted) -> dict[str, Any]:

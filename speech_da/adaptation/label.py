@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from speech_da.adaptation.aligning import heard_in
 from speech_da.adaptation.decoders import decoder_for, without_text
 from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.segment import Clips
@@ -51,7 +52,7 @@ def label(plan: Plan, clips: Clips, network: Network, store: LabelStore) -> Labe
             clips = replace(clips, labelled=labelled, source=source)
         if teachers := plan.request.teachers:
             guesses = _own_transcripts(clips.target, start, store)
-            taught = with_teacher_labels(clips.target, guesses, teachers, start, limits, english, store)
+            taught = with_teacher_labels(clips.target, guesses, teachers, start, limits, english, store, plan.fast)
             clips = replace(clips, target=taught)
         if not (untranscribed := without_text(clips.held_out or clips.target)):
             return Labelled(clips, None)
@@ -68,5 +69,6 @@ def _in_own_style(rows: Sequence[Utterance], start: Recognizer, limits: Limits, 
 
 
 def _own_transcripts(clips: Sequence[Utterance], start: Recognizer, store: LabelStore) -> list[str]:
-    labels = store.labels(_GREEDY, clips, lambda: lambda part: list(map(Label, start.transcripts(part))))
-    return [label.text or "" for label in labels]
+    unheard = [clip for clip in clips if heard_in(clip) is None]
+    labels = iter(store.labels(_GREEDY, unheard, lambda: lambda part: list(map(Label, start.transcripts(part)))))
+    return [next(labels).text or "" if heard is None else heard for heard in map(heard_in, clips)]

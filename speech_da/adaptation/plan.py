@@ -53,6 +53,11 @@ class Plan:
     target_seconds_given: float
     expected_seconds: float
 
+    @property
+    def fast(self) -> bool | None:
+        """For `Recognizer.load`."""
+        return False if self.recipe.trainer.precision == "32" else None
+
 
 def make_plan(request: Request) -> tuple[Plan, Clips, Network]:
     """The network is the starting model, with the weights that will learn."""

@@ -23,11 +23,11 @@ from speech_da.models.build import Network, build_augment
 from speech_da.models.eight_bit import to_eight_bit
 from speech_da.models.finetuning import add_adapters, choose_weights, narrow_frozen_weights
 from speech_da.models.lineage import continued
+from speech_da.precision import has_fast_eight_bit, is_large
 from speech_da.training.accents import add_pooling
 from speech_da.training.build import seeded
 from speech_da.training.hardware import own_device
 
-_EIGHT_BIT_WEIGHTS = 50e6  # a smaller model spends its time elsewhere
 _ENGLISH_SHARE = 0.5  # of the starting model's words; at 50% WER it is still about 0.8
 
 
@@ -71,13 +71,13 @@ def add_pooled_adapters(network: Network, recipe: Recipe, transcribed: Sequence[
 
 def speed_up_frozen_layers(network: Network, recipe: Recipe, hardware: dict[str, Any]) -> bool:
     """Returns whether they now compute in 8 bits."""
-    encoder, arithmetic = network.encoder, (hardware["accelerator"], hardware["precision"])
-    if arithmetic == ("cpu", "bf16-mixed"):
-        narrow_frozen_weights(encoder)
-    is_left_to_us = recipe.trainer.precision == "auto" and arithmetic == ("cpu", "32")
-    is_large = sum(weight.numel() for weight in encoder.parameters()) > _EIGHT_BIT_WEIGHTS
+    encoder, on_cpu = network.encoder, hardware["accelerator"] == "cpu"
     adapters_alone = recipe.adapt.weights == "adapters" and getattr(encoder, "adapters_alone", False)
-    return is_left_to_us and is_large and adapters_alone and to_eight_bit(encoder, training=True)
+    may_round = on_cpu and recipe.trainer.precision == "auto" and adapters_alone and is_large(encoder)
+    rounds = may_round and has_fast_eight_bit("cpu")
+    if rounds or (on_cpu and hardware["precision"] == "bf16-mixed"):
+        narrow_frozen_weights(encoder)
+    return rounds and to_eight_bit(encoder, training=True)
 
 
 def as_module(network: Network) -> nn.Module:

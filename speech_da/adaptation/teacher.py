@@ -41,6 +41,7 @@ def with_teacher_labels(
     limits: Limits,
     english: Callable[[str], bool],
     store: LabelStore,
+    fast: bool | None = None,
 ) -> list[Utterance]:
     """The clips, marked as model-labelled. One whose labels were all dropped has no text.
 
@@ -49,7 +50,7 @@ def with_teacher_labels(
     guess_of = dict(zip(map(clip_id, clips), guesses, strict=True))
 
     def open_model(name: str) -> Labeller:
-        teacher = _open_teacher(name, student, english(name))
+        teacher = _open_teacher(name, student, english(name), fast)
 
         def label(part: Sequence[Utterance]) -> list[Label]:
             own = [guess_of[clip_id(clip)] for clip in part]
@@ -97,12 +98,12 @@ def trusted_label(clip: Utterance, text: str | None, guess: str, limits: Limits)
     return text
 
 
-def _open_teacher(name: str, student: Recognizer, english: bool) -> Teacher:
+def _open_teacher(name: str, student: Recognizer, english: bool, fast: bool | None) -> Teacher:
     if is_whisper(name):
         from speech_da.adaptation.whisper import WhisperTeacher
 
         return WhisperTeacher(name, student.device, english)
-    model = Recognizer.load_ctc(name, str(student.device), fast=True)
+    model = Recognizer.load_ctc(name, str(student.device), fast=fast)
     search = BeamSearch(model.head.vocabulary, english_model()) if english else None
     labeller = CTCLabeller(model.head, search, student=student.head.vocabulary)
 

@@ -6,6 +6,8 @@ Adapters are stored in standard deviations of their prior, so another variance c
 import logging
 from collections.abc import Callable, Sequence
 
+from torch import nn
+
 from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance
 from speech_da.models.partial_pooling import PartiallyPooled
@@ -19,16 +21,20 @@ _MOST_MOVES = 3  # of each level
 
 def choose_variances(model: Recognizer, start: Sequence[float], dev: Sequence[Utterance]) -> list[float]:
     """The model is left with those that were chosen."""
-    pooled = [part for part in model.encoder.modules() if isinstance(part, PartiallyPooled)]
 
-    def use(variances: Sequence[float]) -> Recognizer:
-        for part in pooled:
-            part.set_variances(variances)
-        return model
+    def cost(variances: Sequence[float]) -> float:
+        use_variances(model.encoder, variances)
+        return error_rates(model.score(dev))["cer"]
 
     log.info("Choosing the variances on %d held-out clips.", len(dev))
-    use(chosen := walk_downhill(lambda variances: error_rates(use(variances).score(dev))["cer"], start))
+    use_variances(model.encoder, chosen := walk_downhill(cost, start))
     return chosen
+
+
+def use_variances(encoder: nn.Module, variances: Sequence[float]) -> None:
+    for part in encoder.modules():
+        if isinstance(part, PartiallyPooled):
+            part.set_variances(variances)
 
 
 def walk_downhill(cost: Callable[[Sequence[float]], float], start: Sequence[float]) -> list[float]:

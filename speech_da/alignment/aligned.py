@@ -36,10 +36,14 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Aligned:
-    """`words` are all the typed words that were found in the audio, whether or not a clip holds them."""
+    """`words` are all the typed words that were found in the audio, whether or not a clip holds them.
+
+    `heard` is what the model wrote for each clip, if it listened.
+    """
 
     clips: tuple[Utterance, ...]
     words: tuple[SpokenWord, ...]
     left_out: tuple[LeftOut, ...]
     words_typed: int
     words_used: int
+    heard: tuple[str, ...] = ()

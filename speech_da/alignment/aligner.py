@@ -1,6 +1,7 @@
 """Times a typed transcript by a model's own words, and cuts it into clips."""
 
 import copy
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,7 +23,7 @@ from speech_da.audio.pauses import part_of, power_of
 from speech_da.errors import InputError
 from speech_da.manifest import Utterance, require_transcripts, speaker_key
 from speech_da.text.scripts import may_be_english
-from speech_da.text.transcript import Word
+from speech_da.text.transcript import Word, text_of
 from speech_da.typed import Turn
 from speech_da.typed_lines import is_role
 
@@ -76,12 +77,14 @@ def align_words(row: Utterance, words: Sequence[Word], power: NDArray[np.float64
     _require_agreement(row, links, len(typed), len(heard))
     spans = cheapest_spans(links, cuts_between(links, typed, heard, power, row.duration), typed, longest)
     used = [typed[links[span.links[0]].typed.start : links[span.links[-1]].typed.stop] for span in spans]
+    middles = [(word.start + word.end) / 2 for word in words]
     return Aligned(
         tuple(_clip(row, span, tokens) for span, tokens in zip(spans, used, strict=True)),
         tuple(word for link in links for word in _timed(link, typed, heard, row)),
         tuple(_left_out(spans, links, typed, heard, row)),
         count_words(typed),
         sum(map(count_words, used)),
+        tuple(text_of(words[bisect(middles, span.start) : bisect(middles, span.end)]) for span in spans),
     )
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 
 import numpy as np
-import scipy.signal
+import scipy  # which imports its parts only as they are used
 import soxr
 
 from speech_da.audio.clips import SAMPLE_RATE, Samples
 
 RATE = 8000
-_HIGH_PASS = scipy.signal.butter(4, 300, "highpass", fs=RATE, output="sos")
 _MU, _LEVELS = 255, 127
 _EMPTY_BAND_HERTZ = 4400  # clear of a resampler's transition band
 _EMPTY_BAND_POWER = 1e-5  # of the whole; wideband speech has about a hundred times as much there
@@ -22,7 +21,8 @@ def band_limited(samples: Samples) -> Samples:
 
 def through_telephone(samples: Samples) -> Samples:
     """`[samples]` from 300 Hz to 4 kHz, in mu-law's eight bits."""
-    narrow = scipy.signal.sosfilt(_HIGH_PASS, soxr.resample(np.pad(samples, (0, 2)), SAMPLE_RATE, RATE))
+    high_pass = scipy.signal.butter(4, 300, "highpass", fs=RATE, output="sos")
+    narrow = scipy.signal.sosfilt(high_pass, soxr.resample(np.pad(samples, (0, 2)), SAMPLE_RATE, RATE))
     return _widened(mu_law(narrow).astype(np.float32), len(samples))
 
 

@@ -55,6 +55,7 @@ def adapt(
         float | None, typer.Option(metavar="MINUTES", help="Learn from as much audio as fits into about this time.")
     ] = None,
     device: Device = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Train and listen in float32, which is slower.")] = False,
 ) -> None:
     """Make a recogniser better on your speakers and words, and show whether it is. Data options may repeat."""
     from speech_da import adaptation
@@ -76,7 +77,7 @@ def adapt(
         dev=dev or (),
         methods=method or (),
         teacher=teacher,
-        overrides=overrides or (),
+        overrides=[*(overrides or ()), *["trainer.precision=32"] * exact],
         devices=devices,
         resume=resume,
         wandb=wandb,

@@ -28,7 +28,7 @@ def align(
     voices: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Keep the named speakers' voices, for `transcribe --voices`.")
     ] = None,
-    fast: Fast = False,
+    fast: Fast = None,
     device: Device = None,
 ) -> None:
     """Cut typed-up recordings into timed clips, and write their subtitles."""

@@ -36,7 +36,10 @@ Vad = Annotated[
     bool | None,
     typer.Option("--vad/--no-vad", help="Skip what is not speech; by default, in streams and audio over 40 s."),
 ]
-Fast = Annotated[bool, typer.Option("--fast", help="Run in bfloat16 or in 8 bits, whichever is faster here.")]
+Fast = Annotated[
+    bool | None,
+    typer.Option("--fast/--exact", help="8 bits or bfloat16, or else float32; by default, a large model is fast."),
+]
 Suta = Annotated[
     bool, typer.Option("--suta", help="Adapt the model to each clip before transcribing it; about 30 times slower.")
 ]
@@ -54,7 +57,7 @@ class Decoding:
     hot_words: Sequence[str]
     tune: Path | None
     vad: bool | None
-    fast: bool
+    fast: bool | None
     suta: bool
     hot_word_file: Path | None = None
     device: str | None = None
@@ -99,6 +102,8 @@ class Decoding:
         recognizer = Recognizer.load(model, self.device, suta=self.suta, vad=self.vad, fast=self.fast)
         if self.fast and not (recognizer.bfloat16 or recognizer.eight_bit):
             stderr.print("Neither bfloat16 nor 8 bits would be faster here, so the model runs in float32.")
+        elif self.fast is None and (recognizer.bfloat16 or recognizer.eight_bit):
+            stderr.print(f"{model} runs in {'8 bits' if recognizer.eight_bit else 'bfloat16'}. --exact gives float32.")
         if self._sets_weights or (self.lm and (self.lm != NONE or recognizer.search)):
             settings = recognizer.use_language_model(
                 self.lm, dev, weight=self.weight, word_bonus=self.word_bonus, hot_words=self.phrases

@@ -59,7 +59,7 @@ def evaluate(
     hot_words: decoding.HotWordFile = None,
     tune: decoding.Tune = None,
     vad: decoding.Vad = None,
-    fast: decoding.Fast = False,
+    fast: decoding.Fast = None,
     suta: decoding.Suta = False,
     normaliser: Annotated[
         Normaliser, typer.Option(case_sensitive=False, help="Spoken counts fillers and repeats; plain also form.")
@@ -153,12 +153,13 @@ def _on_speech(
 
     model = opened(names[0], settings)
     before: Source | None = None
+    fast = False if settings.suta and not settings.fast else settings.fast  # so that SUTA alone differs
     if len(models) == 2 and Path(models[0]) == Path(models[1]):  # shows what the options add
         from speech_da.inference import Recognizer
 
-        before = Recognizer.load(names[1], settings.device)
+        before = Recognizer.load(names[1], settings.device, fast=None if fast is None else False)
     elif names[1:]:  # an option decodes both, or a language model's gain would pass for this model's
-        before = opened(names[1], replace(settings, suta=False) if len(models) == 2 else settings)
+        before = opened(names[1], replace(settings, suta=False, fast=fast) if len(models) == 2 else settings)
     results = evaluate_checked(model, scored, before, **scoring)
     if models and channel is None:
         warn_if_rows_mix_speakers(rows)

@@ -36,7 +36,7 @@ def review(
     channel: Channel = None,
     vad: Annotated[bool, typer.Option("--vad/--no-vad", help="Pass over what is not speech, as by default.")] = True,
     hot_words: decoding.HotWordFile = None,
-    fast: decoding.Fast = False,
+    fast: decoding.Fast = None,
     device: Device = None,
 ) -> None:
     """Pick the clips that are most worth correcting, and open a page to correct them on. Repeat it to go on."""

@@ -28,7 +28,7 @@ def serve(
     hot_word: decoding.HotWords = None,
     hot_words: decoding.HotWordFile = None,
     vad: decoding.Vad = None,
-    fast: decoding.Fast = False,
+    fast: decoding.Fast = None,
     device: Device = None,
     delay: decoding.Delay = None,
     max_megabytes: Annotated[int, typer.Option(min=1, metavar="N", help="Of one upload.")] = Settings.max_megabytes,

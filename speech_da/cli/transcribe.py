@@ -60,7 +60,7 @@ def transcribe(
     hot_words: decoding.HotWordFile = None,
     tune: decoding.Tune = None,
     vad: decoding.Vad = None,
-    fast: decoding.Fast = False,
+    fast: decoding.Fast = None,
     suta: decoding.Suta = False,
     device: Device = None,
     delay: decoding.Delay = None,

@@ -31,13 +31,13 @@ from speech_da.inference.transcriber import CLIP_SECONDS, Clip, Transcriber, loc
 from speech_da.inference.whisper import WhisperTranscriber
 from speech_da.inference.windows import LONG, SHORT, Window, joined, windows_of
 from speech_da.manifest import Utterance, require_transcripts
-from speech_da.models.build import load_network
+from speech_da.models.build import ExportedNetwork, Network, load_network
 from speech_da.models.decoders import decoder_of
 from speech_da.models.eight_bit import to_eight_bit
 from speech_da.models.exported import ExportedEncoder
 from speech_da.models.finetuning import SpeechEncoder
 from speech_da.models.whisper import is_whisper
-from speech_da.precision import has_fast_bfloat16
+from speech_da.precision import has_fast_bfloat16, has_fast_eight_bit, is_large, widen
 from speech_da.text.scoring import LOSS_SECONDS, Score
 from speech_da.text.transcript import Word, text_of
 
@@ -49,8 +49,8 @@ _PAD_TO_SAMPLES = 7680  # CPU kernels are compiled and kept for each input shape
 class Recognizer(Transcriber):
     """With `suta`, the model adapts to each clip before transcribing it, and is reset afterwards.
 
-    With `fast`, it runs in bfloat16 on hardware where that is faster than float32. Elsewhere `load` tries 8 bits,
-    which frees the float weights, and so is not done to an encoder of the caller's.
+    With `fast`, it runs in bfloat16 on hardware where that is faster than float32. `load` also tries 8 bits, which
+    frees the float weights, and so is not done to an encoder of the caller's.
     """
 
     def __init__(
@@ -69,7 +69,10 @@ class Recognizer(Transcriber):
         self.head = head.to(self.device).eval()
         self.vocabulary, self.router = head.vocabulary, encoder.router
         self.selection, self.suta, self.vad = selection, suta, vad
-        self.bfloat16 = fast and has_fast_bfloat16(self.device.type)
+        self.eight_bit = getattr(encoder, "in_eight_bits", False)
+        # Beside 8 bits, it pays only for convolutions over the waveform.
+        has_use = not self.eight_bit or bool(getattr(encoder, "front_end_weights", list)())
+        self.bfloat16 = fast and has_use and has_fast_bfloat16(self.device.type)
         self._frame_seconds = round(_HOUR / encoder.output_frames(_HOUR)) / SAMPLE_RATE
         self._max_seconds = encoder.max_seconds
 
@@ -81,8 +84,9 @@ class Recognizer(Transcriber):
         suta: bool = False,
         *,
         vad: bool | None = None,
-        fast: bool = False,
+        fast: bool | None = None,
     ) -> "Recognizer | WhisperTranscriber":
+        """`fast` takes the fastest arithmetic here, or if False, float32. By default a large model is fast."""
         chosen = choose_device(device)  # a wrong name is reported before the model loads
         if checkpoint.is_huggingface(model) and is_whisper(str(model)):
             return WhisperTranscriber(str(model), chosen, suta, vad)
@@ -90,15 +94,38 @@ class Recognizer(Transcriber):
 
     @classmethod
     def load_ctc(
-        cls, model: str | os.PathLike[str], device: str, suta: bool = False, vad: bool | None = None, fast: bool = False
+        cls,
+        model: str | os.PathLike[str],
+        device: str,
+        suta: bool = False,
+        vad: bool | None = None,
+        fast: bool | None = None,
     ) -> Self:
-        decoder, network = decoder_of(model), load_network(model)
-        loaded = cls(network.encoder, network.head, device, network.about.selection, suta, vad=vad, fast=fast)
+        may_round = fast is not False and not suta and has_fast_eight_bit(choose_device(device).type)
+        decoder, network = decoder_of(model), load_network(model, as_stored=may_round)
+        loaded = cls.taking(network, device, suta, vad, fast)
         if decoder:
             loaded.use_decoder(decoder)
-        loaded.eight_bit = fast and not (loaded.bfloat16 or suta) and to_eight_bit(loaded.encoder)
         loaded._loaded_from = os.path.abspath(model) if os.path.exists(model) else None  # noqa: PTH100, PTH110
         return loaded
+
+    @classmethod
+    def taking(
+        cls,
+        network: Network | ExportedNetwork,
+        device: str,
+        suta: bool = False,
+        vad: bool | None = None,
+        fast: bool | None = None,
+    ) -> Self:
+        """The network is then of no other use, since it may have lost its float weights."""
+        encoder, head = network.encoder, network.head
+        if fast is None:
+            fast = is_large(encoder) and not suta  # SUTA's steps are finer than rounding
+        if fast and not suta and choose_device(device).type == "cpu":
+            to_eight_bit(encoder)
+        widen(nn.ModuleList([encoder, head]))
+        return cls(encoder, head, device, network.about.selection, suta, vad=vad, fast=fast)
 
     def use_decoder(self, decoder: Decoder) -> None:
         """In place of any language model and hot words."""

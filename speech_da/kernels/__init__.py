@@ -1,1 +1,1 @@
-"""Fast building blocks that compute exactly what their stock counterparts do."""
+"""The arithmetic that is written for speed. Tests hold each part to a plain reference."""

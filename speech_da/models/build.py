@@ -18,6 +18,7 @@ from speech_da.models.exported import ExportedEncoder, ExportedHead, ExportSetti
 from speech_da.models.finetuning import SpeechEncoder, add_accent_adapters, add_adapters
 from speech_da.models.pretrained import PretrainedEncoder
 from speech_da.models.spec_augment import SpecAugment
+from speech_da.precision import widen
 from speech_da.text import Vocabulary
 
 
@@ -54,21 +55,26 @@ def build_encoder(recipe: Recipe) -> DeepSpeech2:
 @overload
 def load_network(model: str | os.PathLike[str], trainable: Literal[True]) -> Network: ...
 @overload
-def load_network(model: str | os.PathLike[str], trainable: bool = False) -> Network | ExportedNetwork: ...
-def load_network(model: str | os.PathLike[str], trainable: bool = False) -> Network | ExportedNetwork:
-    """Open a run folder, a checkpoint file, a Hugging Face name or folder, or, unless `trainable`, an ONNX export."""
+def load_network(model: str | os.PathLike[str], *, as_stored: bool = False) -> Network | ExportedNetwork: ...
+def load_network(
+    model: str | os.PathLike[str], trainable: bool = False, *, as_stored: bool = False
+) -> Network | ExportedNetwork:
+    """Open a run folder, a checkpoint file, a Hugging Face name or folder, or, unless `trainable`, an ONNX export.
+
+    Weights `as_stored` are not yet read from their file, and run only after `to_eight_bit` or `widen`.
+    """
     if trainable:
         checkpoint.refuse_onnx(model)
     with torch.random.fork_rng(devices=[]):  # loading a model should not move the caller's random state
         if folder := checkpoint.onnx_folder(model):
             return _from_onnx(folder)
         if checkpoint.is_huggingface(model):
-            return _from_huggingface(str(model))
+            return _from_huggingface(str(model), as_stored)
         if checkpoint.kind_of(model) != "speech":
             raise InputError(
                 f"{model}: is a model of images or texts, not of speech. Use `predict`, or name a speech model."
             )
-        return _from_checkpoint(checkpoint.read_model(model))
+        return _from_checkpoint(checkpoint.read_model(model), as_stored)
 
 
 def _from_onnx(folder: Path) -> ExportedNetwork:
@@ -77,23 +83,25 @@ def _from_onnx(folder: Path) -> ExportedNetwork:
     return ExportedNetwork(ExportedEncoder(folder, settings), ExportedHead(settings.vocabulary), about)
 
 
-def _from_huggingface(name: str) -> Network:
+def _from_huggingface(name: str, as_stored: bool) -> Network:
     from speech_da.models import huggingface
 
-    encoder, weights, vocabulary, settings = huggingface.load_ctc(name)
+    encoder, weights, vocabulary, settings = huggingface.load_ctc(name, as_stored)
     head = _head_on(encoder, vocabulary)
-    head.output.load_state_dict(weights)
+    if head.output is not encoder.tied_output():
+        head.output.load_state_dict(weights)
     return Network(encoder, head, About(pretrained=settings, vocabulary=asdict(vocabulary)))
 
 
 def _head_on(encoder: SpeechEncoder, vocabulary: Vocabulary) -> CTCHead:
-    head = CTCHead(encoder.layer_sizes[-1], vocabulary)
-    if isinstance(encoder, PretrainedEncoder) and (tied := encoder.tied_output()):
-        head.output = tied
+    tied = encoder.tied_output() if isinstance(encoder, PretrainedEncoder) else None
+    with torch.device("meta" if tied else "cpu"):  # millions of random weights are slow to draw
+        head = CTCHead(encoder.layer_sizes[-1], vocabulary)
+    head.output = tied or head.output
     return head
 
 
-def _from_checkpoint(stored: dict[str, Any]) -> Network:
+def _from_checkpoint(stored: dict[str, Any], as_stored: bool) -> Network:
     about = checkpoint.about_in(stored)
     encoder: SpeechEncoder
     if settings := about.pretrained:
@@ -107,14 +115,12 @@ def _from_checkpoint(stored: dict[str, Any]) -> Network:
     if settings := about.accent_adapters:
         add_accent_adapters(encoder, **settings)
     head = _head_on(encoder, Vocabulary(**about.vocabulary))
-    load_weights(encoder, head, stored)
+    load_weights(encoder, head, stored, as_stored)
     return Network(encoder, head, about)
 
 
-def load_weights(encoder: nn.Module, head: nn.Module, stored: dict[str, Any]) -> None:
-    weights = {
-        name: value.to(torch.float32 if value.is_floating_point() and value.itemsize == 2 else value.dtype, copy=True)
-        for name, value in stored["state_dict"].items()
-        if not name.startswith("objectives.")
-    }
-    nn.ModuleDict({"encoder": encoder, "head": head}).load_state_dict(weights, assign=True)
+def load_weights(encoder: nn.Module, head: nn.Module, stored: dict[str, Any], as_stored: bool = False) -> None:
+    weights = {name: value for name, value in stored["state_dict"].items() if not name.startswith("objectives.")}
+    (network := nn.ModuleDict({"encoder": encoder, "head": head})).load_state_dict(weights, assign=True)
+    if not as_stored:
+        widen(network)

@@ -95,7 +95,7 @@ def choose_weights(
 
 
 def narrow_frozen_weights(encoder: nn.Module) -> None:
-    """For an encoder that runs only under bfloat16 autocast, which would convert these weights anew at every call.
+    """For an encoder that runs only in 8 bits, or under bfloat16 autocast, which would convert them at every call.
 
     Those that did not come in bfloat16 stay as they are, since a checkpoint must hold them whole.
     """
@@ -105,4 +105,5 @@ def narrow_frozen_weights(encoder: nn.Module) -> None:
 
 
 def _add_output_of(adapter: str, site: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-    return output + site.get_submodule(adapter)(inputs[0])
+    """An adapter that has been merged is gone."""
+    return output + getattr(site, adapter)(inputs[0]) if hasattr(site, adapter) else output

@@ -19,10 +19,12 @@ from transformers.initialization import no_init_weights
 from speech_da.audio.clips import SAMPLE_RATE, Samples
 from speech_da.checkpoint import ModelName, is_on_hub, split_name
 from speech_da.errors import InputError, nearest
+from speech_da.models.downloads import DownloadBar
 from speech_da.models.families import families
 from speech_da.models.hub_errors import raise_hub_problem
 from speech_da.models.pretrained import PretrainedEncoder
 from speech_da.models.vocabularies import tokenizer_files, vocabulary_of
+from speech_da.precision import widen
 from speech_da.text import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -57,12 +59,16 @@ def _load(kind: Any, name: str, **options: Any) -> Any:
     return kind.from_pretrained(place, revision=revision, trust_remote_code=False, **options)
 
 
+def _load_weights(kind: Any, name: str, **options: Any) -> Any:
+    return _load(kind, name, tqdm_class=DownloadBar, **options)
+
+
 def model_kind(name: str) -> str:
     with _opening(name):
         return _load(transformers.AutoConfig, name).model_type
 
 
-def load_ctc(name: str) -> tuple[PretrainedEncoder, dict[str, Tensor], Vocabulary, Settings]:
+def load_ctc(name: str, as_stored: bool = False) -> tuple[PretrainedEncoder, dict[str, Tensor], Vocabulary, Settings]:
     """The network under the output layer, that layer's weights, its symbols, and settings for `empty_encoder`."""
     if (kind := model_kind(name)) not in families():
         whisper = "Whisper can be given to `transcribe` and `evaluate`, and to `adapt` as --teacher."
@@ -72,7 +78,8 @@ def load_ctc(name: str) -> tuple[PretrainedEncoder, dict[str, Tensor], Vocabular
         )
     family = families()[kind]
     with _opening(name), torch.random.fork_rng(devices=[]):
-        model, report = _load(transformers.AutoModelForCTC, name, dtype=torch.float32, output_loading_info=True)
+        dtype = "auto" if as_stored and family.keeps_no_state else torch.float32  # stored positions would be rounded
+        model, report = _load_weights(transformers.AutoModelForCTC, name, dtype=dtype, output_loading_info=True)
         # The mask embedding serves transformers' own augmentation, and some checkpoints lack it.
         if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
             raise InputError(f"{name}: has no weights for {missing[0]}. Name a model that was fine-tuned with CTC.")
@@ -152,7 +159,7 @@ def stock_pipeline(folder: Path, output_frames: Callable[[int], int]) -> Callabl
 def load_whisper(name: str) -> tuple[Any, Any]:
     """The model and its processor."""
     with _opening(name):
-        model = _load(transformers.WhisperForConditionalGeneration, name, dtype=torch.float32)
+        model = _load_weights(transformers.WhisperForConditionalGeneration, name, dtype=torch.float32)
         return model, _load(transformers.WhisperProcessor, name)
 
 
@@ -237,7 +244,9 @@ def _blank(name: str, model: Any, encoder: PretrainedEncoder, output: Mapping[st
     if hasattr(tokenizer, "backend_tokenizer"):
         return model.config.pad_token_id
     if (tokenizer.bos_token_id, tokenizer.pad_token_id) == (0, 1):
-        scores = F.linear(encoder.encode_clip(torch.zeros(SAMPLE_RATE))[0], **output).mean(dim=0)
+        widen(encoder)
+        hidden = encoder.encode_clip(torch.zeros(SAMPLE_RATE))[0]
+        scores = F.linear(hidden, output["weight"].float(), output["bias"].float()).mean(dim=0)
         if scores[0] >= scores[1]:
             log.info("%s writes %s for silence, so that is taken as its blank.", name, tokenizer.bos_token)
             return 0

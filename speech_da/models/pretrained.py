@@ -15,6 +15,7 @@ from speech_da.devices import batch_scale
 from speech_da.models.accent_adapters import Router
 from speech_da.models.row_random import RowRandom
 from speech_da.models.spec_augment import SpecAugment
+from speech_da.threads import side_by_side
 
 _MAX_PADDING = 1.15  # the longest clip of a group over its shortest
 _FRAME_SAMPLES = 320  # the limits below count frames of 20 ms, whatever the model's are
@@ -38,6 +39,8 @@ class PretrainedEncoder(nn.Module):
     recipes: tuple[str, ...] = ()  # what `adapt` lays over its defaults
     adapters_alone = False  # whether the layer norms and the output layer stay frozen beside adapters
     padding_is_safe = True  # if not, the blocks take one clip at a time
+    in_eight_bits = False  # so they do then: a batch changes a float's last digits, and rounding would magnify that
+    keeps_no_state = True  # whether threads may run the blocks at once
     input_stride = 1  # the front end's frames for each of the output's
     max_seconds = 120.0  # wav2vec2's front end holds 20 MB for each second
     layer_sizes: tuple[int, ...]
@@ -94,6 +97,9 @@ class PretrainedEncoder(nn.Module):
         """The output layer, if the backbone uses it too."""
         return None
 
+    def take_shortcuts(self, training: bool) -> None:
+        """Beside 8 bits, saves what else can be saved at less cost in accuracy than they have."""
+
     def shrink(self, width: int, stride: int) -> None:
         """Declares the next step in time, which makes a frame of `width` inputs, every `stride`."""
         self.window_samples += (width - 1) * self.hop_samples
@@ -133,12 +139,16 @@ class PretrainedEncoder(nn.Module):
 
         scale = self.hop_samples / _FRAME_SAMPLES / batch_scale(hidden.device)
         recompute = self.training and scale * sum(frames) > _RECOMPUTE_OVER_FRAMES
-        groups, outputs = _groups(sizes, _GROUP_FRAMES * self.input_stride / scale * self.padding_is_safe), []
-        samples = self._long_enough(batch.lengths)
-        for rows in groups:
+        most_frames = _GROUP_FRAMES * self.input_stride / scale * (self.padding_is_safe and not self.in_eight_bits)
+        groups, samples = _groups(sizes, most_frames), self._long_enough(batch.lengths)
+
+        def padded_states(rows: list[int]) -> list[Tensor]:
             inputs = (hidden[rows, : sizes[rows[0]]], samples[rows], batch.voices_of(rows))
             states = checkpoint(self._states, *inputs, use_reentrant=False) if recompute else self._states(*inputs)
-            outputs.append([F.pad(state, (0, 0, 0, longest - state.shape[1])) for state in states])
+            return [F.pad(state, (0, 0, 0, longest - state.shape[1])) for state in states]
+
+        shares_cores = self.in_eight_bits and self.keeps_no_state and not (self.router or torch.is_grad_enabled())
+        outputs = side_by_side(padded_states, groups) if shares_cores else list(map(padded_states, groups))
         order = torch.tensor([row for rows in groups for row in rows]).argsort()
         *layers, top = (torch.cat(states)[order] for states in zip(*outputs, strict=True))
         target = self._stacked(features.detach(), longest)

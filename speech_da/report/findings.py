@@ -103,6 +103,7 @@ def _decoder(used: Results, private: bool) -> str:
         "--no-vad": used.get("vad") is False,
         "bfloat16": used.get("bfloat16"),
         "8 bits": used.get("eight_bit"),
+        "float32": (used.get("bfloat16"), used.get("eight_bit")) == (False, False),
     }
     text = f"beam search with {' and '.join(parts)}" if parts else "beam search" if "beams" in used else "greedy"
     text = ", ".join([text, *(name for name, is_used in options.items() if is_used)])

@@ -77,18 +77,20 @@ class Granite(MelEncoder):
         """Not `out_mid`, whose input is nearly one-hot: a rotation would spread the rounding over every class."""
         return [*super().eight_bit_layers(), self.backbone.out]
 
-    def take_shortcuts(self) -> None:
-        """Beside 8 bits, for inference only: `out_mid` reads just the likeliest classes of the guess."""
+    def take_shortcuts(self, training: bool) -> None:
+        """`out_mid` reads just the likeliest classes of the guess, which also get nearly all of its gradient."""
         layer = self.backbone.out_mid
-        rows, bias = layer.weight.detach().T.contiguous(), layer.bias.detach()
+        rows, bias = layer.weight.detach().T.contiguous().float(), layer.bias.detach().float().clone()
 
         def from_likeliest(guess: Tensor) -> Tensor:
             shares, classes = guess.flatten(0, 1).topk(min(_LIKELIEST, len(rows)), sorted=False)
-            sums = F.embedding_bag(classes, rows, per_sample_weights=shares, mode="sum")
+            sums = F.embedding_bag(classes, rows, per_sample_weights=shares.float(), mode="sum")
             return sums.unflatten(0, guess.shape[:2]) + bias
 
-        replace_product(layer, from_likeliest)
-        del layer.weight
+        if not (training and layer.weight.requires_grad):
+            replace_product(layer, from_likeliest)
+        if not training:
+            del layer.weight
 
     def taps(self) -> list[tuple[nn.Module, int]]:
         return [
@@ -107,13 +109,17 @@ class Granite(MelEncoder):
             F.pad(layer(hidden), (0, 0, 0, size))[:, :whole].reshape(-1, size, heads, width).transpose(1, 2)
             for layer in (attention.q_proj, attention.k_proj, attention.v_proj)
         )
-        positions = attention.rel_pos_emb(self.backbone.attention_dists[:size, :size])
-        scores = (
-            queries @ keys.transpose(2, 3) + torch.einsum("bhqw,qkw->bhqk", queries, positions)
-        ) * attention.scaling
+        scores = (queries @ keys.transpose(2, 3) + self._position_scores(attention, queries, size)) * attention.scaling
         scores = scores.masked_fill(~length_mask(lengths, whole).reshape(-1, 1, 1, size), torch.finfo(scores.dtype).min)
         mixed = (scores.softmax(dim=3).to(values.dtype) @ values).transpose(1, 2)
         return attention.o_proj(mixed.reshape(hidden.shape[0], -1, heads * width)[:, :frames])
+
+    def _position_scores(self, attention: Any, queries: Tensor, size: int) -> Tensor:
+        """`[blocks, heads, size, size]`. Each distance is scored once, and each query's row is then slid into place."""
+        distances = self.backbone.attention_dists[:size, :size]
+        by_distance = queries @ attention.rel_pos_emb(torch.cat([distances[-1, :-1], distances[0], distances[0, :1]])).T
+        slid = by_distance.flatten(2)[:, :, size - 1 : 2 * size * size - 1]
+        return slid.reshape(-1, queries.shape[1], size, 2 * size - 1)[..., :size]
 
 
 def _contiguous(layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:

@@ -12,7 +12,7 @@ from speech_da.models.eight_bit import replace_product
 from speech_da.models.mel import MelEncoder, MelPower, centred, conformer_sites
 from speech_da.models.pretrained import padding_mask
 
-_USUAL_FRAMES = 128  # 10 s
+_USUAL_FRAMES = 256  # 20 s, which is a window of a recording
 
 
 class Parakeet(MelEncoder):
@@ -46,8 +46,10 @@ class Parakeet(MelEncoder):
         return conformer_sites(self.blocks()[min(2, len(self.blocks()) - 1) :])
 
     @torch.no_grad()
-    def take_shortcuts(self) -> None:
-        """Beside 8 bits, for inference only: the positions in a clip of usual length are projected once."""
+    def take_shortcuts(self, training: bool) -> None:
+        """The positions in a clip of usual length are projected once."""
+        if training:
+            return
         self.backbone.subsampling.to(memory_format=torch.channels_last)
         positions = self.backbone.encode_positions(torch.zeros(1, _USUAL_FRAMES, 1))
         for layer in (block.self_attn.relative_k_proj for block in self.blocks()):

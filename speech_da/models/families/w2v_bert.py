@@ -16,6 +16,7 @@ _WIDTH, _HOP, _EMPHASIS = 400, 160, 0.97
 
 class W2VBert(MelEncoder):
     kinds = ("wav2vec2-bert",)
+    keeps_no_state = False  # it may store the last clip's positions
 
     def __init__(self, backbone: Any, extractor: Any) -> None:
         super().__init__(backbone, extractor)

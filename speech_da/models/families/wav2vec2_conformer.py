@@ -12,6 +12,7 @@ class Wav2Vec2Conformer(Wav2Vec2):
     kinds = ("wav2vec2-conformer",)
     recipes = ("large",)
     padding_is_safe = False  # its convolutions take no mask
+    keeps_no_state = False  # it stores the last clip's positions
 
     def unused_weights(self) -> list[nn.Parameter]:
         return list(self.backbone.encoder.pos_conv_embed.parameters())
