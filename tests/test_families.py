@@ -197,7 +197,7 @@ def test_byte_level_pieces_spell_what_their_tokenizer_does():
 def test_a_real_model_equals_transformers_on_real_speech(name):
     rows = sorted(read_manifest(real_data("speech/sentences") / "CN/dev.jsonl"), key=lambda u: u.duration)[:5:4]
     try:
-        model = speech_da.load(name, "cpu")
+        model = speech_da.load(name, "cpu", fast=False)
     except InputError as error:
         if not any(words in str(error) for words in ("cannot be opened as a Hugging Face model", " hub")):
             raise
@@ -205,6 +205,8 @@ def test_a_real_model_equals_transformers_on_real_speech(name):
     ((_, _, encoded),) = model.encode(rows)
     texts = model.head.transcripts(encoded)
     del model
+    ((_, _, fast),) = speech_da.load(name, "cpu").encode(rows)
+    assert (fast.log_probs.exp() - encoded.log_probs.exp())[encoded.valid].abs().sum(dim=1).mean() < 0.02
     for row, (expected, text) in enumerate(transformers_outputs(name, map(read_clip, rows))):
         torch.testing.assert_close(encoded.log_probs[row, : encoded.lengths[row]], expected, atol=5e-3, rtol=0)
         assert texts[row] == text != ""

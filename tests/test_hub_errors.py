@@ -120,7 +120,7 @@ def told(tmp_path_factory):
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "no_proxy": "127.0.0.1",
         }
-        command = [sys.executable, "-c", PROGRAM, *REMEDIES, "none/old", "none/control", "none/old"]
+        command = [sys.executable, "-c", PROGRAM, *REMEDIES, "none/old", "none/old", "none/control"]
         done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
         server.shutdown()
     assert done.returncode == 0, done.stderr

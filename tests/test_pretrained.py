@@ -49,7 +49,8 @@ def test_the_real_wav2vec2_equals_transformers_on_real_speech():
     if not manifest.exists():
         pytest.skip("$SPEECH_DA_DATA does not hold speech/sentences")
     name, rows = "facebook/wav2vec2-base-960h", read_manifest(manifest)[:3]
-    assert speech_da.load(name).transcripts(rows) == [transformers_output(name, read_clip(row))[1] for row in rows]
+    expected = [transformers_output(name, read_clip(row))[1] for row in rows]
+    assert speech_da.load(name, fast=False).transcripts(rows) == expected
 
 
 def test_recomputing_activations_changes_no_gradient(tmp_path, monkeypatch):

@@ -16,10 +16,9 @@ class DownloadBar(tqdm):  # type: ignore[type-arg]
     """The hub makes one for each file that it fetches, and one to count a model's files, even if it has them all."""
 
     def __init__(self, *arguments: Any, name: str | None = None, **options: Any) -> None:
+        file = options["desc"] = (options.get("desc") or "").rpartition("/")[2]  # it may be the end of an address
         if options.get("unit") == "B" and (size := options.get("total") or 0) > _WORTH_NAMING_BYTES:
-            log.info(
-                "Downloading %s, %s. It is kept for the next time.", options.get("desc"), tqdm.format_sizeof(size, "B")
-            )
+            log.info("Downloading %s, %s. It is kept for the next time.", file, tqdm.format_sizeof(size, "B"))
         seconds = 0.2 if stderr.is_terminal else LOG_SECONDS
         super().__init__(*arguments, **options | {"disable": False, "leave": False, "delay": 1, "mininterval": seconds})
 
