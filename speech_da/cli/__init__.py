@@ -1,6 +1,5 @@
 """The `speech-da` command. Commands import torch inside their bodies, so that help is instant."""
 
-import gc
 import io
 import logging
 import sys
@@ -80,7 +79,6 @@ class _StandardError(logging.Handler):
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # at the usual 700, collecting takes a fifth of the time of importing PyTorch
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not cost the result
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("speech_da")
