@@ -1,7 +1,9 @@
 """Where reduced precision pays."""
 
+from collections.abc import Set as AbstractSet
+
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 _LARGE_WEIGHTS = 50e6
 
@@ -25,12 +27,12 @@ def has_fast_eight_bit(device_type: str) -> bool:
     return device_type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
 
 
-def widen(model: nn.Module) -> None:
+def widen(model: nn.Module, but: AbstractSet[Tensor] = frozenset()) -> None:
     """Turns weights that were stored in 16 bits into float32, and copies any that are still mapped from their file.
 
     The file may be replaced, and one mapped weight would keep in memory all that has been read of it.
     """
-    for tensor in (*model.parameters(), *model.buffers()):
+    for tensor in {*model.parameters(), *model.buffers()} - but:
         is_narrow = tensor.is_floating_point() and tensor.itemsize == 2
         is_borrowed = not tensor.untyped_storage().resizable()
         tensor.data = tensor.data.to(torch.float32 if is_narrow else tensor.dtype, copy=is_borrowed)

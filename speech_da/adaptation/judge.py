@@ -20,7 +20,7 @@ from speech_da.adaptation.label import Labelled
 from speech_da.adaptation.mixture import Mixture
 from speech_da.adaptation.plan import Plan
 from speech_da.adaptation.segment import Clips
-from speech_da.adaptation.start import add_learning_weights, add_pooled_adapters, as_module
+from speech_da.adaptation.start import add_learning_weights, add_pooled_adapters, as_module, narrow_frozen_weights
 from speech_da.adaptation.variances import choose_variances, use_variances
 from speech_da.adaptation.verdict import Verdict
 from speech_da.audio.identity import Shared, Speech, portable
@@ -31,6 +31,7 @@ from speech_da.inference import Recognizer
 from speech_da.manifest import seconds, speaker_of, write_manifest
 from speech_da.models.build import Network, load_network
 from speech_da.models.decoders import decoder_of
+from speech_da.precision import widen
 from speech_da.training.frozen import compacted, frozen_names
 from speech_da.training.hardware import own_device, world_size
 
@@ -80,9 +81,10 @@ def _rose(results: Results) -> str | None:
 def _as_it_ships(plan: Plan, labelled: Labelled, fitted: Fitted) -> tuple[Network, Recognizer]:
     """The start's weights, under those that changed."""
     recipe, request, clips, device = plan.recipe, plan.request, labelled.clips, str(own_device(plan.hardware))
-    network = load_network(request.model, trainable=True)
+    network = load_network(request.model, trainable=True, as_stored=True)
     add_learning_weights(network, recipe)
     add_pooled_adapters(network, recipe, [*clips.labelled, *clips.source])
+    widen(as_module(network), but=narrow_frozen_weights(network))
     as_module(network).load_state_dict(fitted.weights, strict=False)
     model = Recognizer.taking(_twin_of(network), device, fast=plan.fast)
     model.learned = plan.learned | Speech(fitted.trained_on)

@@ -71,7 +71,7 @@ def make_plan(request: Request) -> tuple[Plan, Clips, Network]:
         is_whisper(teacher)
     learned, begun = learned_by(request.model), begun_as(request.out)
     given = read_given(request, learned)
-    network = load_network(request.model, trainable=True)
+    network = load_network(request.model, trainable=True, as_stored=True)
     recipe = settings.recipe_for(request, given, network)
     check_layers(recipe, network.encoder)
     hardware = trainer_hardware(recipe, request.devices, request.device)

@@ -21,9 +21,9 @@ from speech_da.inference import Recognizer
 from speech_da.manifest import Utterance
 from speech_da.models.build import Network, build_augment
 from speech_da.models.eight_bit import to_eight_bit
-from speech_da.models.finetuning import add_adapters, choose_weights, narrow_frozen_weights
+from speech_da.models.finetuning import add_adapters, choose_weights
 from speech_da.models.lineage import continued
-from speech_da.precision import has_fast_eight_bit, is_large
+from speech_da.precision import has_fast_eight_bit, is_large, widen
 from speech_da.training.accents import add_pooling
 from speech_da.training.build import seeded
 from speech_da.training.hardware import own_device
@@ -70,14 +70,20 @@ def add_pooled_adapters(network: Network, recipe: Recipe, transcribed: Sequence[
 
 
 def speed_up_frozen_layers(network: Network, recipe: Recipe, hardware: dict[str, Any]) -> bool:
-    """Returns whether they now compute in 8 bits."""
+    """Readies a network that was loaded `as_stored`. Returns whether its frozen layers now compute in 8 bits."""
     encoder, on_cpu = network.encoder, hardware["accelerator"] == "cpu"
     adapters_alone = recipe.adapt.weights == "adapters" and getattr(encoder, "adapters_alone", False)
     may_round = on_cpu and recipe.trainer.precision == "auto" and adapters_alone and is_large(encoder)
     rounds = may_round and has_fast_eight_bit("cpu")
-    if rounds or (on_cpu and hardware["precision"] == "bf16-mixed"):
-        narrow_frozen_weights(encoder)
+    stays_narrow = rounds or (on_cpu and hardware["precision"] == "bf16-mixed")  # autocast would narrow at every call
+    widen(as_module(network), but=narrow_frozen_weights(network) if stays_narrow else set())
     return rounds and to_eight_bit(encoder, training=True)
+
+
+def narrow_frozen_weights(network: Network) -> set[Tensor]:
+    """The large matrices that came in bfloat16 and will not change. In float32 they would take gigabytes more."""
+    weights = (layer.weight for layer in getattr(network.encoder, "eight_bit_layers", list)())
+    return {weight for weight in weights if weight.dtype == torch.bfloat16 and not weight.requires_grad}
 
 
 def as_module(network: Network) -> nn.Module:

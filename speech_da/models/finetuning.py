@@ -94,16 +94,6 @@ def choose_weights(
         nn.ParameterList(encoder.unused_weights()).requires_grad_(False)
 
 
-def narrow_frozen_weights(encoder: nn.Module) -> None:
-    """For an encoder that runs only in 8 bits, or under bfloat16 autocast, which would convert them at every call.
-
-    Those that did not come in bfloat16 stay as they are, since a checkpoint must hold them whole.
-    """
-    for weight in (layer.weight for layer in getattr(encoder, "eight_bit_layers", list)()):
-        if not weight.requires_grad and (narrow := weight.bfloat16()).to(weight.dtype).equal(weight):
-            weight.data = narrow
-
-
 def _add_output_of(adapter: str, site: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
     """An adapter that has been merged is gone."""
     return output + getattr(site, adapter)(inputs[0]) if hasattr(site, adapter) else output
