@@ -86,3 +86,18 @@ def test_a_name_that_the_model_missed_keeps_its_capitals():
 def test_style_kept_counts_capitals_and_marks_on_shared_words(after, expected):
     style_kept = runpy.run_path(Path(__file__).parents[1] / "benchmarks/style_kept.py")["style_kept"]
     assert style_kept("See Dr. Lee on Wednesday, then.", after) == expected
+
+
+@pytest.mark.parametrize(
+    ("label", "heard", "expected"),
+    [
+        ("an x-ray today", "An ex ray today.", "An x-ray today."),
+        ("the follow-up visit", "The follow-app visit.", "The follow-up visit."),
+        ("my mother-in-law came", "My motherland came.", "My mother-in-law came."),
+        ("an x-ray today", "an extra today", "an x ray today"),
+        ("Hier ist die Myon-Kammer größer.", "Hier ist die Mionenkammer größer.", "Hier ist die Myon-Kammer größer."),
+        ("Der Samen keimt verzögert.", "Der samen keimt verzögert.", "Der Samen keimt verzögert."),
+    ],
+)
+def test_a_misheard_word_keeps_its_hyphens_and_a_german_noun_its_capital(label, heard, expected):
+    assert restyled(label, heard) == expected

@@ -32,6 +32,7 @@ class _Piece:
     after: str = ""
     opens: bool = False  # whether a sentence starts here
     follows_space: bool = False  # which only a script without spaces has to be told
+    follows_hyphen: bool = False
 
     @property
     def is_name(self) -> bool:
@@ -51,11 +52,12 @@ def restyled(label: str, heard: str, digits: bool = True) -> str:
     said, written = terms_of(label, english), terms_of(heard, english)
     said_readings, heard_readings = closest_readings(said, written)
     pieces = _pieces(written)
-    words = _label_words(said, said_readings)
+    words, hyphens = _label_words(said, said_readings), _hyphens(said, said_readings)
     if heard.islower() and not any(piece.after for piece in pieces):  # a model without capitals
-        words = [word.lower() for word in words]
+        words, hyphens = [word.lower() for word in words], [False] * len(words)
     elif english:
         words = [word.capitalize() if _has_a_capital(words, n) else word for n, word in enumerate(words)]
+    typed = [_Piece(word, follows_hyphen=hyphen) for word, hyphen in zip(words, hyphens, strict=True)]
 
     result: list[_Piece] = []
     next_word = next_piece = 0
@@ -64,16 +66,18 @@ def restyled(label: str, heard: str, digits: bool = True) -> str:
         piece = pieces[place]
         if torn and any(map(str.isdigit, piece.text)):
             continue
-        _mend(result, words[next_word:start], pieces[next_piece:place])
+        _mend(result, typed[next_word:start], pieces[next_piece:place])
         if piece.opens and not piece.is_name and words[start].islower():  # it may no longer open the sentence
             piece = piece if _is_opening(result) else replace(piece, text=piece.text.lower())
-        result.append(piece)
+        if not english and words[start].istitle() and piece.text.islower():  # as German's nouns must be
+            piece = replace(piece, text=piece.text.capitalize())
+        result.append(replace(piece, follows_hyphen=hyphens[start] and start > next_word))
         next_word, next_piece = end, place + 1
     if result and words[next_word:] and not pieces[next_piece:]:  # the closing mark moves to the new end
         pieces.append(_Piece("", after=result[-1].after))
         text = result[-1].text
         result[-1] = replace(result[-1], text=text + "." * is_abbreviation(text), after="")
-    _mend(result, words[next_word:], pieces[next_piece:])
+    _mend(result, typed[next_word:], pieces[next_piece:])
     text = _joined(result, capitals=not heard.lstrip()[:1].islower())
     return in_digits(text) if digits and english else text
 
@@ -120,6 +124,15 @@ def _label_words(terms: Sequence[Term], readings: Sequence[Reading]) -> list[str
     return words
 
 
+def _hyphens(terms: Sequence[Term], readings: Sequence[Reading]) -> list[bool]:
+    """For each spoken word, whether a hyphen joins it to the one before, as in "x-ray"."""
+    hyphens = []
+    for piece, reading in zip(_pieces(terms), readings, strict=True):
+        is_compound = lower_case(piece.text).split("-") == list(reading) and max(map(len, reading)) > 1
+        hyphens += [is_compound and place > 0 for place in range(len(reading))]
+    return hyphens
+
+
 def _agreed(said: Sequence[Reading], heard: Sequence[Reading]) -> Iterator[tuple[int, int, int]]:
     """Each heard term that is wholly right: its place, and the start and end of its words in the label."""
     runs = Indel.editops(*([word for reading in side for word in reading] for side in (heard, said)))
@@ -130,10 +143,10 @@ def _agreed(said: Sequence[Reading], heard: Sequence[Reading]) -> Iterator[tuple
             yield place, found[0], found[-1] + 1
 
 
-def _mend(result: list[_Piece], words: Sequence[str], wrong: Sequence[_Piece]) -> None:
+def _mend(result: list[_Piece], words: Sequence[_Piece], wrong: Sequence[_Piece]) -> None:
     """Adds `words` in place of the `wrong` pieces, whose marks go to the same places."""
     start = len(result)
-    result += map(_Piece, words)
+    result += words
     for n, piece in enumerate(wrong):
         first, last = start + n * len(words) // len(wrong), start + (n + 1) * len(words) // len(wrong) - 1
         if words:
@@ -156,5 +169,7 @@ def _joined(pieces: Sequence[_Piece], capitals: bool) -> str:
         if text.endswith(".") and piece.after.startswith("."):
             text = text[:-1]
         touches = place and not piece.follows_space and is_unspaced(pieces[place - 1].text + text)
-        written += " " * (not touches) + piece.before + text + piece.after
+        is_joined = piece.follows_hyphen and not (piece.before or pieces[place - 1].after.strip("-"))
+        written = f"{written.removesuffix('-')}-" if is_joined else written + " " * (not touches)
+        written += piece.before + text + piece.after
     return written.lstrip()
