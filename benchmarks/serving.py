@@ -30,11 +30,11 @@ CROWD, CROWD_REQUESTS = 50, 500
 
 
 class Served:
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, **settings: str) -> None:
         command = [sys.executable, "-m", "speech_da", "serve", model, "--port", "0"]
         environment = {name: value for name, value in os.environ.items() if name != "SPEECH_DA_API_KEY"}
         self.process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env=environment
+            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env=environment | settings
         )
         url = self.process.stdout.readline().split()[-1]
         self.http = httpx.Client(base_url=url, timeout=600, trust_env=False, limits=httpx.Limits(max_connections=CROWD))

@@ -14,10 +14,15 @@ Piece, Result = TypeVar("Piece"), TypeVar("Result")
 _MOST_WORKERS = 4  # more would wait for Python's lock, so further cores join in on each worker's piece
 
 
+def worker_count() -> int:
+    """The pieces that `side_by_side` works on at once. They share the cores evenly."""
+    cores = torch.get_num_threads()
+    return next(count for count in range(min(cores, _MOST_WORKERS), 0, -1) if cores % count == 0)
+
+
 def side_by_side(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
     """The results in order, without gradients, and under the caller's autocast."""
-    cores = torch.get_num_threads()
-    workers = next(count for count in range(min(cores, _MOST_WORKERS), 0, -1) if cores % count == 0)
+    cores, workers = torch.get_num_threads(), worker_count()
     autocast = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
 
     def do(piece: Piece) -> Result:

@@ -15,6 +15,7 @@ from torch import Tensor
 from speech_da.devices import batch_scale
 from speech_da.inference.recognizer import Recognizer
 from speech_da.inference.transcriber import Clip
+from speech_da.threads import worker_count
 
 _CPU_BATCH_SECONDS = 30  # a processor gains little from more, and others must wait for it
 
@@ -40,6 +41,7 @@ class Batcher:
     def __init__(self, recognizer: Recognizer) -> None:
         self._recognizer = recognizer
         self._batch_seconds = _CPU_BATCH_SECONDS * batch_scale(recognizer.device)
+        self._at_once = worker_count() if recognizer.eight_bit else 1
         self._waiting: list[_Job] = []
         self._changed, self._is_closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._work, name="model", daemon=True)
@@ -85,6 +87,8 @@ class Batcher:
                 else:
                     jobs.append(job)
                     seconds += job.clip.seconds
+            while len(jobs) > self._at_once and len(jobs) % self._at_once:  # an odd clip would leave cores idle
+                heapq.heappush(self._waiting, jobs.pop())
         if not self._run(jobs):  # perhaps from want of memory, or through one clip
             for job in jobs:
                 self._run([job])
