@@ -97,6 +97,7 @@ def adapted(published, corpus, tmp_path_factory):
 def test_onnx_equals_transformers_at_any_length(kind, tmp_path):
     model = save_tiny_model(tmp_path / "model", kind, normalise=kind != "hubert")
     export(model, tmp_path / "out")
+    assert b"speech_da/" not in (tmp_path / "out/model.onnx").read_bytes()  # as in the exporter's stack traces
     network = load_network(tmp_path / "out")
     clips = [noise(samples) for samples in (2400, 3599, 3600, 3680, 50_001)]
     for clip, found, expected in zip(clips, log_probs(network, clips), transformers_outputs(model, clips), strict=True):
@@ -346,7 +347,7 @@ def test_a_damaged_export_is_named(exported, tmp_path, name, old, new, message):
 
 def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "speech_da.export.onnx_files", raising=False)
+    monkeypatch.delitem(sys.modules, "speech_da.export.tracing", raising=False)
     with pytest.raises(InputError, match=r'pip install "\.\[onnx\]"'):
         export(trained, tmp_path / "out")
 

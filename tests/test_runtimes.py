@@ -15,7 +15,7 @@ from support import read_rows
 import speech_da
 from speech_da import InputError
 from speech_da.batch import Batch
-from speech_da.export import export, onnx_files, sherpa
+from speech_da.export import export, onnx_files, sherpa, small_weights
 from speech_da.models import onnx_runtime
 from speech_da.models.build import load_network
 from speech_da.models.eight_bit import to_eight_bit
@@ -110,7 +110,7 @@ def test_a_batched_graph_gives_each_clip_what_it_gets_alone(kind, trained, tmp_p
 
 
 def test_int8_rounds_as_finely_as_fast_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_files, "_FEWEST_WEIGHTS_A_SCALE", 1e9)  # or other layers' weights are rounded too
+    monkeypatch.setattr(small_weights, "_FEWEST_WEIGHTS_A_SCALE", 1e9)  # or other layers' weights are rounded too
     model = save_tiny_model(tmp_path / "model", "parakeet")
     export(model, tmp_path / "out", int8=True, check=[SPEECH])
     network, batch = load_network(model), Batch.from_rows([torch.from_numpy(SAMPLES[:8000])])

@@ -1,4 +1,4 @@
-"""Each recogniser as a plain module from one clip to its log probabilities, in a form that can be traced.
+"""Each recogniser as a front end for one clip and the layers above it, in a form that can be traced.
 
 The encoders' own forward passes batch, mask and branch on lengths, all of which a trace would freeze.
 """
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.onnx.ops import symbolic
 
 from speech_da.batch import Voice
 from speech_da.export.large_weights import LargeWeights
@@ -26,37 +27,23 @@ class Graph(nn.Module):
 
     window_samples: int
     hop_samples: int
+    padding_is_safe = False  # whether `forward` may take several clips
 
     def __init__(self, output: nn.Linear, large_layers: list[nn.Module], int8: bool) -> None:
         super().__init__()
         self.output, self.symbols, self.int8 = output, output.out_features, int8
         self.large_weights = LargeWeights(large_layers, int8)
 
-    def forward(self, samples: Tensor) -> Tensor:
-        """`[samples]` at 16 kHz to `[T, symbols]`."""
-        return self.log_probs(self.encode(samples)[0])
-
-    def encode(self, samples: Tensor) -> Tensor:
-        """`[samples]` to `[1, T, H]`."""
+    def front_end(self, samples: Tensor) -> Tensor:
+        """`[samples]` at 16 kHz to `[T, C]`."""
         raise NotImplementedError
 
-    def log_probs(self, hidden: Tensor) -> Tensor:
-        return self.output(hidden).log_softmax(dim=-1)
+    def forward(self, features: Tensor, samples: Tensor) -> Tensor:
+        """`[B, T, C]`, from clips of `samples` `[B]`, to log probabilities `[B, frames, symbols]`."""
+        return self.output(self.encode(features, samples)).log_softmax(dim=-1)
 
-    def alone(self, samples: Tensor) -> Tensor:
-        """The part of a batch's work that padding would change: one clip's `[samples]` to `[T, C]`."""
-        return self.encode(samples)[0]
-
-    def together(self, joined: Tensor, counts: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
-        """The rest, from `B` outputs of `alone` laid end to end, to `[B, T, symbols]` and each clip's frames `[B]`."""
-        steps = torch.arange(counts.max())  # type: ignore[call-overload]
-        rows = ((counts.cumsum(dim=0) - counts)[:, None] + steps) * (is_real := steps < counts[:, None])
-        hidden = self.encode_batch(joined[rows] * is_real[..., None], samples)
-        return self.log_probs(hidden), (samples - self.window_samples).clamp(min=0) // self.hop_samples + 1
-
-    def encode_batch(self, padded: Tensor, samples: Tensor) -> Tensor:
-        """`[B, T, C]`, from clips of `samples` `[B]`, to `[B, T, H]`."""
-        return padded
+    def encode(self, features: Tensor, samples: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
 def graph_of(network: Network, voice: Voice, int8: bool) -> Graph:
@@ -76,17 +63,13 @@ class _PretrainedGraph(Graph):
     def __init__(self, encoder: PretrainedEncoder, output: nn.Linear, int8: bool) -> None:
         super().__init__(output, getattr(encoder, "eight_bit_layers", list)(), int8)
         self.encoder, self.window_samples, self.hop_samples = encoder, encoder.window_samples, encoder.hop_samples
+        self.padding_is_safe = encoder.padding_is_safe
 
-    def encode(self, samples: Tensor) -> Tensor:
-        return self.encoder.encode_clip(samples)
+    def front_end(self, samples: Tensor) -> Tensor:
+        return self.encoder.front_end(samples)
 
-    def alone(self, samples: Tensor) -> Tensor:
-        return self.encoder.front_end(samples) if self.encoder.padding_is_safe else super().alone(samples)
-
-    def encode_batch(self, padded: Tensor, samples: Tensor) -> Tensor:
-        if not (encoder := self.encoder).padding_is_safe:
-            return padded
-        return encoder.transform(encoder.project(padded), samples.clamp(min=max(encoder.shortest, self.window_samples)))
+    def encode(self, features: Tensor, samples: Tensor) -> Tensor:
+        return self.encoder.encode_features(features, samples)
 
 
 class _DeepSpeechGraph(Graph):
@@ -96,26 +79,26 @@ class _DeepSpeechGraph(Graph):
         super().__init__(output, [], int8)
         self.window_samples, self.hop_samples = 0, HOP * encoder.stride
         self.conv, self.conv_width, self.residual = encoder.conv, encoder.conv_width, encoder.residual
-        self.lstms = nn.ModuleList(_bidirectional(lstm) for lstm in encoder.lstms)
+        self.lstms = nn.ModuleList(_Bidirectional(lstm) for lstm in encoder.lstms)
         self.norms = nn.ModuleList(_AdaptedNorm(norm, adapter_matrices(norm, voice)) for norm in encoder.norms)
         angles = torch.outer(torch.arange(BINS), torch.arange(WINDOW)).double() * 2 * math.pi / WINDOW
         waves = torch.cat([angles.cos(), angles.sin()]).float()
         self.register_buffer("fourier", (waves * torch.hann_window(WINDOW))[:, None])
 
-    def encode(self, samples: Tensor) -> Tensor:
-        padded = F.pad(self._spectrogram(samples), (self.conv_width // 2, (self.conv_width - 1) // 2))
+    def encode(self, features: Tensor, samples: Tensor) -> Tensor:
+        padded = F.pad(features.transpose(1, 2), (self.conv_width // 2, (self.conv_width - 1) // 2))
         hidden = F.relu(self.norms[0](self.conv(padded).transpose(1, 2)))
         for depth, lstm in enumerate(self.lstms, start=1):
-            above = self.norms[depth](lstm(hidden)[0])
+            above = self.norms[depth](lstm(hidden))
             hidden = above + hidden if self.residual and depth > 1 else above
         return hidden
 
-    def _spectrogram(self, samples: Tensor) -> Tensor:
-        """`[samples]` to `[1, BINS, T]`, as `LogSpectrogram` has it."""
+    def front_end(self, samples: Tensor) -> Tensor:
+        """`[samples]` to `[T, BINS]`, as `LogSpectrogram` has it."""
         parts = F.conv1d(samples[None, None], self.fourier, stride=HOP, padding=WINDOW // 2).square()
         power = parts[:, :BINS] + parts[:, BINS:]
         features = (power / (spectrogram.FLOOR * power.mean() + 1e-12) + 1).log()
-        return _standardised(features - features.mean(dim=2, keepdim=True), epsilon=1e-5)
+        return _standardised(features - features.mean(dim=2, keepdim=True), epsilon=1e-5)[0].T
 
 
 class _AdaptedNorm(nn.Module):
@@ -133,13 +116,27 @@ class _AdaptedNorm(nn.Module):
         return output
 
 
-def _bidirectional(layer: Any) -> nn.LSTM:
-    """From a `BiLSTM`, which it equals on a clip without padding."""
-    forwards, backwards = layer.left_to_right, layer.right_to_left
-    lstm = nn.LSTM(forwards.input_size, forwards.hidden_size, batch_first=True, bidirectional=True)
-    reverse = {f"{name}_reverse": weight for name, weight in backwards.state_dict().items()}
-    lstm.load_state_dict(forwards.state_dict() | reverse)
-    return lstm
+class _Bidirectional(nn.Module):
+    """A `BiLSTM` on a clip without padding, as ONNX's own operator. PyTorch's would be traced step by step."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        directions = layer.left_to_right, layer.right_to_left
+        self.size = layer.left_to_right.hidden_size
+
+        def stacked(name: str) -> Tensor:
+            """PyTorch orders the gates input, forget, cell, output, and ONNX input, output, forget, cell."""
+            gates = torch.stack([getattr(lstm, name).detach() for lstm in directions]).unflatten(1, (4, -1))
+            return gates[:, [0, 3, 1, 2]].flatten(1, 2)
+
+        biases = torch.cat([stacked("bias_ih_l0"), stacked("bias_hh_l0")], dim=1)
+        self.weights = nn.ParameterList([stacked("weight_ih_l0"), stacked("weight_hh_l0"), biases])
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """`[1, T, C]` to `[1, T, 2 * size]`."""
+        inputs, shape = [hidden.transpose(0, 1), *self.weights], (hidden.shape[1], 2, 1, self.size)
+        settings: dict[str, Any] = {"direction": "bidirectional", "hidden_size": self.size}
+        return symbolic("LSTM", inputs, settings, dtype=hidden.dtype, shape=shape).flatten(1)[None]
 
 
 def _standardised(centred: Tensor, epsilon: float) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from scipy.linalg import hadamard
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.onnx.ops import symbolic
 
 from speech_da.kernels.products import ZERO
 from speech_da.models.eight_bit import block_of, replace_product, smoothing_of
@@ -20,7 +21,7 @@ class LargeWeights:
     """`matrices` are `[inputs, outputs]`, by the names that the trace gives them."""
 
     def __init__(self, layers: list[Any], int8: bool) -> None:
-        """Afterwards `layers` can only be traced: they put out zeros."""
+        """Afterwards `layers` can only be traced."""
         self.matrices: dict[str, Tensor] = {}
         for layer in layers:
             product = (self._in_eight_bits if int8 else self._product_with)(layer.weight.detach().flatten(1))
@@ -48,8 +49,16 @@ class LargeWeights:
 
     def _product_with(self, weight: Tensor) -> Product:
         self.matrices[name := f"matrix{len(self.matrices)}"] = weight.T
-        outputs, size = weight.shape
-        return lambda inputs: _Product.apply(inputs, name, size, outputs, weight.dtype == torch.int8)
+        (outputs, size), dtype = weight.shape, weight.dtype
+
+        def product(inputs: Tensor) -> Tensor:
+            matrix = symbolic(f"{DOMAIN}::Matrix", [], {"name": name}, dtype=dtype, shape=(size, outputs), version=1)
+            if dtype != torch.int8:
+                return inputs @ matrix
+            factors = [inputs, matrix, torch.tensor(ZERO, dtype=torch.uint8)]
+            return symbolic("MatMulInteger", factors, dtype=torch.int32, shape=(inputs.shape[0], outputs)).float()
+
+        return product
 
 
 def _with_bias(product: Product, layer: nn.Linear) -> Product:
@@ -62,20 +71,3 @@ def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
     scales = torch.maximum(rows.abs().amax(dim=1), (even[:, ::2] + even[:, 1::2]).abs().amax(dim=1))
     scales = scales.clamp(min=1e-30) / 127
     return (rows / scales[:, None]).round_().to(torch.int8), scales
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, name: str, size: int, outputs: int, int8: bool) -> Tensor:
-        return torch.zeros(*inputs.shape[:-1], outputs)
-
-    @staticmethod
-    def symbolic(graph: Any, inputs: Any, name: str, size: int, outputs: int, int8: bool) -> Any:
-        matrix = graph.op(f"{DOMAIN}::Matrix", name_s=name)
-        kind: Any = torch.TensorType.create_from_tensor(torch.empty(0, dtype=torch.int8 if int8 else torch.float32))
-        matrix.setType(kind.with_sizes([size, outputs]))
-        if not int8:
-            return graph.op("MatMul", inputs, matrix)
-        zero = graph.op("Constant", value_t=torch.tensor(ZERO, dtype=torch.uint8))
-        sums = graph.op("MatMulInteger", inputs, matrix, zero)
-        return graph.op("Cast", sums, to_i=torch.onnx.TensorProtoDataType.FLOAT)

@@ -1,42 +1,27 @@
-"""Traces graphs and writes them as ONNX. The only file that imports onnx, which is an extra."""
+"""Puts a recogniser's ONNX graph together, for one clip or a batch, and writes it."""
 
-import io
-import math
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from speech_da import checkpoint
 from speech_da.audio.clips import SAMPLE_RATE
 from speech_da.batch import Voice
-from speech_da.errors import missing_extra
-from speech_da.export import large_weights
 from speech_da.export.graphs import Graph, graph_of
+from speech_da.export.small_weights import store_in_eight_bits
+from speech_da.export.tracing import Inputs, Shape, chained, insert, onnx, set_apart, trace
 from speech_da.models.build import Network
 from speech_da.models.exported import FRAMES, INPUT, LENGTHS, OUTPUT, ExportSettings
 
-try:
-    import onnx
-except ImportError:
-    raise missing_extra("Exporting to ONNX", "onnx") from None
-
-Shape = Sequence[int | str]  # an axis whose size varies has a name
-Inputs = Mapping[str, tuple[Tensor, Shape]]  # each with an example
-
-_OPSET = 17  # the first with LayerNormalization
 _ONE_FILE_BYTES = 2e9  # near protobuf's limit, past which the weights lie beside the graph
-_SUMMED_AXES = {"MatMul": (0,), "Gemm": (1,), "Conv": (1, 2), "LSTM": (2,)}
-_KEPT_IN_FLOAT = ("/feature_extractor/", "/output/")  # they are small, and the front end is sensitive
-_FEWEST_WEIGHTS_A_SCALE = 16  # fewer would save little
+_EXAMPLE_SAMPLES = 23 * SAMPLE_RATE  # several of Granite's blocks, since a size of 1 would be taken as fixed
 
-# Runs a graph from `clip` to `heard` on each row, less its padding, and lays the results end to end.
+# Runs a graph from `clip` to `heard` on each row, less its padding, and pads the results with zeros.
 _EACH_CLIP = f"""
-each_clip (float[clips, samples] {INPUT}, int64[clips] {LENGTHS}) => () {{
+each_clip (float[clips, samples] {INPUT}, int64[clips] {LENGTHS}) => (float[clips, T, C] padded) {{
     clip_count = Size({LENGTHS})
     always = Constant<value = bool {{1}}>()
     nothing = SequenceEmpty<dtype = 1>()
@@ -55,17 +40,28 @@ each_clip (float[clips, samples] {INPUT}, int64[clips] {LENGTHS}) => () {{
         }}
     >
     joined = ConcatFromSequence<axis = 0>(pieces)
+    zero = Constant<value = int64 {{0}}>()
+    one = Constant<value = int64 {{1}}>()
+    last_axis = Constant<value = int64[1] {{-1}}>()
+    most = ReduceMax<keepdims = 0>(counts)
+    steps = Range(zero, most, one)
+    count_column = Unsqueeze(counts, last_axis)
+    is_real = Less(steps, count_column)
+    starts = CumSum<exclusive = 1>(count_column, zero)
+    places = Add(starts, steps)
+    real_places = Where(is_real, places, zero)
+    gathered = Gather(joined, real_places)
+    is_real_frame = Unsqueeze(is_real, last_axis)
+    silence = Constant<value = float {{0}}>()
+    padded = Where(is_real_frame, gathered, silence)
 }}
 """
 
 
 def write_onnx(network: Network, voice: Voice, folder: Path, int8: bool, batched: bool) -> None:
     graph = graph_of(network, voice, int8)
-    if batched:
-        model = _batched(graph)
-    else:
-        inputs = {INPUT: (torch.zeros(SAMPLE_RATE), ["samples"])}
-        model = trace(graph, graph, inputs, {OUTPUT: ["frames", graph.symbols]})
+    given, result = (INPUT, ["samples"]), (OUTPUT, ["frames", graph.symbols])
+    model = _batched(graph) if batched else trace_clip(graph, given, result)
     save(model, graph, folder)
     vocabulary = network.head.vocabulary
     ExportSettings(
@@ -82,27 +78,39 @@ def write_onnx(network: Network, voice: Voice, folder: Path, int8: bool, batched
     ).write(folder)
 
 
-def trace(graph: Graph, function: Callable[..., Any], inputs: Inputs, outputs: Mapping[str, Shape]) -> onnx.ModelProto:
-    """`function` runs parts of `graph`. `save` adds the large weights."""
-    shapes = {name: shape for name, (_, shape) in inputs.items()} | dict(outputs)
-    varying = {name: {n: a for n, a in enumerate(shape) if isinstance(a, str)} for name, shape in shapes.items()}
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():  # the check says whether the trace holds
-        torch.onnx.export(
-            _Function(graph, function).eval(),
-            tuple(example for example, _ in inputs.values()),
-            written := io.BytesIO(),  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=list(outputs),
-            dynamic_axes=varying,
-            opset_version=_OPSET,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(written.getvalue())
-    for output in model.graph.output:  # the exporter loses sizes that runtimes read
-        output.type.CopyFrom(onnx.helper.make_tensor_type_proto(output.type.tensor_type.elem_type, shapes[output.name]))
-    _name_large_weights(model)
+def trace_clip(
+    graph: Graph,
+    given: tuple[str, Shape],
+    result: tuple[str, Shape],
+    before: Callable[[Tensor], Tensor] = lambda samples: samples,
+    after: Callable[[Tensor], Tensor] = lambda log_probs: log_probs,
+) -> onnx.ModelProto:
+    """The whole recogniser for one clip, between `before`, which gives `[samples]`, and `after`.
+
+    The front end is traced apart. Otherwise every later size would be a long formula in the clip's length, and
+    reasoning about those takes the exporter ten times as long.
+    """
+    clip = torch.zeros([_EXAMPLE_SAMPLES if isinstance(size, str) else size for size in given[1]])
+
+    def front_end(clip: Tensor) -> tuple[Tensor, Tensor]:
+        return graph.front_end(before(clip)), torch.full((1,), clip.shape[-1])
+
+    features, length = _example(graph), torch.tensor([_EXAMPLE_SAMPLES])
+    between: Inputs = {"features": (features, ["T", features.shape[1]]), "length": (length, [1])}
+    first = trace(graph, front_end, {given[0]: (clip, given[1])}, {name: shape for name, (_, shape) in between.items()})
+    rest = trace_blocks(
+        graph, lambda features, length: after(graph(features[None], length)[0]), between, dict([result])
+    )
+    return chained(first.graph, rest)
+
+
+def trace_blocks(
+    graph: Graph, function: Callable[..., Any], inputs: Inputs, outputs: Mapping[str, Shape]
+) -> onnx.ModelProto:
+    """For what follows the front end, which is too sensitive to be stored in 8 bits."""
+    model = trace(graph, function, inputs, outputs)
     if graph.int8:
-        _store_in_eight_bits(model.graph)
+        store_in_eight_bits(model.graph, graph.symbols)
     return model
 
 
@@ -120,66 +128,36 @@ def save(model: onnx.ModelProto, graph: Graph, folder: Path, metadata: Mapping[s
             file.write(onnx.ModelProto(graph=onnx.GraphProto(initializer=[tensor])).SerializeToString())
 
 
-class _Function(nn.Module):
-    def __init__(self, graph: Graph, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.graph, self._call = graph, (function,)  # in a tuple, so that a module is not registered twice
-
-    def forward(self, *inputs: Tensor) -> Any:
-        return self._call[0](*inputs)
-
-
 def _batched(graph: Graph) -> onnx.ModelProto:
     """A loop does for each clip what padding would change, and the rest takes the clips together."""
-    clip, clips = torch.zeros(SAMPLE_RATE), ["clips"]
-    alone = trace(graph, graph.alone, {"clip": (clip, ["n"])}, {"heard": ["T", "C"]})
-    with torch.no_grad():
-        pieces = [graph.alone(clip), graph.alone(clip[: SAMPLE_RATE // 2])]
-    inputs: Inputs = {
-        "joined": (torch.cat(pieces), ["all_frames", pieces[0].shape[1]]),
-        "counts": (torch.tensor(list(map(len, pieces))), clips),
-        LENGTHS: (torch.tensor([SAMPLE_RATE, SAMPLE_RATE // 2]), clips),
-    }
-    model = trace(graph, graph.together, inputs, {OUTPUT: ["clips", "most_frames", graph.symbols], FRAMES: clips})
-
-    own = {name for node in alone.graph.node for name in node.output} | {t.name for t in alone.graph.initializer}
-    _rename(alone.graph, {name: f"alone/{name}" for name in own - {"heard", ""}})
+    features, given, heard = _example(graph), ("clip", ["n"]), ("heard", ["T", "C"])
+    if graph.padding_is_safe:
+        alone = trace(graph, graph.front_end, {"clip": (torch.zeros(_EXAMPLE_SAMPLES), ["n"])}, dict([heard]))
+    else:
+        alone, features = trace_clip(graph, given, heard), torch.zeros(9, graph.symbols)
+    set_apart(alone.graph)
     loop = onnx.parser.parse_graph(_EACH_CLIP)
     body = next(node for node in loop.node if node.op_type == "Loop").attribute[0].g
-    _insert(body, 1 + next(n for n, node in enumerate(body.node) if node.output == ["clip"]), alone.graph.node)
-    _insert(model.graph, 0, loop.node)
+    insert(body, 1 + next(n for n, node in enumerate(body.node) if node.output == ["clip"]), alone.graph.node)
+
+    def together(padded: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        frames = (lengths - graph.window_samples).clamp(min=0) // graph.hop_samples + 1
+        return graph(padded, lengths) if graph.padding_is_safe else padded.clone(), frames
+
+    inputs: Inputs = {
+        "padded": (features.repeat(3, 1, 1), ["clips", "T", features.shape[1]]),
+        LENGTHS: (torch.tensor([_EXAMPLE_SAMPLES, SAMPLE_RATE, SAMPLE_RATE]), ["clips"]),
+    }
+    outputs: dict[str, Shape] = {OUTPUT: ["clips", "most_frames", graph.symbols], FRAMES: ["clips"]}
+    model = chained(loop, trace_blocks(graph, together, inputs, outputs))
     model.graph.initializer.extend(alone.graph.initializer)
-    model.graph.ClearField("input")
-    model.graph.input.extend(loop.input)
     return model
 
 
-def _insert(graph: onnx.GraphProto, position: int, nodes: Sequence[onnx.NodeProto]) -> None:
-    for offset, node in enumerate(nodes):
-        graph.node.insert(position + offset, node)
-
-
-def _rename(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
-    for tensor in graph.initializer:
-        tensor.name = names.get(tensor.name, tensor.name)
-    for node in graph.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-        for attribute in node.attribute:
-            if attribute.HasField("g"):  # a branch reads the values around it
-                _rename(attribute.g, names)
-
-
-def _name_large_weights(model: onnx.ModelProto) -> None:
-    """What read a node that stood for a matrix now reads the matrix."""
-    graph, domain = model.graph, large_weights.DOMAIN
-    names = {node.output[0]: node.attribute[0].s.decode() for node in graph.node if node.domain == domain}
-    lists: list[Any] = [graph.node, model.opset_import]
-    for entries in lists:
-        for position in reversed([n for n, entry in enumerate(entries) if entry.domain == domain]):
-            del entries[position]
-    graph.ClearField("value_info")
-    _rename(graph, names)
+@torch.no_grad()
+def _example(graph: Graph) -> Tensor:
+    """`[T, C]`, from the front end."""
+    return graph.front_end(torch.zeros(_EXAMPLE_SAMPLES)).contiguous()
 
 
 def _move_out(tensor: onnx.TensorProto, beside: Path) -> None:
@@ -187,33 +165,3 @@ def _move_out(tensor: onnx.TensorProto, beside: Path) -> None:
         onnx.external_data_helper.set_external_data(tensor, beside.name, file.tell(), len(tensor.raw_data))
         file.write(tensor.raw_data)
     tensor.ClearField("raw_data")
-
-
-def _store_in_eight_bits(graph: onnx.GraphProto) -> None:
-    """For the layers whose arithmetic stays in float32. A runtime multiplies their weights out as it loads."""
-    stored, restoring = {tensor.name: tensor for tensor in graph.initializer}, []
-    for name, axes in _summed_axes(graph).items():
-        if name not in stored or stored[name].data_type != onnx.TensorProto.FLOAT:  # a spectrogram is in float64
-            continue
-        if math.prod(stored[name].dims[axis] for axis in axes) < _FEWEST_WEIGHTS_A_SCALE:
-            continue
-        weights = onnx.numpy_helper.to_array(stored[name])
-        scales = np.abs(weights).max(axis=axes, keepdims=True).clip(min=1e-20) / np.float32(127)
-        stored[name].CopyFrom(onnx.numpy_helper.from_array((weights / scales).round().astype(np.int8), f"{name}.int8"))
-        graph.initializer.append(onnx.numpy_helper.from_array(scales, f"{name}.scales"))
-        # onnxruntime folds these two once, where it would run a DequantizeLinear for every clip.
-        restoring += [
-            onnx.helper.make_node("Cast", [f"{name}.int8"], [f"{name}.steps"], to=onnx.TensorProto.FLOAT),
-            onnx.helper.make_node("Mul", [f"{name}.steps", f"{name}.scales"], [name]),
-        ]
-    _insert(graph, 0, restoring)
-
-
-def _summed_axes(graph: onnx.GraphProto) -> dict[str, tuple[int, ...]]:
-    """For each input that may be a layer's weights, the axes that one output channel sums over."""
-    axes: dict[str, tuple[int, ...]] = {}
-    for node in graph.node:
-        if node.op_type in _SUMMED_AXES and not any(part in node.name for part in _KEPT_IN_FLOAT):
-            axes |= dict.fromkeys(node.input[1 : 3 if node.op_type == "LSTM" else 2], _SUMMED_AXES[node.op_type])
-    axes.pop("graph.fourier", None)  # rounding would spill loud frequencies into quiet ones
-    return axes

@@ -90,7 +90,7 @@ def _require_possible(format: str, int8: bool, batched: bool) -> None:
     if batched and format != "onnx":
         raise InputError("--batched applies to --format onnx. Leave it out.")
     if format != "huggingface":  # names the extra if it is missing
-        import_module("speech_da.export.onnx_files")
+        import_module("speech_da.export.tracing")
 
 
 def _to_onnx(network: Network, voice: Voice, folder: Path, int8: bool, batched: bool) -> Listener:

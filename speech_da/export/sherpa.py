@@ -15,11 +15,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from speech_da import checkpoint
-from speech_da.audio.clips import SAMPLE_RATE, Samples
+from speech_da.audio.clips import Samples
 from speech_da.batch import Voice
 from speech_da.errors import InputError
 from speech_da.export import onnx_files
 from speech_da.export.graphs import Graph, graph_of
+from speech_da.export.tracing import Inputs
 from speech_da.models import onnx_runtime
 from speech_da.models.build import Network
 from speech_da.models.families.parakeet import Parakeet
@@ -91,14 +92,13 @@ def _as_nemo(graph: Graph, vocabulary: Vocabulary, folder: Path) -> Callable[[Sa
 
     def from_features(features: Tensor, lengths: Tensor) -> Tensor:
         """`[B, bands, T]` and `[B]` to `[B, T / stride, symbols]`."""
-        hidden = encoder.transform(features.transpose(1, 2), lengths * encoder.mel.hop)
-        return without_silent(graph.log_probs(hidden), vocabulary)
+        return without_silent(graph(features.transpose(1, 2), lengths * encoder.mel.hop), vocabulary)
 
-    inputs: onnx_files.Inputs = {
+    inputs: Inputs = {
         "audio_signal": (torch.zeros(2, bands, 100), ["clips", bands, "features"]),
         "length": (torch.tensor([100, 50]), ["clips"]),
     }
-    model = onnx_files.trace(graph, from_features, inputs, {"logprobs": ["clips", "frames", graph.symbols]})
+    model = onnx_files.trace_blocks(graph, from_features, inputs, {"logprobs": ["clips", "frames", graph.symbols]})
     metadata = {"model_type": "EncDecCTCModelBPE", "normalize_type": "per_feature", "vocab_size": graph.symbols}
     onnx_files.save(model, graph, folder, metadata | {"subsampling_factor": stride, "feat_dim": bands})
     settings = {"model_type": "nemo-conformer-ctc", "features_size": bands, "subsampling_factor": stride}
@@ -117,14 +117,13 @@ def _as_nemo(graph: Graph, vocabulary: Vocabulary, folder: Path) -> Callable[[Sa
 def _as_omnilingual(graph: Graph, vocabulary: Vocabulary, folder: Path) -> Callable[[Samples], Tensor]:
     hop = graph.hop_samples
 
-    def from_samples(samples: Tensor) -> Tensor:
-        """`[1, samples]` to `[1, T, symbols]`. A longer frame is repeated, which changes no word."""
-        log_probs = without_silent(graph(samples[0] * _USUAL_LEVEL), vocabulary)
+    def in_sherpas_frames(log_probs: Tensor) -> Tensor:
+        """`[T, symbols]` to `[1, frames, symbols]`. A longer frame is repeated, which changes no word."""
         repeated = torch.arange((log_probs.shape[0] * hop + _HOP - 1) // _HOP) * _HOP // hop
-        return log_probs[repeated][None]
+        return without_silent(log_probs, vocabulary)[repeated][None]
 
-    inputs: onnx_files.Inputs = {"x": (torch.zeros(1, SAMPLE_RATE), [1, "samples"])}
-    model = onnx_files.trace(graph, from_samples, inputs, {"logits": [1, "frames", graph.symbols]})
+    given, result = ("x", [1, "samples"]), ("logits", [1, "frames", graph.symbols])
+    model = onnx_files.trace_clip(graph, given, result, lambda x: x[0] * _USUAL_LEVEL, in_sherpas_frames)
     onnx_files.save(model, graph, folder, {"model_type": "omnilingual-asr", "vocab_size": graph.symbols})
     session = onnx_runtime.open_session(folder / checkpoint.ONNX_GRAPH, torch.get_num_threads())
 

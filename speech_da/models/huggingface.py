@@ -245,7 +245,9 @@ def _blank(name: str, model: Any, encoder: PretrainedEncoder, output: Mapping[st
         return model.config.pad_token_id
     if (tokenizer.bos_token_id, tokenizer.pad_token_id) == (0, 1):
         widen(encoder)
-        hidden = encoder.encode_clip(torch.zeros(SAMPLE_RATE))[0]
+        hidden = encoder.encode_features(
+            encoder.front_end(torch.zeros(SAMPLE_RATE))[None], torch.tensor([SAMPLE_RATE])
+        )[0]
         scores = F.linear(hidden, output["weight"].float(), output["bias"].float()).mean(dim=0)
         if scores[0] >= scores[1]:
             log.info("%s writes %s for silence, so that is taken as its blank.", name, tokenizer.bos_token)

@@ -113,15 +113,13 @@ class PretrainedEncoder(nn.Module):
         self.training = mode
         return self
 
-    def encode_clip(self, waveform: Tensor) -> Tensor:
-        """`[samples]` to `[1, T, H]`, in a way that can be traced."""
-        samples = self._long_enough(torch.as_tensor(waveform.shape[0]))
-        return self.transform(self.project(self.front_end(waveform)[None]), samples[None])
+    def encode_features(self, features: Tensor, samples: Tensor) -> Tensor:
+        """The front end's `[B, T, C]`, from clips of `samples` `[B]`, to `[B, T, H]`, in a way that can be traced."""
+        return self.transform(self.project(features), self._long_enough(samples))
 
     def padded(self, waveform: Tensor) -> Tensor:
-        """At least one frame's worth. A length that is a tensor stays variable in a trace."""
-        length = self._long_enough(torch.as_tensor(waveform.shape[0]))
-        return F.pad(waveform, (0, max(self.shortest, self.window_samples)))[:length]
+        """At least one frame's worth. `sym_max`, unlike `max`, leaves the length variable in an export."""
+        return F.pad(waveform, (0, torch.sym_max(0, max(self.shortest, self.window_samples) - waveform.shape[0])))
 
     def forward(self, batch: Batch) -> Encoded:
         """`[B, samples]` at 16 kHz to hidden states `[B, T, H]`."""
@@ -185,7 +183,8 @@ class PretrainedEncoder(nn.Module):
 
 def padding_mask(hidden: Tensor, lengths: Tensor) -> Tensor | None:
     """`[G, T]`, true on real frames, or None for a single clip, which has no padding."""
-    return length_mask(lengths, hidden.shape[1]) if len(lengths) > 1 else None
+    clips = lengths.shape[0]  # `len` would fix an export's batch size
+    return length_mask(lengths, hidden.shape[1]) if clips > 1 else None
 
 
 def _groups(frames: Sequence[int], most_frames: float) -> list[list[int]]:

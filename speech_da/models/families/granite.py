@@ -40,7 +40,7 @@ class Granite(MelEncoder):
         """Each frame is two of the spectrogram's, with their deltas."""
         waveform, hop, half = self.padded(waveform), self.mel.hop, self.mel.width // 2
         frames = (waveform.shape[0] // hop + 1) // 2 * 2
-        length = torch.maximum(torch.as_tensor(waveform.shape[0]), torch.as_tensor((frames - 1) * hop + 1))
+        length = torch.sym_max(waveform.shape[0], (frames - 1) * hop + 1)
         mirrored = F.pad(F.pad(waveform, (0, 1))[None, :length], (half, half), "reflect")[0]
         levels = self.mel(mirrored, frames).clamp(min=1e-10).log10()
         levels = torch.maximum(levels, levels.max() - self._floor) / 4 + 1
@@ -103,7 +103,7 @@ class Granite(MelEncoder):
     def _attend(self, attention: Any, hidden: Tensor, lengths: Tensor) -> Tensor:
         """`[G, T, H]` to the same. Only what has been projected is padded, and a short clip is one short block."""
         frames, heads, width = hidden.shape[1], attention.config.num_attention_heads, attention.head_dim
-        size = attention.context_size if torch.jit.is_tracing() else min(attention.context_size, frames)
+        size = attention.context_size if torch.compiler.is_exporting() else min(attention.context_size, frames)
         whole = (frames + size - 1) // size * size
         queries, keys, values = (  # each [G * blocks, heads, size, width]
             F.pad(layer(hidden), (0, 0, 0, size))[:, :whole].reshape(-1, size, heads, width).transpose(1, 2)

@@ -47,7 +47,8 @@ class W2VBert(MelEncoder):
     def transform(self, hidden: Tensor, samples: Tensor) -> Tensor:
         pairs = ((samples - _WIDTH) // _HOP + 1) // self._pair
         top = self.backbone(hidden, attention_mask=length_mask(pairs, hidden.shape[1]).long())[0]
-        return top[:, : (samples.max() - self.window_samples) // self.hop_samples + 1]
+        frames: Any = ((samples.max() - self.window_samples) // self.hop_samples + 1).item()
+        return top.index_select(1, torch.arange(frames, device=top.device))
 
     def blocks(self) -> list[Any]:
         return list(self.backbone.encoder.layers)
