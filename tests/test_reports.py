@@ -2,12 +2,9 @@ import base64
 import csv
 import io
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
-import threading
 from html.parser import HTMLParser
 from itertools import product
 
@@ -163,45 +160,28 @@ def test_reports_need_no_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-PROBE = """<script>addEventListener("load", async () => {
-  const clips = [...document.querySelectorAll("audio")];
+PROBE = """async () => {
   const decode = clip => new OfflineAudioContext(1, 1, 16000).decodeAudioData(
     Uint8Array.from(atob(clip.src.split(",")[1]), c => c.charCodeAt(0)).buffer);
-  console.log("PROBE" + JSON.stringify({
+  return {
     pictures: [...document.images].map(image => image.naturalWidth > 0),
-    seconds: (await Promise.all(clips.map(decode))).map(sound => sound.duration),
+    seconds: (await Promise.all([...document.querySelectorAll("audio")].map(decode))).map(sound => sound.duration),
     overflows: document.documentElement.scrollWidth > innerWidth
       || [...document.querySelectorAll(".stacks td")].some(cell => cell.getBoundingClientRect().right > innerWidth),
-  }) + "END");
-})</script>"""
+  };
+}"""
 
 
-def in_chromium(path):
-    """What a narrow window makes of the page. Only the probe's own script is let in."""
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not browser:
-        pytest.skip("Chromium is not installed")
-    path.write_text(path.read_text().replace("default-src 'none';", "default-src 'none'; script-src 'nonce-probe';"))
-    path.write_text(path.read_text() + PROBE.replace("<script>", '<script nonce="probe">'))
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --enable-logging=stderr --window-size=500,800"
-    flags += " --no-sandbox" if os.geteuid() == 0 else ""
-    arguments = [browser, *flags.split(), f"--user-data-dir={path.with_suffix('.profile')}", path.as_uri()]
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
-        (deadline := threading.Timer(60, process.terminate)).start()
-        found = next((match for line in process.stderr if (match := re.search("PROBE(.*)END", line))), None)
-        deadline.cancel()
-        process.terminate()
-    assert found, "the page never finished loading"
-    return json.loads(found[1])
-
-
-def test_the_pages_show_their_pictures_and_play_their_clips_in_chromium(evaluation, tmp_path):
+def test_the_pages_fit_a_phone_and_show_their_pictures_and_play_their_clips(evaluation, browser, tmp_path):
+    page = browser.new_page(viewport={"width": 390, "height": 700})
     write_comparison_report(comparison((0.5, 1.0)), tmp_path)
-    assert in_chromium(tmp_path / "report.html") == {"pictures": [True] * 6, "seconds": [], "overflows": False}
-    write_evaluation_report(evaluation, tmp_path / "clips.html", "new", baseline="old")
-    seen = in_chromium(tmp_path / "clips.html")
-    assert seen == {"pictures": [], "seconds": pytest.approx([0.4, 0.4], abs=0.1), "overflows": False}
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.evaluate(PROBE) == {"pictures": [True] * 6, "seconds": [], "overflows": False}
+    decoding = {"decoding": {"lm": None, "suta": True}, "baseline_decoding": {"lm": None, "suta": False}}
+    write_evaluation_report(evaluation | decoding, tmp_path / "clips.html", "new", baseline="new")
+    page.goto((tmp_path / "clips.html").as_uri())
+    assert page.evaluate(PROBE) == {"pictures": [], "seconds": pytest.approx([0.4, 0.4], abs=0.1), "overflows": False}
+    assert "greedy, --suta for the model; greedy for the baseline" in page.inner_text("body")
 
 
 def report_of(tmp_path, *clips):

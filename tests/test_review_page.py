@@ -1,9 +1,7 @@
 """The review's server, and its page in Chromium. Each test asks only a server that it started."""
 
 import io
-import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -17,7 +15,7 @@ import pytest
 import soundfile
 import uvicorn
 from fastapi.testclient import TestClient
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from review_support import TEXTS, arguments, check, labelled, make_review
 from support import command, read_rows, write_rows
 
@@ -122,15 +120,6 @@ def test_a_taken_port_is_named(cli, review):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         status, _, err = cli(*arguments(review), "--port", taken.getsockname()[1])
     assert status == 2 and "already in use" in err
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, chromium_sandbox=os.geteuid() != 0)
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def outcome(run: Results, start: str) -> list[str]:
     if (typed := run.get("typed_words")) and typed["typed"]:
         lines.append(
             f"Of the {typed['typed']:,} words in the {typed['transcripts']} transcripts that were aligned, "
-            f"{typed['used'] / typed['typed']:.0%} fit their audio and could be used. `speech-da align` lists the rest."
+            f"{typed['used'] / typed['typed']:.0%} fit their audio and could be used. The align command lists the rest."
         )
     if run["model_labelled_by"]:
         learner = "It trained" if run["selected_step"] else "The checkpoints that were rejected trained"
