@@ -9,7 +9,8 @@ from typing import TypeVar
 import torch
 from threadpoolctl import threadpool_limits
 
-Piece, Result = TypeVar("Piece"), TypeVar("Result")
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 
 _MOST_WORKERS = 4  # more would wait for Python's lock, so further cores join in on each worker's piece
 

@@ -60,6 +60,7 @@ logging.getLogger("speech_da").setLevel("INFO")
 logging.getLogger("speech_da").addHandler(logging.StreamHandler(logged := io.StringIO()))
 downloads._WORTH_NAMING_BYTES = 0
 for name in sys.argv[1:]:
+    print("Opening", name, file=logged)
     huggingface_hub.constants.HF_HUB_OFFLINE = name.endswith("offline")
     if name.endswith("control"):
         del os.environ["DISABLE_SAFETENSORS_CONVERSION"]
@@ -139,4 +140,5 @@ def test_a_model_with_only_bin_weights_opens_and_is_not_sent_for_conversion(told
 
 
 def test_a_log_names_each_first_download_and_no_later_use(told):
-    assert told["log"].count("Downloading pytorch_model.bin, ") == 2
+    _, first, again = told["log"].partition("Opening none/control")[0].split("Opening none/old\n")
+    assert first.startswith("Downloading pytorch_model.bin, ") and not again

@@ -175,7 +175,7 @@ def test_a_model_and_its_saved_transcripts_agree_on_a_typed_folder(cli, trained,
     saved, options = tmp_path / "saved", ["--no-vad", "--terms", terms, "--json", tmp_path / "r.json"]
     assert cli("transcribe", trained, typed / "long.wav", "--no-vad", "--format", "json", "--out", saved)[0] == 0
     status, out, err = cli("evaluate", trained, typed, "--baseline", saved, *options)
-    assert status == 0 and "greedy, --no-vad for the model; the transcripts saved in saved" in out, err
+    assert status == 0 and "greedy, --no-vad, float32 for the model; the transcripts saved in saved" in out, err
     results = json.loads((tmp_path / "r.json").read_text())
     [error], second = results["terms"]["errors"], len(say(" ".join(words[:-20]))) / 16000
     assert results["overall"]["change"]["wer"] == 0 and error["heard"] == words[-20]

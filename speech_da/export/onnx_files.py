@@ -60,7 +60,7 @@ each_clip (float[clips, samples] {INPUT}, int64[clips] {LENGTHS}) => (float[clip
 
 def write_onnx(network: Network, voice: Voice, folder: Path, int8: bool, batched: bool) -> None:
     graph = graph_of(network, voice, int8)
-    given, result = (INPUT, ["samples"]), (OUTPUT, ["frames", graph.symbols])
+    given, result = (INPUT, ("samples",)), (OUTPUT, ("frames", graph.symbols))
     model = _batched(graph) if batched else trace_clip(graph, given, result)
     save(model, graph, folder)
     vocabulary = network.head.vocabulary

@@ -122,7 +122,7 @@ def _as_omnilingual(graph: Graph, vocabulary: Vocabulary, folder: Path) -> Calla
         repeated = torch.arange((log_probs.shape[0] * hop + _HOP - 1) // _HOP) * _HOP // hop
         return without_silent(log_probs, vocabulary)[repeated][None]
 
-    given, result = ("x", [1, "samples"]), ("logits", [1, "frames", graph.symbols])
+    given, result = ("x", (1, "samples")), ("logits", (1, "frames", graph.symbols))
     model = onnx_files.trace_clip(graph, given, result, lambda x: x[0] * _USUAL_LEVEL, in_sherpas_frames)
     onnx_files.save(model, graph, folder, {"model_type": "omnilingual-asr", "vocab_size": graph.symbols})
     session = onnx_runtime.open_session(folder / checkpoint.ONNX_GRAPH, torch.get_num_threads())

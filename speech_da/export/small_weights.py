@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-import onnx
 
-from speech_da.export.tracing import insert
+from speech_da.export.tracing import insert, onnx
 
 _SUMMED_AXES = {"MatMul": (0,), "Gemm": (1,), "Conv": (1, 2), "LSTM": (2,)}
 _FEWEST_WEIGHTS_A_SCALE = 16  # fewer would save little

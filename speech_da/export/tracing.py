@@ -1,4 +1,7 @@
-"""From functions of tensors to ONNX graphs, through `torch.export`, and from two graphs to one."""
+"""From functions of tensors to ONNX graphs, through `torch.export`, and from two graphs to one.
+
+The only file that imports onnx, which is an extra.
+"""
 
 import logging
 import warnings

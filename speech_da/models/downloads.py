@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 _WORTH_NAMING_BYTES = 10**5
 
 
-class DownloadBar(tqdm):  # type: ignore[type-arg]
+class DownloadBar(tqdm):
     """The hub makes one for each file that it fetches, and one to count a model's files, even if it has them all."""
 
     def __init__(self, *arguments: Any, name: str | None = None, **options: Any) -> None:

@@ -119,7 +119,8 @@ class PretrainedEncoder(nn.Module):
 
     def padded(self, waveform: Tensor) -> Tensor:
         """At least one frame's worth. `sym_max`, unlike `max`, leaves the length variable in an export."""
-        return F.pad(waveform, (0, torch.sym_max(0, max(self.shortest, self.window_samples) - waveform.shape[0])))
+        missing: Any = torch.sym_max(0, max(self.shortest, self.window_samples) - waveform.shape[0])
+        return F.pad(waveform, (0, missing))
 
     def forward(self, batch: Batch) -> Encoded:
         """`[B, samples]` at 16 kHz to hidden states `[B, T, H]`."""
