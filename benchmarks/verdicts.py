@@ -7,6 +7,7 @@ from speech_da.adaptation.store import LABELS, model_at
 from speech_da.adaptation.verdict import label_free_objection
 from speech_da.audio.identity import clip_id
 from speech_da.manifest import Utterance, read_manifest
+from speech_da.text import normalise
 from speech_da.text.scoring import error_rates, score_transcript
 
 Run = list[dict]  # each checkpoint's evidence and its `true_wer`, from the starting model on
@@ -19,7 +20,7 @@ def passes(checkpoint: dict) -> bool:
 
 
 def with_true_wer(folder: Path, candidates: list[dict], train: list[Utterance]) -> Run:
-    """On the held-out audio. A run that had none gives nothing."""
+    """On the held-out audio. A run that had none gives nothing. What was heard is stored normalised."""
     if not (folder / LABELS).exists():
         return []
     truth, labels = {clip_id(row): row.text for row in train}, read_manifest(folder / LABELS)
@@ -28,7 +29,7 @@ def with_true_wer(folder: Path, candidates: list[dict], train: list[Utterance]) 
 
     def wer(step: int) -> float:
         heard = {clip_id(row): row.text for row in labels if row.extra["by"] == model_at(step)}
-        return error_rates([score_transcript(truth[clip], heard[clip], 0) for clip in held_out])["wer"]
+        return error_rates([score_transcript(normalise(truth[clip]), heard[clip], 0) for clip in held_out])["wer"]
 
     return [candidate | {"true_wer": wer(candidate["step"])} for candidate in candidates if held_out]
 
