@@ -1,5 +1,6 @@
 """Where reduced precision pays."""
 
+import os
 from collections.abc import Set as AbstractSet
 
 import torch
@@ -13,12 +14,16 @@ def is_large(model: nn.Module) -> bool:
     return sum(weight.numel() for weight in model.parameters()) > _LARGE_WEIGHTS
 
 
+def is_held_to_avx2() -> bool:
+    """oneDNN then ignores what else the processor has."""
+    return os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() == "AVX2"
+
+
 def has_fast_bfloat16(device_type: str) -> bool:
     """Emulated bfloat16 is slower than float32."""
     if device_type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return device_type == "cpu" and is_wide and torch.cpu._is_avx512_bf16_supported()
+    return device_type == "cpu" and torch.cpu._is_avx512_bf16_supported() and not is_held_to_avx2()
 
 
 def has_fast_eight_bit(device_type: str) -> bool:

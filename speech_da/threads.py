@@ -7,7 +7,7 @@ from functools import cache
 from typing import TypeVar
 
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -37,8 +37,10 @@ def side_by_side(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> li
 
 @cache  # each thread keeps kernels of its own, and a forked process has no threads
 def _pool(workers: int, cores_each: int, process: int) -> ThreadPoolExecutor:
+    openmp = ThreadpoolController().select(user_api="openmp")  # its search can deadlock with another thread's import
+
     def take_own_cores() -> None:
         torch.get_num_threads()  # a thread's first call would undo the limit
-        threadpool_limits(cores_each, "openmp")  # for this thread alone, unlike `torch.set_num_threads`
+        openmp.limit(limits=cores_each)  # for this thread alone, unlike `torch.set_num_threads`
 
     return ThreadPoolExecutor(workers, "core", take_own_cores)

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from speech_da.precision import is_held_to_avx2
+
 Product = Callable[[Tensor], Tensor]  # uint8 `[frames, inputs]` to float32 `[frames, outputs]`
 
 ZERO = 128  # the uint8 that stands for 0
@@ -19,9 +21,9 @@ def product_with(steps: Tensor, scales: Tensor) -> Product:
     AVX2 adds the products of two neighbours in 16 bits, which overflow unless their steps sum to at most 128.
     Of the two kernels, the one not chosen would pack its weights anew at each call, up to 300 times as slowly.
     """
-    is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    has_vnni = torch.cpu.get_capabilities().get("avx_vnni") and not torch.cpu.get_capabilities().get("avx512_bw")
-    return (_MatrixProduct if is_wide or has_vnni else _Convolution)(steps, scales)
+    features = torch.cpu.get_capabilities()
+    is_beyond_avx2 = (features.get("avx512_bw") or features.get("avx_vnni")) and not is_held_to_avx2()
+    return (_MatrixProduct if is_beyond_avx2 else _Convolution)(steps, scales)
 
 
 class _MatrixProduct:
