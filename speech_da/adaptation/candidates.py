@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 Weights = dict[str, Tensor]
 _IDLE_ROUNDS = 2  # in a row end self-training, unless `selection.patience` is set: one alone is often chance
-_STEADY = 0.04  # audio alone gained nothing at 0.7% and 2.1%
+_STEADY = 0.04  # audio alone gained nothing at 0.7% and 2.1%, and a quarter at 7.6%
 _LITTLE_TO_GIVE = (
     "Audio alone has little to give: the model is sure of this speech, and only %.1f%% of its words change when it is "
     "slowed. Typed-up transcripts (--labelled) and documents (--text) give more. Ctrl-C stops the run."
