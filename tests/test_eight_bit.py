@@ -214,3 +214,14 @@ def test_a_model_stored_in_16_bits_is_opened_without_its_float32_form(kind, fast
     if fast:
         to_eight_bit(expected)
     torch.testing.assert_close(hidden(Recognizer.load(folder, "cpu", fast=fast).encoder), hidden(expected))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_commands_round_a_large_model_unless_exact_and_say_so(exact, cli, corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(precision, "_LARGE_WEIGHTS", 0)
+    model, dev, options = save_tiny_model(tmp_path / "model", "granite"), corpus / "CN/dev.jsonl", ["--exact"] * exact
+    given = ["--labelled", corpus / "CN/train.jsonl", "--dev", dev, "--set", "trainer.max_steps=1"]
+    status, adapted, plan = cli("adapt", model, *given, "--out", tmp_path / "run", *options)
+    assert status == 0 and ("frozen layers in 8 bits" in plan) != exact
+    for out in (adapted, cli("evaluate", tmp_path / "run", dev, *options)[1]):
+        assert ("float32" in out, "8 bits" in out) == (exact, not exact)
