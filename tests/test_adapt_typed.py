@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from support import assert_same_weights, read_rows, say, write_files
+from pretrained_support import save_tiny_model
+from support import assert_same_weights, read_rows, say, write_files, write_rows
 
 import speech_da
 from speech_da import InputError
@@ -131,3 +132,18 @@ def test_it_says_before_training_when_audio_alone_has_little_to_give(cli, publis
     settings = [part for setting in QUICK for part in ("--set", setting)]
     _, _, err = cli("adapt", published, "--target", tmp_path, "--out", tmp_path / "run", *settings)
     assert ("little to give" in err.partition("Step ")[0]) == is_said
+
+
+def test_what_an_earlier_runs_model_heard_does_not_style_a_later_runs_labels(corpus, tmp_path):
+    rows = [
+        row | {"audio_filepath": str(corpus / "CN" / row["audio_filepath"])}
+        for row in read_rows(corpus / "CN/train.jsonl")
+    ]
+    note = {"digest": "0", "typed": 1, "used": 1}
+    write_rows(tmp_path / "plain.jsonl", rows)
+    write_rows(tmp_path / "earlier.jsonl", [row | {"aligned": note | {"heard": row["text"].upper()}} for row in rows])
+    model, texts = save_tiny_model(tmp_path / "model", "granite"), []
+    for name in ("plain", "earlier"):
+        adapt(model, tmp_path / name, labelled=[tmp_path / f"{name}.jsonl"], overrides=LAST)
+        texts.append([row["text"] for row in read_rows(tmp_path / name / "trained-on.jsonl")])
+    assert texts[0] and texts[0] == texts[1]

@@ -53,6 +53,13 @@ def heard_in(clip: Utterance) -> str | None:
     return (clip.extra or {}).get(ALIGNED, {}).get("heard")
 
 
+def without_heard(row: Utterance) -> Utterance:
+    """A row from an earlier run's manifest, less what that run's model wrote, whose style may be another."""
+    if not row.extra or heard_in(row) is None:
+        return row
+    return replace(row, extra={**row.extra, ALIGNED: {**row.extra[ALIGNED], "heard": None}})
+
+
 def transcript_digest(row: Utterance) -> str:
     return hashlib.sha256((row.text or "").encode(errors="replace")).hexdigest()[:16]
 

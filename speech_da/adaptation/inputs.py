@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from speech_da.adaptation.aligning import without_heard
 from speech_da.adaptation.request import Paths, Request
 from speech_da.alignment import read_transcribed
 from speech_da.audio.channels import Choice, chosen_channels, count_channels, on_channel, parse_channel
@@ -79,6 +80,7 @@ def read_given(request: Request, learned: Speech) -> Given:
     target = read_recordings(request.target, channel, {u.accent for u in labelled})
     # What aligning leaves out of a typed recording is little, and unusual.
     target = _without(target, [u for u in labelled if u.duration > _RECORDING_SECONDS and _is_whole(u)])
+    target, labelled, source = (list(map(without_heard, rows)) for rows in (target, labelled, source))
     return Given(target, labelled, source, unheard, set_aside)
 
 
