@@ -1,6 +1,7 @@
 """What a telephone line does to speech, and whether audio has been through one."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import scipy  # which imports its parts only as they are used
@@ -21,8 +22,7 @@ def band_limited(samples: Samples) -> Samples:
 
 def through_telephone(samples: Samples) -> Samples:
     """`[samples]` from 300 Hz to 4 kHz, in mu-law's eight bits."""
-    high_pass = scipy.signal.butter(4, 300, "highpass", fs=RATE, output="sos")
-    narrow = scipy.signal.sosfilt(high_pass, soxr.resample(np.pad(samples, (0, 2)), SAMPLE_RATE, RATE))
+    narrow = scipy.signal.sosfilt(_high_pass(), soxr.resample(np.pad(samples, (0, 2)), SAMPLE_RATE, RATE))
     return _widened(mu_law(narrow).astype(np.float32), len(samples))
 
 
@@ -39,6 +39,11 @@ def is_narrowband(clips: Iterable[Samples]) -> bool:
         hertz, power = scipy.signal.welch(np.pad(samples, (0, 512)), SAMPLE_RATE, nperseg=512)
         empty.append(power[hertz > _EMPTY_BAND_HERTZ].sum() < _EMPTY_BAND_POWER * power.sum())
     return 2 * sum(empty) > len(empty)
+
+
+@cache
+def _high_pass() -> np.ndarray:
+    return scipy.signal.butter(4, 300, "highpass", fs=RATE, output="sos")
 
 
 def _widened(narrow: Samples, length: int) -> Samples:

@@ -88,7 +88,7 @@ def trace_clip(
     """The whole recogniser for one clip, between `before`, which gives `[samples]`, and `after`.
 
     The front end is traced apart. Otherwise every later size would be a long formula in the clip's length, and
-    reasoning about those takes the exporter ten times as long.
+    reasoning about those takes the exporter up to three times as long.
     """
     clip = torch.zeros([_EXAMPLE_SAMPLES if isinstance(size, str) else size for size in given[1]])
 

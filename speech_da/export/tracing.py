@@ -43,7 +43,7 @@ def trace(graph: Graph, function: Callable[..., Any], inputs: Inputs, outputs: M
             output_names=list(outputs),
             dynamic_shapes=(tuple(varying),),
             opset_version=_OPSET,
-            optimize=False,  # its rewriting takes a tiny epsilon for zero, and runtimes do their own
+            optimize=False,  # runtimes rewrite a graph themselves, so only constants are folded here
             verbose=False,
         )
         assert program
